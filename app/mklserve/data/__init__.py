@@ -1,0 +1,1 @@
+"""From files and JSON to numeric features. Training and prediction share every step."""

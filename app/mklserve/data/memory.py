@@ -1,0 +1,125 @@
+"""Tables from what is already in memory: JSON values, arrays and data frames."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from mklserve.data.limits import Limits
+from mklserve.data.table import Array, Table, numbered_names, unique_names
+from mklserve.errors import InvalidInputError
+from mklserve.names import listing
+
+
+def from_rows(rows: Any, columns: Sequence[object] | None, limits: Limits) -> Table:
+    """`rows` is a list of lists, a 2-D array or a sparse matrix."""
+    if isinstance(rows, list | tuple):
+        _check_rectangular(rows, "X")
+        shape = (len(rows), len(rows[0]))
+    else:
+        shape = rows.shape
+    if len(shape) != 2 or 0 in shape:
+        raise InvalidInputError(f"X must be a table of rows and columns, but its shape is {shape}.")
+    limits.check_shape(shape[0], shape[1], rows.nnz if sparse.issparse(rows) else None)
+    if columns is not None and len(columns) != shape[1]:
+        raise InvalidInputError(f"columns has {len(columns)} names but X has {shape[1]} columns.")
+
+    table = Table([], shape[0], named=columns is not None)
+    names = numbered_names(shape[1]) if columns is None else unique_names(columns, table.warnings)
+    table.block = _numeric_block(rows)
+    if table.block is not None:
+        table.names = names
+        return table
+    cells = rows.tolist() if isinstance(rows, np.ndarray) else rows
+    for name, values in zip(names, zip(*cells, strict=True), strict=True):
+        table.append(name, values)
+    return table
+
+
+def from_records(records: Sequence[Any], limits: Limits) -> Table:
+    """A key that a record lacks is a missing value."""
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            raise InvalidInputError(f"Record {number} is not an object of column names and values.")
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    limits.check_shape(len(records), len(keys))
+    return from_columns({key: [record.get(key) for record in records] for key in keys}, limits)
+
+
+def from_columns(columns: Mapping[Any, Sequence[Any]], limits: Limits) -> Table:
+    lengths = {len(values) for values in columns.values()}
+    if len(lengths) > 1:
+        raise InvalidInputError(f"The columns have different lengths: {listing(sorted(lengths))}.")
+    if not any(lengths):
+        raise InvalidInputError("The data has no rows.")
+    table = Table([], lengths.pop())
+    limits.check_shape(table.n_rows, len(columns))
+    for name, values in zip(unique_names(columns, table.warnings), columns.values(), strict=True):
+        table.append(name, values)
+    return table
+
+
+def from_arrow(source: pa.Table) -> Table:
+    table = Table([], source.num_rows)
+    names = unique_names(source.column_names, table.warnings)
+    for name, chunked in zip(names, source.columns, strict=True):
+        column = chunked.combine_chunks()
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+            raise InvalidInputError(
+                f"Column {listing([name])} holds {column.type}; "
+                "a cell must be a number, text, a boolean or a date."
+            )
+        table.names.append(name)
+        table.arrays.append(column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column)
+    return table
+
+
+def from_grams(grams: Mapping[str, Any], limits: Limits) -> Table:
+    """Precomputed kernels: name to a matrix with one row a sample."""
+    if not grams:
+        raise InvalidInputError("gram holds no kernel; give at least one name and its matrix.")
+    matrices: dict[str, Array] = {}
+    for name, rows in grams.items():
+        field = f"Kernel {listing([name])}"
+        if isinstance(rows, list):
+            _check_rectangular(rows, field)
+        matrix = _numeric_block(rows)
+        if matrix is None or matrix.ndim != 2 or not np.isfinite(matrix).all():
+            raise InvalidInputError(f"{field} must be a matrix of finite numbers, with none missing.")
+        limits.check_shape(*matrix.shape, cells=matrix.size * len(grams))
+        matrices[name] = matrix
+    heights = {name: len(matrix) for name, matrix in matrices.items()}
+    if len(set(heights.values())) > 1:
+        raise InvalidInputError(f"The kernels differ in their number of rows: {heights}.")
+    return Table([], max(heights.values()), grams=matrices)
+
+
+def _check_rectangular(rows: Sequence[Any], field: str) -> None:
+    if not rows:
+        raise InvalidInputError(f"{field} has no rows.")
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple):
+            raise InvalidInputError(f"{field} must be a list of rows, but row {number} is no list.")
+        if len(row) != len(rows[0]):
+            raise InvalidInputError(
+                f"{field} is ragged: row {number} has {len(row)} values but row 1 has {len(rows[0])}."
+            )
+
+
+def _numeric_block(rows: Any) -> Any:
+    """A float64 matrix, or None unless every cell is a number or missing."""
+    if sparse.issparse(rows):
+        return sparse.csr_array(rows, dtype=np.float64)
+    if isinstance(rows, np.ndarray):
+        return rows.astype(np.float64, copy=False) if rows.dtype.kind in "biuf" else None
+    if not set(map(type, chain.from_iterable(rows))) <= {float, int, type(None)}:
+        return None
+    try:
+        return np.array(rows, dtype=np.float64)
+    except OverflowError:
+        return None

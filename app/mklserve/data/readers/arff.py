@@ -1,0 +1,90 @@
+"""Weka's ARFF, dense or sparse. SciPy's reader refuses string attributes and sparse rows."""
+
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+
+from mklserve.data.limits import Limits
+from mklserve.data.table import Table, unique_names
+from mklserve.errors import InvalidInputError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
+_CELL = re.compile(rf"((?:{_QUOTED}|[^,%])*+)(,|%.*|$)")
+
+
+def read(text: IO[str], limits: Limits) -> Table:
+    numbered = ((number, line.strip()) for number, line in enumerate(text, 1))
+    lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
+    names, types = _read_header(lines, limits)
+    nominal = [kind.startswith("{") for kind in types]
+    # What a sparse row leaves out is 0, which for a nominal attribute is its first value.
+    zeros = [_unquote(_cells(t.strip("{}"))[0]) if t[0] == "{" else "0" for t in types]
+    columns: list[list[str | None]] = [[] for _ in names]
+    for count, (number, line) in enumerate(lines, 1):
+        limits.check_shape(count, len(names))
+        row = _sparse_row(line, zeros) if line[0] == "{" else _dense_row(line, len(names))
+        if row is None:
+            raise InvalidInputError(
+                f"Line {number} does not fit the {len(names)} attributes that the file declares."
+            )
+        for column, cell in zip(columns, row, strict=True):
+            column.append(cell)
+
+    table = Table([], len(columns[0]), textual=True)
+    table.names = unique_names(names, table.warnings)
+    table.arrays = [pa.array(column, pa.string()) for column in columns]
+    table.declared = {position: "categorical" for position, flag in enumerate(nominal) if flag}
+    return table
+
+
+def _read_header(lines: Iterator[tuple[int, str]], limits: Limits) -> tuple[list[str], list[str]]:
+    names, types = [], []
+    for number, line in lines:
+        if line.lower().startswith("@data") and names:
+            return names, types
+        if line.lower().startswith("@relation"):
+            continue
+        attribute = _ATTRIBUTE.match(line)
+        if not attribute or attribute[2].lower().startswith("relational"):
+            raise InvalidInputError(f"Line {number} is not a flat ARFF attribute: {line[:60]!r}.")
+        names.append(_unquote(attribute[1]) or "?")
+        types.append(attribute[2])
+        limits.check_shape(1, len(names))
+    raise InvalidInputError("The ARFF file has no @data section.")
+
+
+def _cells(line: str) -> list[str]:
+    cells = []
+    for match in _CELL.finditer(line):
+        cells.append(match[1].strip())
+        if match[2] != ",":
+            break
+    return cells
+
+
+def _unquote(cell: str) -> str | None:
+    if len(cell) > 1 and cell[0] in "'\"" and cell[-1] == cell[0]:
+        return re.sub(r"\\(.)", r"\1", cell[1:-1])
+    return None if cell == "?" else cell
+
+
+def _dense_row(line: str, width: int) -> list[str | None] | None:
+    cells = _cells(line)
+    if len(cells) == 1 and width > 1:
+        cells = re.findall(rf"{_QUOTED}|\S+", line)
+    if len(cells) == width + 1 and not cells[-1]:
+        cells.pop()
+    return [_unquote(cell) for cell in cells] if len(cells) == width else None
+
+
+def _sparse_row(line: str, zeros: list[str | None]) -> list[str | None] | None:
+    row = list(zeros)
+    for cell in filter(None, _cells(line[1:].rpartition("}")[0])):
+        pair = re.fullmatch(r"([0-9]{1,9})\s+(.+)", cell)
+        if not pair or int(pair[1]) >= len(row):
+            return None
+        row[int(pair[1])] = _unquote(pair[2])
+    return row if "}" in line else None

@@ -1,0 +1,87 @@
+"""CSV, TSV and space-aligned text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO
+
+from mklserve.data.limits import Limits
+from mklserve.data.readers.grid import Line, table_from_lines
+from mklserve.data.table import Table
+from mklserve.errors import InvalidInputError
+from mklserve.options import ReadOptions
+
+_ALIGNED = "  "  # Runs of two or more spaces, so that a cell may hold single ones.
+_DELIMITERS = ("\t", ";", "|", ",", _ALIGNED, " ")  # Rarer in text first; the first wins a tie.
+_SAMPLE_LINES = 100
+
+csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # A cell may hold a long sequence.
+
+
+def read(text: IO[str], options: ReadOptions, limits: Limits, known: Sequence[str]) -> Table:
+    lines = _bounded_lines(text, limits)
+    sample = list(islice(lines, _SAMPLE_LINES))
+    delimiter = options.delimiter
+    if sample and (hint := re.fullmatch(r'"?sep=([^"\n])"?\n', sample[0])):  # Excel writes this.
+        delimiter, sample[0] = delimiter or hint[1], "\n"
+    delimiter = delimiter or _detect(sample)
+    options = options.model_copy(update={"delimiter": delimiter[0]})
+    return table_from_lines(_split(chain(sample, lines), delimiter), options, limits, known)
+
+
+def _bounded_lines(text: IO[str], limits: Limits) -> Iterator[str]:
+    """Refuse a line with far too many cells before it is split into them."""
+    for line in text:
+        if len(line) > limits.max_columns:
+            limits.check_shape(1, max(line.count(delimiter) for delimiter in "\t;,"))
+        yield line
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
+    if delimiter == _ALIGNED:
+        lines, delimiter = (re.sub(r"\s{2,}|\t", "\t", line.strip()) for line in lines), "\t"
+    elif delimiter == " ":
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    ended = False
+
+    def mark_end() -> Iterator[str]:
+        nonlocal ended
+        ended = True
+        yield from ()
+
+    reader = csv.reader(chain(lines, mark_end()), delimiter=delimiter, skipinitialspace=True)
+    start = 1
+    try:
+        for cells in reader:
+            if ended:  # Only an open quote makes the reader look past the last line.
+                raise InvalidInputError(f"Line {start} opens a quote that is never closed.")
+            yield Line(start, cells)
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidInputError(f"Line {start} cannot be read as CSV: {error}.") from None
+
+
+def _detect(sample: list[str]) -> str:
+    """The delimiter that gives the most lines the same number of cells."""
+    lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
+
+    def agreement(delimiter: str) -> float:
+        rows: list[list[str]] = []
+        try:
+            rows.extend(line.cells for line in _split(lines, delimiter))
+        except InvalidInputError:  # The sample may end inside a quoted cell.
+            pass
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        count = max(widths.values(), default=0)
+        if count < len(rows) / 3:
+            return 0
+        # Split at decimal commas, "1,5 2,5" has the cell "5 2".
+        if delimiter == "," and all(any(re.fullmatch(r"\d+ +-?\d+", c) for c in r) for r in rows[-5:]):
+            return count / 2
+        # Spaces also occur inside cells, so they must fit clearly better than a real delimiter.
+        return count * 0.7 if delimiter.isspace() and delimiter != "\t" else count
+
+    best = max(_DELIMITERS, key=agreement)
+    return best if agreement(best) else ","

@@ -1,0 +1,202 @@
+"""Finds the table in the lines of a text file or a sheet: past a title, with or without a header."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, pairwise
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from mklserve.data.cells import MISSING
+from mklserve.data.labels import TARGET_NAMES
+from mklserve.data.limits import Limits
+from mklserve.data.table import Table, numbered_names, unique_names
+from mklserve.errors import InvalidInputError
+from mklserve.names import fold
+from mklserve.options import ReadOptions
+
+_SAMPLE_LINES = 1000
+_SAMPLE_CELLS = _BATCH_CELLS = 500_000
+_LONGEST_TITLE = 30
+_HEADER_COLUMNS = 200  # Judged from each end of a wide table.
+_NUMBER_LIKE = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,:/' \xa0T-]*([eE][-+]?\d+)?\s?[%$€£)Z]?")
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def table_from_lines(
+    lines: Iterator[Line], options: ReadOptions, limits: Limits, known: Sequence[str]
+) -> Table:
+    lines = (line for line in lines if any(map(str.strip, line.cells)))
+    sample = list(islice(lines, 2 * _LONGEST_TITLE))
+    if not sample:
+        raise InvalidInputError("The file is empty.")
+    sample += islice(lines, min(_SAMPLE_LINES, _SAMPLE_CELLS // len(sample[-1].cells)))
+    widths = Counter(len(line.cells) for line in sample)
+    width = max(widths, key=lambda w: (w > 1 or widths[w] > 2 * len(sample) / 3, widths[w]))
+    limits.check_shape(1, width)
+
+    warnings: list[str] = []
+    start, header = _find_start(sample, width, options.header, known)
+    if start:
+        warnings.append(f"Skipped the text above the table, which starts at line {sample[start].number}.")
+    body = chain(sample[start + (header is not None) :], lines)
+    columns = _collect(_data_rows(body, width, header, warnings), width, limits)
+
+    # A delimiter at the end of each line, or a sheet's margin, makes a column that is not one.
+    def is_margin(position: int) -> bool:
+        unnamed = not header[position].strip() if header else position in (0, width - 1)
+        return unnamed and not any(map(str.strip, columns[position].unique().to_pylist()))
+
+    real = [position for position in range(width) if not is_margin(position)]
+    if header is None:
+        warnings.append("The file has no header, so its columns are named x0, x1, … by position.")
+    return Table(
+        unique_names([header[p] for p in real], warnings) if header else numbered_names(len(real)),
+        len(columns[0]),
+        arrays=[columns[position] for position in real],
+        named=header is not None,
+        textual=True,
+        options=options.model_copy(update={"header": header is not None}),
+        warnings=warnings,
+    )
+
+
+def _find_start(
+    sample: list[Line], width: int, has_header: bool | None, known: Sequence[str]
+) -> tuple[int, list[str] | None]:
+    """Where the table begins, and its header."""
+    fullest = max(line.filled for line in sample if len(line.cells) == width)
+
+    def header_at(start: int) -> list[str] | None:
+        cells = sample[start].cells
+        body = [line.cells for line in sample[start + 1 :] if len(line.cells) == width]
+        if len(cells) == width - 1 and body:
+            if not any(row[-1].strip() for row in body):
+                cells = [*cells, ""]
+            elif len({row[0] for row in body}) == len(body) and not any(
+                re.search(r"\d[.,]\d", row[0]) for row in body
+            ):
+                cells = ["", *cells]  # R's write.table gives the row names no header cell.
+        if len(cells) > width and not any(cells[width:]):
+            cells = cells[:width]
+        if len(cells) != width:
+            return None
+        is_header = _is_header(cells, body, known) if has_header is None else has_header
+        return [cells[0].removeprefix("# "), *cells[1:]] if is_header else None
+
+    def is_title(line: Line) -> bool:
+        comment = line.cells[0].startswith("#") and len(line.cells) != width
+        return comment or line.filled <= fullest / 2 or len(line.cells) < width - 1
+
+    for start, line in enumerate(sample[:_LONGEST_TITLE]):
+        if not is_title(line):
+            if header := header_at(start):
+                return start, header
+            if len(line.cells) == width:
+                break
+    # No header: only what cannot be a row is a title, since a row may be mostly empty.
+    for start, line in enumerate(sample):
+        if len(line.cells) == width or not (line.filled == 1 or line.cells[0].startswith("#")):
+            return start, header_at(start)
+    return 0, None
+
+
+def _is_header(first: list[str], body: list[list[str]], known: Sequence[str]) -> bool:
+    cells = [cell.strip() for cell in first]
+    shared = {fold(cell) for cell in cells} & {fold(name) for name in known}
+    wordy = any(not _NUMBER_LIKE.fullmatch(name) for name in shared)
+    if wordy or len(shared) > max(2, len(cells) * 0.8):
+        return True
+    numbers = [cell for cell in cells if _NUMBER_LIKE.fullmatch(cell)]
+    if not body:
+        return not numbers and not known
+    if len(numbers) > 2 and numbers == [str(count) for count in range(len(numbers))]:
+        return True  # A data frame's default names.
+
+    words_over_numbers = strangers = familiar = 0
+    positions = range(len(cells))
+    for position in {*positions[:_HEADER_COLUMNS], *positions[-_HEADER_COLUMNS:]}:
+        cell, below = cells[position], {row[position].strip() for row in body}
+        below = {value for value in below if value.lower() not in MISSING}
+        if cell.lower() in MISSING or cell in numbers or not below:
+            continue
+        if sum(bool(_NUMBER_LIKE.fullmatch(value)) for value in below) >= 0.8 * len(below):
+            words_over_numbers += cell not in below or len(below) > 10
+        elif cell in below:
+            familiar += 1
+        elif fold(cell) in TARGET_NAMES:
+            return True
+        elif len(below) <= len(body) / 2:
+            strangers += 1
+    if not numbers:
+        return bool(words_over_numbers) or strangers >= familiar
+    if len(numbers) > 3 and (strangers or words_over_numbers) and _is_ordered(numbers):
+        return True  # Wavelengths or years, beside a name or two.
+    return words_over_numbers >= len(numbers)
+
+
+def _is_ordered(numbers: list[str]) -> bool:
+    try:
+        steps = [float(b) - float(a) for a, b in pairwise(numbers)]
+    except ValueError:
+        return False
+    even = max(map(abs, steps)) <= 1.5 * min(map(abs, steps))
+    return (even or len(steps) > 8) and (min(steps) > 0 or max(steps) < 0)
+
+
+def _data_rows(
+    lines: Iterator[Line], width: int, header: list[str] | None, warnings: list[str]
+) -> Iterator[list[str]]:
+    note: Line | None = None
+    repeats = 0
+    for line in lines:
+        cells = line.cells
+        if len(cells) != width:
+            if cells[0].startswith("#"):
+                continue
+            if len(cells) == 1 and re.search(r"[^\W\d]{2}.* ", cells[0]):
+                note = note or line  # A footnote, unless more rows follow.
+                continue
+            if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+                raise _ragged(line, width)
+            cells = cells[:width]
+        if note:
+            raise _ragged(note, width)
+        if cells == header and not all(map(_NUMBER_LIKE.fullmatch, cells)):
+            repeats += 1
+        else:
+            yield cells
+    if note:
+        warnings.append(f"Skipped the text below the table, from line {note.number}.")
+    if repeats:
+        warnings.append(f"Skipped {repeats} repeats of the header among the rows.")
+
+
+def _ragged(line: Line, width: int) -> InvalidInputError:
+    return InvalidInputError(
+        f"The rows are ragged: line {line.number} has {len(line.cells)} cells where the others have "
+        f"{width}. Quote any cell that holds the delimiter, or name the delimiter in read.delimiter."
+    )
+
+
+def _collect(rows: Iterator[list[str]], width: int, limits: Limits) -> list[pa.Array]:
+    """Move the rows into Arrow a batch at a time; Python strings take five times the memory."""
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    count = 0
+    while batch := list(islice(rows, int(min(max(100, _BATCH_CELLS // width), limits.max_rows + 1)))):
+        count += len(batch)
+        limits.check_shape(count, width)
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, pa.string()))
+    if not count:
+        raise InvalidInputError("The file has no data rows, only a header.")
+    return [pa.concat_arrays(column) for column in chunks]

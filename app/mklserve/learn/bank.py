@@ -1,0 +1,272 @@
+"""All the Gram matrices of a training set, in the space of one matrix per family.
+
+A tabulated family stores its distances once, so neither time nor memory grows with the number of
+its kernels. Any other kernel stores its own values. Every kernel is held as float32 *minus its
+offset*, a typical value: a very wide Gaussian is almost constant, and float32 would round away the
+little that varies.
+
+Rows are training rows. Columns are the same rows followed by any held-out rows, whose scores
+then come with the solver's own.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Array, Matrix
+from mklserve.learn.basis import Family
+from mklserve.learn.compiled import compiled
+from mklserve.learn.parallel import map_threads, spans, split_work, task_count
+from mklserve.learn.tables import add_looked_up, locate, store_positions, with_slopes
+
+_BLOCK_ENTRIES = 300_000
+_LARGEST_VALUE = 1e25  # Leaves float32 room for the weights and the sums.
+
+
+class Combination(NamedTuple):
+    """A weighted sum of a bank's kernels, less its offset, as compiled code reads it."""
+
+    matrices: Array
+    tabulated: Array
+    used: Array
+    tables: Array  # Per family; an untabulated one has its weight in the first cell.
+
+
+class KernelBank:
+    def __init__(self, families: Sequence[Family], held_out: Matrix | None = None) -> None:
+        self.families = families
+        self.n_rows: int = families[0].reference.shape[0]
+        self.width = self.n_rows + (0 if held_out is None else held_out.shape[0])
+        self.n_kernels = sum(len(family.kernels) for family in families)
+        self.matrices = np.empty((len(families), self.n_rows, self.width), dtype=np.float32)
+        self.tabulated = np.array([family.tabulated for family in families])
+        self.offsets = np.zeros(self.n_kernels)
+        self.spreads = np.zeros(self.n_kernels)  # The usual size of a value less its offset.
+        self.diagonals = np.ones((self.n_kernels, self.n_rows))
+        self.column_means: dict[int, Array] = {}  # Of the centred kernels, before centring.
+        self.tables = [
+            (self._store_distances if family.tabulated else self._store_values)(
+                family, matrix, held_out
+            )
+            for family, matrix in zip(families, self.matrices, strict=True)
+        ]
+
+    def _blocks(self, length: int) -> list[slice]:
+        return spans(length, max(32, _BLOCK_ENTRIES // self.n_rows))
+
+    def _store_distances(self, family: Family, matrix: Array, held_out: Matrix | None) -> Array:
+        grid, n_rows = family.grid, self.n_rows
+
+        def positions_of(rows: Matrix) -> tuple[Array, float]:
+            distances = family.measure(rows)
+            positions = np.empty(distances.shape, dtype=np.float32)
+            return positions, store_positions(distances, grid.unit, grid.last, positions)
+
+        def store_training(block: slice) -> float:
+            matrix[block, :n_rows], largest = positions_of(family.reference[block])
+            return largest
+
+        def store_held_out(block: slice) -> float:
+            positions, largest = positions_of(held_out[block])  # type: ignore[index]
+            matrix[:, n_rows:][:, block] = positions.T
+            return largest
+
+        largest = map_threads(store_training, self._blocks(n_rows))
+        largest += map_threads(store_held_out, self._blocks(self.width - n_rows))
+        np.fill_diagonal(matrix, 1)
+
+        distances = grid.distances(max(largest))
+        typical = np.array(family.typical_distance)
+        offsets = np.array([kernel.profile(typical) for kernel in family.kernels])
+        self.offsets[family.positions], self.spreads[family.positions] = offsets, 1 - offsets
+        return np.array([kernel.profile(distances) for kernel in family.kernels]) - offsets[:, None]
+
+    def _store_values(self, family: Family, matrix: Array, held_out: Matrix | None) -> Array:
+        (position,), (kernel,), n_rows = family.positions, family.kernels, self.n_rows
+
+        def raw_values(rows: Matrix) -> Array:
+            values = kernel.profile(family.measure(rows))
+            if not np.abs(values).max() < _LARGEST_VALUE:
+                raise InvalidInputError(
+                    f"Kernel '{kernel.name}' has values above {_LARGEST_VALUE:g}. "
+                    "Scale its columns, or lower its gamma or degree."
+                )
+            return values
+
+        def row_means(block: slice) -> Array:
+            return np.asarray(raw_values(family.reference[block]).mean(axis=1))
+
+        offset = 0.0
+        if kernel.center:
+            means = np.concatenate(map_threads(row_means, self._blocks(n_rows)))
+            self.column_means[position] = means
+        else:
+            offset = float(row_means(slice(0, n_rows, 1 + n_rows // 64)).mean())
+
+        def shifted_values(rows: Matrix) -> Array:
+            values = raw_values(rows)
+            return centered(values, means) if kernel.center else values - offset
+
+        def store_training(block: slice) -> float:
+            matrix[block, :n_rows] = values = shifted_values(family.reference[block])
+            self.diagonals[position, block] = np.diagonal(values, block.start) + offset
+            return float(np.vdot(values, values))
+
+        squares = sum(map_threads(store_training, self._blocks(n_rows)))
+        for block in self._blocks(self.width - n_rows):
+            matrix[:, n_rows:][:, block] = shifted_values(held_out[block]).T  # type: ignore[index]
+        self.offsets[position], self.spreads[position] = offset, np.sqrt(squares) / n_rows
+        return np.ones((1, 1))
+
+    def combine(self, weights: Array) -> Combination:
+        longest = max(table.shape[1] for table in self.tables)
+        tables = np.empty((len(self.families), longest, 2), dtype=np.float32)
+        used = self._families_using(weights)
+        for family in used:
+            values = weights[self.families[family].positions] @ self.tables[family]
+            tables[family, : len(values)] = with_slopes(values)
+        return Combination(self.matrices, self.tabulated, used, tables)
+
+    def _families_using(self, weights: Array) -> Array:
+        return np.flatnonzero([weights[family.positions].any() for family in self.families])
+
+    def gram(self, weights: Array, size: int) -> Array:
+        """The float64 Gram matrix of a weighted sum, on the first `size` rows."""
+        gram = np.empty((size, size), dtype=np.float32)
+        fill_rows(self.combine(weights), np.arange(size), gram, np.zeros(size, dtype=bool))
+        return np.asarray(gram.astype(np.float64) + weights @ self.offsets)
+
+    def multiply(self, weights: Array, vectors: Array) -> Array:
+        """`vectors` (count x size) times the Gram matrix on the first `size` rows."""
+        combination, size = self.combine(weights), vectors.shape[1]
+        rounded, product = np.ascontiguousarray(vectors, dtype=np.float32), np.empty(vectors.shape)
+        map_threads(
+            lambda rows: _multiply(combination, rows.start, rows.stop, rounded, product),
+            split_work(size, size),
+        )
+        return np.asarray(product + weights @ self.offsets * vectors.sum(axis=1, keepdims=True))
+
+    def scores(self, weights: Array, coefficients: Array) -> Array:
+        """The scores of every column under a weighted sum of kernels."""
+        scores = _scores(self.combine(weights), coefficients).T
+        return np.asarray(scores + weights @ self.offsets * coefficients.sum(axis=0))
+
+    def quadratic_forms(self, coefficients: Array, wanted: Array) -> Array:
+        """trace(Aᵀ K A) of each kernel in a `wanted` family, from one pass over support pairs."""
+        support = np.flatnonzero(coefficients.any(axis=1)).astype(np.uint32)
+        by_class = np.ascontiguousarray(coefficients[support].T)
+        used = self._families_using(wanted)
+        longest = max(table.shape[1] for table in self.tables)
+        tasks = task_count(len(support) ** 2 * len(used) // 8)
+
+        def tally(task: int) -> Array:
+            masses = np.zeros((len(used), longest))
+            _tally_pairs(self.matrices, self.tabulated, used, support, by_class, task, tasks, masses)
+            return masses
+
+        forms = np.zeros(self.n_kernels)
+        constant = np.sum(by_class.sum(axis=1) ** 2)
+        for family, mass in zip(used, np.sum(map_threads(tally, range(tasks)), 0), strict=True):
+            table, positions = self.tables[family], self.families[family].positions
+            forms[positions] = table @ mass[: table.shape[1]] + self.offsets[positions] * constant
+        return np.maximum(forms, 0)
+
+
+def centered(values: Array, column_means: Array) -> Array:
+    """Kernel values against all training rows, centred in feature space."""
+    deviations = values - column_means
+    return np.asarray(deviations - deviations.mean(axis=1, keepdims=True))
+
+
+@compiled
+def fill_row(combination: Combination, i: int, out: Array) -> None:
+    out[:] = 0
+    for family in combination.used:
+        stored, table = combination.matrices[family, i], combination.tables[family]
+        if combination.tabulated[family]:
+            add_looked_up(stored, table, out)
+        else:
+            weight = table[0, 0]
+            for j in range(len(out)):
+                out[j] += weight * stored[j]
+
+
+@compiled
+def fill_rows(combination: Combination, rows: Array, gram: Array, filled: Array) -> None:
+    for i in rows:
+        if not filled[i]:
+            fill_row(combination, i, gram[i])
+            filled[i] = True
+
+
+@compiled
+def add_row_to_scores(row: Array, coefficients: Array, scores: Array) -> None:
+    """scores[c] += coefficients[c] * row, for the few classes whose coefficient is not zero."""
+    for c in range(len(coefficients)):
+        coefficient, class_scores = coefficients[c], scores[c]
+        if coefficient != 0:
+            for j in range(len(row)):
+                class_scores[j] += coefficient * row[j]
+
+
+@compiled
+def _scores(combination: Combination, coefficients: Array) -> Array:
+    row = np.empty(combination.matrices.shape[2], dtype=np.float32)
+    scores = np.zeros((coefficients.shape[1], len(row)))
+    for i in range(len(coefficients)):
+        if coefficients[i].any():
+            fill_row(combination, i, row)
+            add_row_to_scores(row, coefficients[i], scores)
+    return scores
+
+
+@compiled
+def _multiply(combination: Combination, start: int, stop: int, vectors: Array, out: Array) -> None:
+    row = np.empty(vectors.shape[1], dtype=np.float32)
+    for i in range(start, stop):
+        fill_row(combination, i, row)
+        for v in range(len(vectors)):
+            vector, total = vectors[v], np.float32(0)
+            for j in range(len(row)):
+                total += row[j] * vector[j]
+            out[v, i] = total
+
+
+@compiled
+def _tally_pairs(
+    matrices: Array,
+    tabulated: Array,
+    used: Array,
+    support: Array,
+    by_class: Array,
+    first: int,
+    stride: int,
+    masses: Array,
+) -> None:
+    """Spread each pair's A_i · A_j over the two knots around its distance."""
+    products = np.empty(len(support))
+    for a in range(first, len(support), stride):
+        pair = products[: a + 1]
+        pair[:] = 0
+        for coefficients in by_class:
+            twice = 2 * coefficients[a]
+            if twice != 0:
+                for b in range(a + 1):
+                    pair[b] += twice * coefficients[b]
+        pair[a] /= 2
+        for slot in range(len(used)):
+            stored, mass = matrices[used[slot], support[a]], masses[slot]
+            if tabulated[used[slot]]:
+                bits = stored.view(np.uint32)
+                for b in range(a + 1):
+                    knot, fraction = locate(bits[support[b]])
+                    upper = pair[b] * fraction
+                    mass[knot] += pair[b] - upper
+                    mass[knot + np.uint64(1)] += upper
+            else:
+                total = 0.0
+                for b in range(a + 1):
+                    total += pair[b] * stored[support[b]]
+                mass[0] += total

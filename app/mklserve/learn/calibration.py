@@ -1,0 +1,40 @@
+"""Scores to probabilities, by a softmax whose sharpness is fitted on out-of-fold scores.
+
+One factor serves all classes, so the most probable class is always the predicted one.
+"""
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+
+
+def probabilities(scores: Array, sharpness: float) -> Array:
+    odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def fit_sharpness(scores: Array, labels: Array) -> float:
+    """Minimises the log loss. Like Platt, it doubts the labels by one row's worth, so that
+    folds without an error do not yield certainty."""
+    n_rows = len(labels)
+    spread = float(scores.std())
+    if not spread > 0:
+        return 1.0
+    doubt = 1 / (n_rows + 2)
+    wanted = np.mean((1 - doubt) * scores[np.arange(n_rows), labels] + doubt * scores.mean(axis=1))
+    low, high, sharpness = 1e-3 / spread, 1e4 / spread, 2 / spread
+    for _ in range(40):  # Newton's method on a convex loss, kept inside a shrinking bracket.
+        chances = probabilities(scores, sharpness)
+        expected = np.sum(chances * scores, axis=1)
+        slope = expected.mean() - wanted
+        curvature = np.mean(np.sum(chances * scores**2, axis=1) - expected**2)
+        low, high = (low, sharpness) if slope > 0 else (sharpness, high)
+        proposal = sharpness - slope / max(curvature, 1e-300)
+        if abs(proposal - sharpness) < 1e-4 * sharpness:
+            break
+        sharpness = proposal if low < proposal < high else np.sqrt(low * high)
+    return float(sharpness)
+
+
+def log_loss(chances: Array, labels: Array) -> float:
+    return float(-np.log(np.maximum(chances[np.arange(len(labels)), labels], 1e-15)).mean())

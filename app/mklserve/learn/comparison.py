@@ -1,0 +1,69 @@
+"""The defaults and the paper's nine methods, over the same random 80/20 splits."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from mklserve.learn.arrays import Array
+from mklserve.learn.baselines import BASELINES, predict_baseline
+from mklserve.learn.layout import Layout
+from mklserve.learn.parallel import single_threaded_blas
+from mklserve.learn.plan import make_plan
+from mklserve.learn.samples import Samples, stratified_order
+from mklserve.learn.train import Progress, train
+from mklserve.options import LearningOptions
+
+_TEST_SHARE = 0.2
+_FOLDS = 5
+
+
+def predict_with(method: str, samples: Samples, layout: Layout, rows: Array, test: Array, seed: int, budget: int) -> Array:
+    """Train and tune on `rows`, and predict `test`. All but "auto" use the paper's kernels."""
+    if method in BASELINES:
+        with single_threaded_blas():
+            return predict_baseline(method, samples, rows, test, _FOLDS, seed)
+    kernels = "auto" if method == "auto" else "paper"
+    options = LearningOptions.model_validate({"algorithm": method, "kernels": kernels, "evaluate": False, "params": {"seed": seed}})
+    training = replace(samples, features=samples.features[rows], labels=samples.labels[rows])
+    trained = train(training, make_plan(options, layout), budget)
+    return np.asarray(trained.expansion.scores(samples.features[test]).argmax(axis=1))
+
+
+def compare(
+    samples: Samples, layout: Layout, methods: Sequence[str], splits: int, seed: int, budget: int, progress: Progress
+) -> list[dict[str, Any]]:
+    accuracies, seconds = np.zeros((len(methods), splits)), np.zeros(len(methods))
+    rng = np.random.default_rng(seed)
+    for split in range(splits):
+        order = stratified_order(samples.labels, rng)
+        rows, test = np.split(order, [int((1 - _TEST_SHARE) * len(order))])
+        for number, method in enumerate(methods):
+            progress((split * len(methods) + number) / accuracies.size, f"split {split + 1}: {method}")
+            start = time.perf_counter()
+            predicted = predict_with(method, samples, layout, rows, test, seed, budget)
+            seconds[number] += (time.perf_counter() - start) / splits
+            accuracies[number, split] = np.mean(predicted == samples.labels[test])
+    best = accuracies[accuracies.mean(axis=1).argmax()]
+    return [
+        {
+            "method": method,
+            "mean": float(found.mean()),
+            "deviation": float(found.std(ddof=1)),
+            "seconds": float(took),
+            "among_best": not significantly_positive(best - found),
+            "accuracies": found.tolist(),
+        }
+        for method, found, took in zip(methods, accuracies, seconds, strict=True)
+    ]
+
+
+def significantly_positive(differences: Array) -> bool:
+    """A two-sided paired t-test at 95%, with Nadeau and Bengio's correction for splits that share
+    rows. Without it, enough splits make any difference significant."""
+    mean, count = differences.mean(), len(differences)
+    variance = differences.var(ddof=1) * (1 / count + _TEST_SHARE / (1 - _TEST_SHARE))
+    return bool(mean > 0 and (variance == 0 or stdtr(count - 1, mean / np.sqrt(variance)) > 0.975))

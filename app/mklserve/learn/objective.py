@@ -1,0 +1,143 @@
+"""The one objective that every algorithm here minimises, and its dual.
+
+    P(w) = (1/n) Σ_i hinge_i(w) + (α/2) (Σ_m ‖w_m‖^p)^(2/p) + Σ_m t_m ‖w_m‖
+    D(A) = Σ_i A[i, y_i] - ‖ν‖_q² / (2α),   ν_m = max(0, ‖θ_m‖ - t_m),   ‖θ_m‖² = trace(Aᵀ K_m A)
+
+with 1/p + 1/q = 1 and w_m = μ_m θ_m. The algorithms differ only in how each kernel is scaled and
+in the thresholds t_m. Source: Li, Liu, Yin, Zhang, Ding and Wang, "Multi-Class Learning: From
+Theory to Algorithm", NeurIPS 2018.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+from mklserve.learn.compiled import compiled
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    solver: str
+    normalises: bool = False  # Divides each kernel by its mean tail sum.
+    penalty: str | None = None  # What β multiplies: each kernel's mean "tail" sum, or "one".
+    fixed_p: float | None = None
+
+
+ALGORITHMS = {
+    "conv-mkl": Algorithm("dual", normalises=True),
+    "smsd-mkl": Algorithm("mirror", penalty="tail"),
+    "ufo-mkl": Algorithm("mirror", penalty="one"),
+    "l1-mkl": Algorithm("dual", fixed_p=1.0),
+    "l2-mkl": Algorithm("dual", fixed_p=4 / 3),
+}
+
+
+def default_p(algorithm: str, n_classes: int, n_kernels: int) -> float:
+    q = max(2, 2 * math.log(n_kernels if algorithm == "ufo-mkl" else n_classes))
+    return ALGORITHMS[algorithm].fixed_p or q / (q - 1)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """How good a solution is: no model has an objective below `dual`."""
+
+    primal: float
+    dual: float
+
+    @property
+    def gap(self) -> float:
+        return max(0.0, (self.primal - self.dual) / self.primal)
+
+
+@dataclass(frozen=True)
+class Objective:
+    alpha: float
+    p: float
+    scales: Array  # What each stored kernel is multiplied by; 0 drops it.
+    thresholds: Array
+
+    @classmethod
+    def of(cls, name: str, mean_tails: Array, alpha: float, beta: float, p: float) -> "Objective":
+        algorithm, usable = ALGORITHMS[name], mean_tails > 0
+        divisors = np.where(usable & algorithm.normalises, mean_tails, 1)
+        penalties = mean_tails if algorithm.penalty == "tail" else np.ones(len(usable))
+        return cls(alpha, p, usable / divisors, beta * penalties * (algorithm.penalty is not None))
+
+    @property
+    def q(self) -> float:
+        return math.inf if self.p == 1 else self.p / (self.p - 1)
+
+    def theta_norms(self, quadratic_forms: Array) -> Array:
+        return np.sqrt(quadratic_forms * self.scales)
+
+    def excess(self, theta_norms: Array) -> Array:
+        """ν: by how much each kernel passes its threshold."""
+        return np.maximum(theta_norms - self.thresholds, 0)
+
+    def certify(self, loss: float, reward: float, mu: Array, theta_norms: Array) -> Certificate:
+        """`loss` is the mean hinge loss and `reward` the dual's Σ_i A[i, y_i]."""
+        norms = mu * theta_norms
+        primal = loss + self.alpha / 2 * _norm(norms, self.p) ** 2 + self.thresholds @ norms
+        dual = reward - _norm(self.excess(theta_norms), self.q) ** 2 / (2 * self.alpha)
+        return Certificate(float(primal), float(dual))
+
+    def uniform_mu(self) -> Array:
+        usable = self.scales > 0
+        return np.asarray(usable * usable.sum() ** (1 - 2 / self.p) / self.alpha)
+
+    def link(self, theta_norms: Array) -> Array:
+        """The μ that belongs to a dual solution."""
+        mu = np.empty(len(theta_norms))
+        link(theta_norms, self.thresholds, 1.0, self.alpha, min(self.q, 1e6), mu)
+        return mu
+
+    def reweigh(self, mu: Array, theta_norms: Array) -> Array:
+        """The μ whose quadratic regulariser touches the true one at w = μ θ."""
+        norms = mu * theta_norms
+        total = _norm(norms, self.p)
+        if total == 0:
+            return norms
+        slopes = self.alpha * total * (norms / total) ** (self.p - 1) + self.thresholds
+        return np.asarray(np.divide(norms, slopes, out=np.zeros(len(mu)), where=norms > 0))
+
+
+def _norm(values: Array, order: float) -> float:
+    largest = float(values.max())
+    if largest == 0 or order == math.inf:
+        return largest
+    return float(largest * np.sum((values / largest) ** order) ** (1 / order))
+
+
+@compiled
+def link(
+    theta_norms: Array, thresholds: Array, steps: float, alpha: float, q: float, mu: Array
+) -> None:
+    """μ_m = ν_m^(q-1) / (α t ‖θ_m‖ ‖ν‖_q^(q-2)), for a θ that is the sum of t = `steps` terms."""
+    largest = total = 0.0
+    for m in range(len(mu)):
+        mu[m] = max(theta_norms[m] - steps * thresholds[m], 0.0)
+        largest = max(largest, mu[m])
+    if largest == 0:
+        return
+    for m in range(len(mu)):
+        if mu[m] > 0:
+            share = mu[m] / largest  # Keeps a large q from overflowing.
+            power = share ** (q - 1)
+            total += power * share
+            mu[m] = power / theta_norms[m]
+    mu *= largest / (alpha * steps * total ** (1 - 2 / q))
+
+
+def margins(scores: Array, labels: Array) -> Array:
+    """Each row's score for its own class, minus its best other score."""
+    rows = np.arange(len(labels))
+    others = scores.copy()
+    others[rows, labels] = -np.inf
+    return np.asarray(scores[rows, labels] - others.max(axis=1))
+
+
+def hinge_loss(scores: Array, labels: Array, bounds: Array) -> float:
+    """`bounds` holds each row's weight over the number of rows."""
+    return float(bounds @ np.maximum(0, 1 - margins(scores, labels)))
