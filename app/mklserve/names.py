@@ -16,7 +16,9 @@ def fold(name: str) -> str:
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names, and count the rest."""
     names = list(names)
-    shown = ", ".join(repr(name if len(str(name)) < 60 else f"{name!s:.57}…") for name in names[:most])
+    shown = ", ".join(
+        repr(name if len(str(name)) < 60 else f"{name!s:.57}…") for name in names[:most]
+    )
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 

@@ -83,7 +83,9 @@ class Params(Strict):
     max_epochs: Annotated[int, Field(ge=1, le=10**8)] | None = None
     """Default: 300 for mirror, 3000 for dual."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(ge=1e-6, le=1e6)]] | None = None
+    class_weight: (
+        Literal["balanced"] | dict[str, Annotated[float, Field(ge=1e-6, le=1e6)]] | None
+    ) = None
 
 
 class LearningOptions(Strict):

@@ -228,7 +228,7 @@ class Trial(Reply):
     p: float
     score: float
     merit: float
-    """What the choice is made on: the score, steadied by the calibrated probabilities."""
+    """What the choice is made on: the score, with rows counted by their probabilities."""
     chosen: bool
 
 

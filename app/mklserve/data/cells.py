@@ -29,7 +29,16 @@ _TIDYING = (
     (r"[ '’\x{a0}\x{202f}](\d{3})", r"\1"),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_PLAIN_DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y")
+_PLAIN_DATES = (
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+)
 _SLASHED_DATES = {
     True: ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"),
     False: ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"),

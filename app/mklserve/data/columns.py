@@ -46,23 +46,33 @@ def describe_columns(
 ) -> list[Column]:
     """Describe the columns at `positions`, from `rows` alone. `kinds` overrides detection."""
     table = cells.table
-    empty, constant, missing = _block_summary(table.block[rows]) if table.block_width else ([], [], [])
+    empty, constant, missing = (
+        _block_summary(table.block[rows]) if table.block_width else ([], [], [])
+    )
     columns = []
     for position in positions:
         name = table.names[position]
         if position in dropped:
             column = Column(name, left_out="dropped")
-        elif position < table.block_width and position not in kinds and not _IDENTIFIER_NAME.fullmatch(name):
+        elif (
+            position < table.block_width
+            and position not in kinds
+            and not _IDENTIFIER_NAME.fullmatch(name)
+        ):
             reason = "empty" if empty[position] else "constant" if constant[position] else None
             column = Column(name, left_out=reason, missing=int(missing[position]))
         else:
             kind = kinds.get(position) or table.declared.get(position)
             column = _describe(cells, position, rows, kind, warnings)
         overridden = position in kept or (position in kinds and column.left_out == "identifier")
-        columns.append(replace(column, left_out=None) if overridden and position not in dropped else column)
+        columns.append(
+            replace(column, left_out=None) if overridden and position not in dropped else column
+        )
     for reason, why in _REASONS.items():
         if names := [column.name for column in columns if column.left_out == reason]:
-            warnings.append(f"Left out {listing(names)}: {why}. To use a column anyway, list it in keep.")
+            warnings.append(
+                f"Left out {listing(names)}: {why}. To use a column anyway, list it in keep."
+            )
     return columns
 
 
@@ -78,7 +88,9 @@ def _block_summary(block: Array) -> tuple[Array, Array, Array]:
     return missing == block.shape[0], (low == high) & np.isfinite(low), missing
 
 
-def _describe(cells: Cells, position: int, rows: Array, kind: str | None, warnings: list[str]) -> Column:
+def _describe(
+    cells: Cells, position: int, rows: Array, kind: str | None, warnings: list[str]
+) -> Column:
     name, array = cells.table.names[position], cells.table.column(position)
     if kind == "numeric" or (kind is None and not pa.types.is_boolean(array.type)):
         values, unread = (part[rows] for part in cells.numbers(position))
@@ -131,7 +143,9 @@ def _numeric(name: str, values: Array, may_number_rows: bool) -> Column:
         left_out = "constant"
     elif np.isfinite(known).all() and np.array_equal(known, np.round(known)):
         # Rows without a label, or held out, leave gaps in the count.
-        counts_rows = len(known) >= 10 and np.all(np.diff(known) > 0) and np.ptp(known) < 1.5 * len(known)
+        counts_rows = (
+            len(known) >= 10 and np.all(np.diff(known) > 0) and np.ptp(known) < 1.5 * len(known)
+        )
         named_so = _IDENTIFIER_NAME.fullmatch(name) and distinct >= max(3, 0.9 * len(values))
         left_out = "identifier" if (counts_rows and may_number_rows) or named_so else None
     return Column(name, "numeric", left_out, missing)

@@ -72,7 +72,10 @@ class Encoder:
         owners += [(self._scalars[i], "indicator") for i in self._flagged]
         for position in self._worded:
             column = self.columns[position]
-            owners += [(position, f"{len(w or '')}-mer" if column.kind == "sequence" else "indicator") for w in column.words]
+            owners += [
+                (position, f"{len(w or '')}-mer" if column.kind == "sequence" else "indicator")
+                for w in column.words
+            ]
         return owners
 
     def encode(self, table: Table) -> Any:

@@ -35,7 +35,12 @@ class Labels:
         numeric = None not in numbers
         fractional = numeric and any(number and not number.is_integer() for number in numbers)
         scattered = distinct > _FEW_CLASSES and np.median(self.counts) <= 2
-        if fractional and (distinct > _FEW_CLASSES or distinct > max(2, rows / 2)) or numeric and scattered:
+        if (
+            (fractional
+            and (distinct > _FEW_CLASSES or distinct > max(2, rows / 2)))
+            or (numeric
+            and scattered)
+        ):
             return f"is continuous: {distinct} different numbers in {rows} rows"
         return f"has {distinct} different values in {rows} rows" if scattered else None
 
@@ -96,7 +101,9 @@ def guess_target(cells: Cells) -> int:
     folded = [fold(name) for name in names]
     named = [folded.index(name) for name in TARGET_NAMES if name in folded]
     last = len(names) - 1
-    candidates = list(dict.fromkeys([*named, last, *range(len(names))[:3], *range(last, -1, -1)[:50]]))
+    candidates = list(
+        dict.fromkeys([*named, last, *range(len(names))[:3], *range(last, -1, -1)[:50]])
+    )
     likely = []
     for position in candidates:
         labels = read_labels(cells, position)
@@ -106,7 +113,11 @@ def guess_target(cells: Cells) -> int:
         balanced = len(labels.classes) <= _FEW_CLASSES or labels.counts.min() >= 5
         if position in named or (position == last and (wordy or balanced)):
             return position
-        if wordy and np.median(labels.counts) > 1 or (position == 0 and balanced and labels.counts.min() > 1):
+        if (
+            (wordy
+            and np.median(labels.counts) > 1)
+            or (position == 0 and balanced and labels.counts.min() > 1)
+        ):
             likely.append((not wordy, position))
     # A last column with one value is a one-class target, not a reason to learn another column.
     single = len(read_labels(cells, (named or [last])[0]).classes) == 1
@@ -117,7 +128,11 @@ def find_target(cells: Cells, target: str | int | None, warnings: list[str]) -> 
     table = cells.table
     if target is not None:
         index = ColumnIndex(table.names)
-        if isinstance(target, str) and index.find(target) is None and re.fullmatch(r"-?[0-9]{1,9}", target):
+        if (
+            isinstance(target, str)
+            and index.find(target) is None
+            and re.fullmatch(r"-?[0-9]{1,9}", target)
+        ):
             target = int(target)  # Forms and command lines can only send text.
         return index.require(target, "target")
     if table.target is not None:

@@ -75,7 +75,9 @@ def from_arrow(source: pa.Table) -> Table:
                 "a cell must be a number, text, a boolean or a date."
             )
         table.names.append(name)
-        table.arrays.append(column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column)
+        table.arrays.append(
+            column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+        )
     return table
 
 
@@ -90,7 +92,9 @@ def from_grams(grams: Mapping[str, Any], limits: Limits) -> Table:
             _check_rectangular(rows, field)
         matrix = _numeric_block(rows)
         if matrix is None or matrix.ndim != 2 or not np.isfinite(matrix).all():
-            raise InvalidInputError(f"{field} must be a matrix of finite numbers, with none missing.")
+            raise InvalidInputError(
+                f"{field} must be a matrix of finite numbers, with none missing."
+            )
         limits.check_shape(*matrix.shape, cells=matrix.size * len(grams))
         matrices[name] = matrix
     heights = {name: len(matrix) for name, matrix in matrices.items()}

@@ -39,7 +39,9 @@ def read_target(table: Table, options: ColumnOptions, limits: Limits) -> tuple[i
             f"Left out {len(unlabelled)} rows without a label: rows {listing(unlabelled.tolist())}."
         )
     if rare := [label for label, n in zip(labels.classes, labels.counts, strict=True) if n < 3]:
-        table.warnings.append(f"Classes with only one or two rows are hard to learn: {listing(rare)}.")
+        table.warnings.append(
+            f"Classes with only one or two rows are hard to learn: {listing(rare)}."
+        )
     return position, labels
 
 
@@ -78,11 +80,15 @@ def prepare(
     lengths = {k for spec in spectrum for k in as_list(spec.k) or [DEFAULT_KMER]} or {DEFAULT_KMER}
     for i, (position, column) in enumerate(zip(positions, columns, strict=True)):
         if column.kind == "sequence" and not column.left_out:
-            columns[i] = _with_kmers(column, cells.texts(position).take(rows).to_pylist(), lengths, limits)
+            columns[i] = _with_kmers(
+                column, cells.texts(position).take(rows).to_pylist(), lengths, limits
+            )
         elif position >= table.block_width and not column.left_out:
             warnings += _leak_warning(cells, position, labels, rows)
 
-    encoder = Encoder(columns, table.names[target], target, table.named, cells.decimal, cells.day_first)
+    encoder = Encoder(
+        columns, table.names[target], target, table.named, cells.decimal, cells.day_first
+    )
     one_hot = sum(len(c.words) for c in columns if c.kind == "categorical" and not c.left_out)
     enforce(table.n_rows * one_hot, limits.max_cells, "cells", "max_cells")
     features = encoder.encode_at(cells, {i: positions[i] for i in encoder.used})
@@ -91,7 +97,9 @@ def prepare(
     return Prepared(encoder, labels, features, warnings)
 
 
-def _with_kmers(column: Column, sequences: list[str | None], lengths: set[int], limits: Limits) -> Column:
+def _with_kmers(
+    column: Column, sequences: list[str | None], lengths: set[int], limits: Limits
+) -> Column:
     words: set[str] = set()
     for sequence in filter(None, sequences):
         for k in lengths:

@@ -42,7 +42,9 @@ class Table:
         if position >= self.block_width:
             return self.arrays[position - self.block_width]
         values = self.block[:, [position]]
-        return pa.array(values.ravel() if isinstance(values, np.ndarray) else values.toarray()[:, 0])
+        return pa.array(
+            values.ravel() if isinstance(values, np.ndarray) else values.toarray()[:, 0]
+        )
 
     def append(self, name: str, values: Sequence[Any]) -> None:
         """Add a column of Python values. Mixed types become text, with the originals kept."""
@@ -80,7 +82,9 @@ def _numbers_or_text(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     if kinds == {int, float} and all(abs(value or 0) < 1e300 for value in values):
         return pa.array(np.array(values, dtype=np.float64))
     texts = (None if value is None else cell_text(value) for value in values)
-    return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.string())
+    return pa.array(
+        [text and text.encode(errors="replace").decode() for text in texts], pa.string()
+    )
 
 
 def cell_text(value: object) -> str:

@@ -89,10 +89,23 @@ class ExactProblem:
         with_mean = gram[self._anchors, : bank.n_rows].mean(axis=0, dtype=np.float64) + offset
         diagonal = weights @ bank.diagonals
         mean_squared = with_mean[self._anchors].mean()
-        v = with_mean / np.sqrt(mean_squared) if mean_squared > diagonal.mean() / 4 else 0 * diagonal
+        v = (
+            with_mean / np.sqrt(mean_squared)
+            if mean_squared > diagonal.mean() / 4
+            else 0 * diagonal
+        )
         totals = np.array([coefficients.sum(axis=0), v @ coefficients, v @ coefficients])
         return _Rows(
-            gram, filled, diagonal, v, self.labels, self.bounds, coefficients, scores, totals, offset
+            gram,
+            filled,
+            diagonal,
+            v,
+            self.labels,
+            self.bounds,
+            coefficients,
+            scores,
+            totals,
+            offset,
         )
 
     @staticmethod
@@ -181,7 +194,10 @@ def _shrunken_copy(rows: _Rows, kept: Array) -> _Rows:
         for b in range(size):
             gram[a, b] = source[np.uint64(kept[b])]
         for c in range(n_classes):
-            coefficients[a, c], scores[c, a] = rows.coefficients[kept[a], c], rows.scores[c, kept[a]]
+            coefficients[a, c], scores[c, a] = (
+                rows.coefficients[kept[a], c],
+                rows.scores[c, kept[a]],
+            )
     return _Rows(
         gram,
         rows.filled[kept],

@@ -163,7 +163,9 @@ class KernelBank:
 
         def tally(task: int) -> Array:
             masses = np.zeros((len(used), longest))
-            _tally_pairs(self.matrices, self.tabulated, used, support, by_class, task, tasks, masses)
+            _tally_pairs(
+                self.matrices, self.tabulated, used, support, by_class, task, tasks, masses
+            )
             return masses
 
         forms = np.zeros(self.n_kernels)

@@ -31,12 +31,22 @@ _MOST_TUNING_ROWS = 1000
 Choice = tuple[float, float]  # gamma and C
 
 
-def predict_baseline(name: str, samples: Samples, train: Array, test: Array, folds: int, seed: int, scale: str = "minmax") -> Array:
+def predict_baseline(
+    name: str,
+    samples: Samples,
+    train: Array,
+    test: Array,
+    folds: int,
+    seed: int,
+    scale: str = "minmax",
+) -> Array:
     rng = np.random.default_rng(seed)
     rows = train[stratified_order(samples.labels[train], rng)[:_MOST_TUNING_ROWS]]
     fold_of = stratified_folds(samples.labels[rows], folds, rng)
     splits = [(rows[fold_of != k], rows[fold_of == k]) for k in range(folds)]
-    predictors = [(_predictor(name, samples, fit, held, scale), samples.labels[held]) for fit, held in splits]
+    predictors = [
+        (_predictor(name, samples, fit, held, scale), samples.labels[held]) for fit, held in splits
+    ]
 
     @cache
     def right(choice: Choice) -> int:
@@ -52,7 +62,9 @@ def predict_baseline(name: str, samples: Samples, train: Array, test: Array, fol
         return _predictor(name, samples, train, test, scale)(max(choices, key=right))
 
 
-def _predictor(name: str, samples: Samples, train: Array, test: Array, scale: str) -> Callable[[Choice], Array]:
+def _predictor(
+    name: str, samples: Samples, train: Array, test: Array, scale: str
+) -> Callable[[Choice], Array]:
     features, labels = samples.features, samples.labels[train]
     scaler = fit_scaler(features[train], np.arange(features.shape[1]), scale, samples.indicators)
     known, unknown = scaler(features[train]), scaler(features[test])
@@ -68,7 +80,9 @@ def _predictor(name: str, samples: Samples, train: Array, test: Array, scale: st
         # The cap keeps denormal numbers, which are very slow, out of the matrices.
         gram, cross = (np.exp(-np.minimum(gamma * distances, 60)) for distances in (among, across))
         if name == "gmnp":
-            return np.asarray(((cross + 1) @ fit_gmnp(gram, labels, samples.n_classes, cost)).argmax(axis=1))
+            return np.asarray(
+                ((cross + 1) @ fit_gmnp(gram, labels, samples.n_classes, cost)).argmax(axis=1)
+            )
         machine = SVC(C=cost, kernel="precomputed", max_iter=200 * len(labels))
         machine = OneVsRestClassifier(machine) if name == "one-vs-rest" else machine
         return np.asarray(machine.fit(gram, labels).predict(cross))

@@ -15,7 +15,9 @@ from mklserve.learn.arrays import Array
 
 def accuracy_interval(right: int, total: int, delta: float) -> tuple[float, float]:
     """Clopper and Pearson's exact interval, with probability delta / 2 beyond each end."""
-    return accuracy_floor(right, total, delta / 2), 1 - accuracy_floor(total - right, total, delta / 2)
+    return accuracy_floor(right, total, delta / 2), 1 - accuracy_floor(
+        total - right, total, delta / 2
+    )
 
 
 def accuracy_floor(right: int, total: int, delta: float) -> float:
@@ -24,7 +26,12 @@ def accuracy_floor(right: int, total: int, delta: float) -> float:
 
 
 def margin_bound(
-    margins: Array, n_classes: int, radius_squared: float, norm_squared: float, rho: float, delta: float
+    margins: Array,
+    n_classes: int,
+    radius_squared: float,
+    norm_squared: float,
+    rho: float,
+    delta: float,
 ) -> dict[str, Any]:
     """error ≤ the ramp loss at rho + (4K / rho) √(r² Λ² / n) + √(ln(1/delta) / 2n)."""
     n_rows = len(margins)
@@ -60,6 +67,7 @@ def rates(n_rows: int, n_classes: int, q: float, delta: float) -> dict[str, floa
     factor, log = xi(n_classes, q), math.log(n_rows)
     return {
         "xi": factor,
-        "local_rademacher_rate": factor * log**1.5 / math.sqrt(n_rows) + 4 * math.log(1 / delta) / n_rows,
+        "local_rademacher_rate": factor * log**1.5 / math.sqrt(n_rows)
+        + 4 * math.log(1 / delta) / n_rows,
         "fast_rate": factor**2 * log**3 / n_rows,
     }

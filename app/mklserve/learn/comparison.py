@@ -21,20 +21,30 @@ _TEST_SHARE = 0.2
 _FOLDS = 5
 
 
-def predict_with(method: str, samples: Samples, layout: Layout, rows: Array, test: Array, seed: int, budget: int) -> Array:
+def predict_with(
+    method: str, samples: Samples, layout: Layout, rows: Array, test: Array, seed: int, budget: int
+) -> Array:
     """Train and tune on `rows`, and predict `test`. All but "auto" use the paper's kernels."""
     if method in BASELINES:
         with single_threaded_blas():
             return predict_baseline(method, samples, rows, test, _FOLDS, seed)
     kernels = "auto" if method == "auto" else "paper"
-    options = LearningOptions.model_validate({"algorithm": method, "kernels": kernels, "evaluate": False, "params": {"seed": seed}})
+    options = LearningOptions.model_validate(
+        {"algorithm": method, "kernels": kernels, "evaluate": False, "params": {"seed": seed}}
+    )
     training = replace(samples, features=samples.features[rows], labels=samples.labels[rows])
     trained = train(training, make_plan(options, layout), budget)
     return np.asarray(trained.expansion.scores(samples.features[test]).argmax(axis=1))
 
 
 def compare(
-    samples: Samples, layout: Layout, methods: Sequence[str], splits: int, seed: int, budget: int, progress: Progress
+    samples: Samples,
+    layout: Layout,
+    methods: Sequence[str],
+    splits: int,
+    seed: int,
+    budget: int,
+    progress: Progress,
 ) -> list[dict[str, Any]]:
     accuracies, seconds = np.zeros((len(methods), splits)), np.zeros(len(methods))
     rng = np.random.default_rng(seed)
@@ -42,7 +52,9 @@ def compare(
         order = stratified_order(samples.labels, rng)
         rows, test = np.split(order, [int((1 - _TEST_SHARE) * len(order))])
         for number, method in enumerate(methods):
-            progress((split * len(methods) + number) / accuracies.size, f"split {split + 1}: {method}")
+            progress(
+                (split * len(methods) + number) / accuracies.size, f"split {split + 1}: {method}"
+            )
             start = time.perf_counter()
             predicted = predict_with(method, samples, layout, rows, test, seed, budget)
             seconds[number] += (time.perf_counter() - start) / splits

@@ -30,12 +30,19 @@ class _Display(ABC):
 class KernelWeightsDisplay(_Display):
     """Bars of each kernel's weight, each view's weight, or each view's importance."""
 
-    def __init__(self, weights: KernelWeights, by: Literal["kernel", "view", "importance"] = "kernel") -> None:
+    def __init__(
+        self, weights: KernelWeights, by: Literal["kernel", "view", "importance"] = "kernel"
+    ) -> None:
         self.weights, self.by = weights, by
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, by: Literal["kernel", "view", "importance"] = "kernel", ax: Any = None, **style: Any
+        cls,
+        estimator: Any,
+        *,
+        by: Literal["kernel", "view", "importance"] = "kernel",
+        ax: Any = None,
+        **style: Any,
     ) -> Self:
         return cls(estimator.kernel_weights(), by).plot(ax, **style)
 
@@ -51,7 +58,9 @@ class KernelWeightsDisplay(_Display):
         self.bars_ = ax.barh(range(len(items)), values, **style)
         ax.set_yticks(range(len(items)), [item.name for item in items], parse_math=False)
         ax.invert_yaxis()
-        ax.set_xlabel("Out-of-fold accuracy owed" if self.by == "importance" else "Share of the weight")
+        ax.set_xlabel(
+            "Out-of-fold accuracy owed" if self.by == "importance" else "Share of the weight"
+        )
 
 
 class _ReportDisplay(_Display):
@@ -78,7 +87,11 @@ class SpectrumDisplay(_ReportDisplay):
     def _draw(self, ax: Any, style: dict[str, Any]) -> None:
         spectra = [spectrum for spectrum in self.report.spectra if spectrum.trace > 0]
         self.lines_ = [
-            ax.semilogy(range(1, len(s.eigenvalues) + 1), [v / s.trace for v in s.eigenvalues], **{"marker": ".", **style})[0]
+            ax.semilogy(
+                range(1, len(s.eigenvalues) + 1),
+                [v / s.trace for v in s.eigenvalues],
+                **{"marker": ".", **style},
+            )[0]
             for s in spectra
         ]
         ax.set(xlabel="Eigenvalue", ylabel="Share of the trace")

@@ -27,7 +27,11 @@ from mklserve.names import listing
 from mklserve.options import LearningOptions, parse
 from mklserve.schemas import KernelWeights, Report
 
-_TABLE_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+_TABLE_CHECKS: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": np.float64,
+    "ensure_all_finite": "allow-nan",
+}
 _PARAMS = ("alpha", "beta", "zeta", "p", "solver", "tol", "max_epochs", "seed")
 _OPTIONS = ("algorithm", "views", "scale", "evaluate", "scoring", "folds", "time_budget")
 
@@ -92,7 +96,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fields["kernels"] = [{"type": "precomputed"}] if self._precomputed else self.kernels
         fields["params"] = {name: getattr(self, name, None) for name in _PARAMS}
         weights = self.class_weight
-        fields["params"]["class_weight"] = {str(k): v for k, v in weights.items()} if isinstance(weights, Mapping) else weights
+        fields["params"]["class_weight"] = (
+            {str(k): v for k, v in weights.items()} if isinstance(weights, Mapping) else weights
+        )
         return parse(LearningOptions, _plain(fields))
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -107,20 +113,29 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InvalidInputError("y has only one class; training needs at least two.")
-        samples = Samples(X, labels, len(self.classes_), layout.indicators, self._class_weights(labels))
+        samples = Samples(
+            X, labels, len(self.classes_), layout.indicators, self._class_weights(labels)
+        )
         trained = train(samples, make_plan(options, layout), int(self.memory_mb * 2**20))
 
         self._expansion, self._sharpness = trained.expansion, trained.sharpness
         self._weights, self._evidence = trained.weights, trained.evidence
         self.algorithm_, self.params_ = trained.algorithm, trained.params
-        self.objective_, self.gap_, self.converged_ = (trained.fit[n] for n in ("objective", "gap", "converged"))
+        self.objective_, self.gap_, self.converged_ = (
+            trained.fit[n] for n in ("objective", "gap", "converged")
+        )
         kernels = trained.weights["kernels"]
         self.kernel_names_ = [kernel["name"] for kernel in kernels]
         self.weights_, self.mu_, self.norms_, self.tail_sums_ = (
-            np.array([kernel[name] for kernel in kernels]) for name in ("weight", "mu", "norm", "tail_sum")
+            np.array([kernel[name] for kernel in kernels])
+            for name in ("weight", "mu", "norm", "tail_sum")
         )
         for message in trained.warnings:
-            warnings.warn(message, ConvergenceWarning if "not converge" in message else UserWarning, stacklevel=2)
+            warnings.warn(
+                message,
+                ConvergenceWarning if "not converge" in message else UserWarning,
+                stacklevel=2,
+            )
         return self
 
     def _gram_training_data(self, X: Any, y: Any) -> tuple[Array, Array, Layout]:
@@ -128,7 +143,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for name, gram in grams.items():
             check_gram(name, gram)
             if len(gram) != len(y):
-                raise InvalidInputError(f"Kernel {name!r} has {len(gram)} rows but y has {len(y)} labels.")
+                raise InvalidInputError(
+                    f"Kernel {name!r} has {len(gram)} rows but y has {len(y)} labels."
+                )
         self._gram_names, self.n_features_in_ = list(grams), len(y)
         return np.hstack(list(grams.values())), y, Layout.of_grams(grams, len(y), np.arange(len(y)))
 
@@ -198,7 +215,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """Pickles hold the same plain values as model files, so they outlast a refactoring too."""
         state = dict(super().__getstate__())
-        return {**state, "_expansion": self._expansion.to_state()} if "_expansion" in state else state
+        return (
+            {**state, "_expansion": self._expansion.to_state()} if "_expansion" in state else state
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -49,7 +49,11 @@ def kernel_weights(
         "p": setting.p,
         "kernels": kernels,
         "views": [
-            {"name": view, "weight": total, **dict(zip(measured, importance.get(view, (None, None)), strict=True))}
+            {
+                "name": view,
+                "weight": total,
+                **dict(zip(measured, importance.get(view, (None, None)), strict=True)),
+            }
             for view, total in totals.items()
         ],
     }
@@ -77,7 +81,9 @@ def fit_evidence(fit: Fit, setting: Setting) -> dict[str, Any]:
     }
 
 
-def evaluation(scores: Array, labels: Array, sharpness: float | None, seen_by_tuning: bool) -> dict[str, Any]:
+def evaluation(
+    scores: Array, labels: Array, sharpness: float | None, seen_by_tuning: bool
+) -> dict[str, Any]:
     """Of rows that the scores' model did not train on. Label -1 is a class that it never saw."""
     rows, known = len(labels), labels >= 0
     scores, labels = scores[known], labels[known]
@@ -90,7 +96,9 @@ def evaluation(scores: Array, labels: Array, sharpness: float | None, seen_by_tu
     }
 
 
-def report(evidence: Mapping[str, Any], classes: Sequence[Any], rho: float, delta: float) -> dict[str, Any]:
+def report(
+    evidence: Mapping[str, Any], classes: Sequence[Any], rho: float, delta: float
+) -> dict[str, Any]:
     training = evidence["margins"]
     bound = bounds.margin_bound(
         training, len(classes), evidence["radius_squared"], evidence["norm_squared"], rho, delta
@@ -103,7 +111,10 @@ def report(evidence: Mapping[str, Any], classes: Sequence[Any], rho: float, delt
         },
         "training_margins": _histogram(training),
         "margin_bound": {**bound, "note": _BOUND_NOTE},
-        "rates": {**bounds.rates(len(training), len(classes), evidence["q"], delta), "note": _RATES_NOTE},
+        "rates": {
+            **bounds.rates(len(training), len(classes), evidence["q"], delta),
+            "note": _RATES_NOTE,
+        },
     }
 
 
@@ -111,7 +122,9 @@ def accuracy(evaluated: Mapping[str, Any]) -> float:
     return float(np.trace(evaluated["confusion"]) / evaluated["rows"])
 
 
-def _explained(evaluated: Mapping[str, Any], classes: Sequence[Any], delta: float) -> dict[str, Any]:
+def _explained(
+    evaluated: Mapping[str, Any], classes: Sequence[Any], delta: float
+) -> dict[str, Any]:
     matrix = evaluated["confusion"]
     right, rows = int(np.trace(matrix)), evaluated["rows"]
     per_class = zip(classes, np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0), strict=True)

@@ -66,7 +66,9 @@ def fit(
 
     def observe(solution: Solution) -> None:
         primal, gap = solution.certificate.primal, solution.certificate.gap
-        trace.append({"solver": used[-1], "epochs": solution.epochs, "objective": primal, "gap": gap})
+        trace.append(
+            {"solver": used[-1], "epochs": solution.epochs, "objective": primal, "gap": gap}
+        )
         closed = np.log(np.clip(gap, params.tol, 1)) / np.log(params.tol)
         progress(0.3 + 0.7 * float(closed))
 
@@ -77,7 +79,9 @@ def fit(
             assert isinstance(problem, ExactProblem)
             epochs = params.max_epochs or MIRROR_EPOCHS
             every = min(max(1, epochs // _MIRROR_CHECKS), 200)
-            solution = solve_mirror(problem, objective, params.tol, epochs, params.seed, observe, every)
+            solution = solve_mirror(
+                problem, objective, params.tol, epochs, params.seed, observe, every
+            )
             mu = solution.mu if solution.mu.any() else mu
         else:
             epochs = (len(used) == 1 and params.max_epochs) or DUAL_EPOCHS
@@ -112,7 +116,9 @@ def fit(
     )
 
 
-def _problem(samples: Samples, kernels: Sequence[Kernel], landmarks: int | None, seed: int) -> Problem:
+def _problem(
+    samples: Samples, kernels: Sequence[Kernel], landmarks: int | None, seed: int
+) -> Problem:
     everything = np.arange(len(samples))
     families = fit_families(kernels, samples, everything)
     labelled = (samples.labels, samples.n_classes, samples.bounds(everything), seed)

@@ -38,6 +38,10 @@ class _Fold:
         self.bank = KernelBank(fit_families(kernels, samples, train), samples.features[held_out])
         size = min(len(train), max(_TAIL_ROWS, 8 * zeta))
         self.spectra = spectra(self.bank, zeta, size)
+        grams = (self.bank.gram(only, min(size, _TAIL_ROWS)) for only in np.eye(len(kernels)))
+        self._variances = np.array(
+            [max(np.mean(g.diagonal()) - g.mean(), 1e-9 * abs(g.mean())) for g in grams]
+        )
         bounds = samples.bounds(train)
         self.problem = ExactProblem(self.bank, samples.labels[train], samples.n_classes, bounds, 0)
 
@@ -47,14 +51,18 @@ class _Fold:
         if not mu.any():
             return FoldModel(setting, mu, mu, problem.coefficients, 0 * self._held_out_scores())
         if start and start.mu.any():
-            # Scaling A down with alpha keeps it feasible, and keeps the scores as they were.
-            ratio = setting.alpha / start.setting.alpha
-            problem.coefficients = start.coefficients * min(1, ratio)
-            if start.setting.p == setting.p:
-                mu = start.mu / ratio
+            if (start.setting.p, start.setting.algorithm) == (setting.p, setting.algorithm):
+                mu = start.mu * start.setting.alpha / setting.alpha
+            # Scaling A down as the kernel grows keeps it feasible, and the scores much as they were.
+            growth = self.variance(mu * objective.scales) / self.variance(start.weights)
+            problem.coefficients = start.coefficients / max(1, growth)
         mu = solve_dual(problem, objective, mu, _TOLERANCE, _MOST_EPOCHS, first_target=0).mu
         weights = mu * objective.scales
         return FoldModel(setting, mu, weights, problem.coefficients, self._held_out_scores())
+
+    def variance(self, weights: Array) -> float:
+        """Of the rows, in the feature space of a weighted sum of kernels."""
+        return float(weights @ self._variances) or 1
 
     def _held_out_scores(self) -> Array:
         return self.problem.scores[self.bank.n_rows :].copy()
@@ -78,7 +86,9 @@ class CrossValidation:
         self._alpha_factor = len(samples) / len(rows)
         self._fold_of = stratified_folds(self.labels, self.n_folds, rng)
         self._folds = map_threads(
-            lambda k: _Fold(samples, kernels, rows[self._fold_of != k], rows[self._fold_of == k], zeta),
+            lambda k: _Fold(
+                samples, kernels, rows[self._fold_of != k], rows[self._fold_of == k], zeta
+            ),
             range(self.n_folds),
         )
 
@@ -86,31 +96,23 @@ class CrossValidation:
         """The mean variance of the evenly weighted kernel, times alpha: alpha's natural unit."""
         fold = self._folds[0]
         objective = replace(setting, alpha=1).objective(fold.spectra, members)
-        weights = objective.uniform_mu() * objective.scales
-        size = min(fold.bank.n_rows, _TAIL_ROWS)
-        gram = fold.bank.gram(weights, size)
-        return float(max(np.trace(gram) / size - gram.mean(), 1e-9 * abs(gram.mean())) or 1)
+        return fold.variance(objective.uniform_mu() * objective.scales)
 
     def mean_tail(self, setting: Setting, members: Sequence[int]) -> float:
         found = self._folds[0].spectra
-        return float(np.mean([found[position].mean_tail(setting.zeta) for position in members])) or 1
+        return (
+            float(np.mean([found[position].mean_tail(setting.zeta) for position in members])) or 1
+        )
 
     def run(
-        self, jobs: Sequence[tuple[Setting, Sequence[int], Sequence[FoldModel] | None]]
-    ) -> list[list[FoldModel]]:
-        """Fit each setting on its kernels, from its warm starts; gives each one's fold models."""
-
-        def run_fold(k: int) -> list[FoldModel]:
-            return [
-                self._folds[k].fit(
-                    replace(setting, alpha=setting.alpha * self._alpha_factor),
-                    members,
-                    starts[k] if starts else None,
-                )
-                for setting, members, starts in jobs
-            ]
-
-        return [list(models) for models in zip(*map_threads(run_fold, range(self.n_folds)), strict=True)]
+        self, setting: Setting, members: Sequence[int], starts: Sequence[FoldModel] | None
+    ) -> list[FoldModel]:
+        """Fit a setting on its kernels in each fold, warm from another setting's models."""
+        setting = replace(setting, alpha=setting.alpha * self._alpha_factor)
+        return map_threads(
+            lambda k: self._folds[k].fit(setting, members, starts[k] if starts else None),
+            range(self.n_folds),
+        )
 
     def scores(self, models: Sequence[FoldModel]) -> Array:
         """Each row's scores from the fold that did not train on it."""
@@ -122,7 +124,9 @@ class CrossValidation:
         def of_view(view: str) -> Array:
             return self._gather(
                 [
-                    fold.bank.scores(model.weights * (groups == view), model.coefficients)[fold.bank.n_rows :]
+                    fold.bank.scores(model.weights * (groups == view), model.coefficients)[
+                        fold.bank.n_rows :
+                    ]
                     for fold, model in zip(self._folds, models, strict=True)
                 ]
             )

@@ -13,12 +13,22 @@ from mklserve.learn.arrays import Array
 from mklserve.learn.compiled import compiled
 
 
-def fit_gmnp(gram: Array, labels: Array, n_classes: int, cost: float, tol: float = 0.01, max_epochs: int = 100) -> Array:
+def fit_gmnp(
+    gram: Array,
+    labels: Array,
+    n_classes: int,
+    cost: float,
+    tol: float = 0.01,
+    max_epochs: int = 100,
+) -> Array:
     """Coefficients A for which the scores are (K + 1) A."""
     biased, rng = np.ascontiguousarray(gram + 1), np.random.default_rng(0)
     duals, scores = np.zeros((len(labels), n_classes)), np.zeros((n_classes, len(labels)))
     for _ in range(max_epochs):
-        if _epoch(biased, labels, 1 / (2 * cost), tol, rng.permutation(len(labels)), duals, scores) <= tol:
+        if (
+            _epoch(biased, labels, 1 / (2 * cost), tol, rng.permutation(len(labels)), duals, scores)
+            <= tol
+        ):
             break
     coefficients = -duals
     coefficients[np.arange(len(labels)), labels] = duals.sum(axis=1)
@@ -26,7 +36,9 @@ def fit_gmnp(gram: Array, labels: Array, n_classes: int, cost: float, tol: float
 
 
 @compiled
-def _epoch(gram: Array, labels: Array, ridge: float, tol: float, order: Array, duals: Array, scores: Array) -> float:
+def _epoch(
+    gram: Array, labels: Array, ridge: float, tol: float, order: Array, duals: Array, scores: Array
+) -> float:
     worst = 0.0
     for i in order:
         row, own = gram[i], scores[labels[i]]

@@ -33,7 +33,13 @@ def pick_landmarks(labels: Array, count: int, rng: np.random.Generator) -> Array
 
 class LowRankProblem:
     def __init__(
-        self, bank: KernelBank, rows: Matrix, labels: Array, n_classes: int, bounds: Array, seed: int
+        self,
+        bank: KernelBank,
+        rows: Matrix,
+        labels: Array,
+        n_classes: int,
+        bounds: Array,
+        seed: int,
     ) -> None:
         """`bank` holds the kernels among the landmarks."""
         self.bank, self.rows, self.labels, self.bounds = bank, rows, labels, bounds
@@ -52,12 +58,15 @@ class LowRankProblem:
             self._embed(weights)
         state = (self._features, self.labels, self.bounds, self.coefficients)
         tasks = split_work(len(self.labels), self.bank.n_rows)
-        planes = np.sum(map_threads(lambda s: _planes(self._features[s], self.coefficients[s]), tasks), 0)
+        planes = np.sum(
+            map_threads(lambda s: _planes(self._features[s], self.coefficients[s]), tasks), 0
+        )
         moving, updates = np.empty(len(self.labels), dtype=bool), 0
         while True:
             gap = sum(
                 map_threads(
-                    lambda s: _survey(*(a[s] for a in state), planes, self.scores[s], moving[s]), tasks
+                    lambda s: _survey(*(a[s] for a in state), planes, self.scores[s], moving[s]),
+                    tasks,
                 )
             )
             reward = self.coefficients[np.arange(len(self.labels)), self.labels].sum()
@@ -80,7 +89,9 @@ class LowRankProblem:
         if 0 < rest < values[-1]:
             factors[-1] *= np.sqrt(rest / values[-1])
         self._weights, self._whitener = weights, vectors * factors
-        kernel = Expansion(self.bank.families, weights, self.model_coefficients, self.bank.column_means)
+        kernel = Expansion(
+            self.bank.families, weights, self.model_coefficients, self.bank.column_means
+        )
 
         def embed(block: slice) -> None:
             self._features[block] = kernel.kernel_values(self.rows[block]) @ self._whitener

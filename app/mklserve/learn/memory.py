@@ -20,10 +20,14 @@ def exact_size(n_rows: int, n_families: int) -> int:
     return 4 * n_rows**2 * (n_families + 1)
 
 
-def plan_footprint(n_rows: int, n_classes: int, kernels: Sequence[Kernel], budget: int) -> Footprint:
+def plan_footprint(
+    n_rows: int, n_classes: int, kernels: Sequence[Kernel], budget: int
+) -> Footprint:
     """Exact if the kernel matrices fit the budget; otherwise as many landmarks as do."""
     n_families = len(families(kernels))
-    per_row = 8 * (6 * n_classes + 2 * len(kernels)) + 4 * n_classes * len(kernels) * (n_rows < 10**5)
+    per_row = 8 * (6 * n_classes + 2 * len(kernels)) + 4 * n_classes * len(kernels) * (
+        n_rows < 10**5
+    )
     if exact_size(n_rows, n_families) <= budget or n_rows <= _FEWEST_LANDMARKS:
         return Footprint(None, exact_size(n_rows, n_families) + n_rows * per_row)
 

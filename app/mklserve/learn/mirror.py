@@ -60,7 +60,9 @@ def solve_mirror(
     rng, row_weights = np.random.default_rng(seed), problem.bounds * n_rows
     for epoch in range(1, max_epochs + 1):
         order, steps = rng.permutation(n_rows), (epoch - 1) * n_rows
-        _epoch(kernels, theta, problem.labels, row_weights, order, steps, objective.alpha, objective.q)
+        _epoch(
+            kernels, theta, problem.labels, row_weights, order, steps, objective.alpha, objective.q
+        )
         if epoch % check_every and epoch < max_epochs:
             continue
         solution = _settle(problem, objective, theta.counts / (epoch * n_rows), epoch)
@@ -71,7 +73,9 @@ def solve_mirror(
     return solution
 
 
-def _settle(problem: ExactProblem, objective: Objective, coefficients: Array, epoch: int) -> Solution:
+def _settle(
+    problem: ExactProblem, objective: Objective, coefficients: Array, epoch: int
+) -> Solution:
     """The model after an epoch, recomputed from the counts rather than from running sums."""
     rows = np.arange(len(coefficients))
     own = coefficients[rows, problem.labels]

@@ -83,8 +83,14 @@ def _check_algorithm(options: LearningOptions) -> None:
     if name != "auto":
         algorithm = ALGORITHMS[name]
         if not algorithm.penalty and any(as_list(params.beta)):
-            raise InvalidInputError(f"params.beta: {name} has no beta. Leave it out, or use smsd-mkl.")
+            raise InvalidInputError(
+                f"params.beta: {name} has no beta. Leave it out, or use smsd-mkl."
+            )
         if algorithm.fixed_p and params.p not in (None, algorithm.fixed_p):
-            raise InvalidInputError(f"params.p: {name} fixes p at {algorithm.fixed_p:.4g}. Leave it out.")
+            raise InvalidInputError(
+                f"params.p: {name} fixes p at {algorithm.fixed_p:.4g}. Leave it out."
+            )
     if params.solver == "mirror" and (name == "l1-mkl" or 1 in as_list(params.p)):
-        raise InvalidInputError("params.solver: mirror descent needs p above 1. Use the dual solver.")
+        raise InvalidInputError(
+            "params.solver: mirror descent needs p above 1. Use the dual solver."
+        )

@@ -18,7 +18,9 @@ class Setting:
     zeta: int
     p: float
 
-    def objective(self, spectra: Sequence[Spectrum], members: Sequence[int] | None = None) -> Objective:
+    def objective(
+        self, spectra: Sequence[Spectrum], members: Sequence[int] | None = None
+    ) -> Objective:
         """Kernels other than `members` take no part."""
         tails = np.zeros(len(spectra))
         for position in range(len(spectra)) if members is None else members:

@@ -124,7 +124,9 @@ def _variants(spec: KernelSpec, view: str | None) -> Iterator[tuple[str, dict[st
         given.setdefault("k", [DEFAULT_KMER])
     for values in product(*given.values()):
         parameters = dict(zip(given, values, strict=True))
-        details = [f"{n}={v:g}" for n, v in parameters.items() if not spec.name or len(given[n]) > 1]
+        details = [
+            f"{n}={v:g}" for n, v in parameters.items() if not spec.name or len(given[n]) > 1
+        ]
         if not spec.name:
             details += filter(None, [spec.scale == "rank" and "rank", spec.metric])
         name = (spec.name or spec.type) + (f"({', '.join(details)})" if details else "")
@@ -150,7 +152,13 @@ def _scale(spec: KernelSpec, shared: str, stays_sparse: bool) -> str:
     if scale != "auto":
         return scale
     # Standardising would blow up the rare columns of which wide sparse data is made.
-    return "none" if KERNEL_TYPES[spec.type].needs_raw_values else "minmax" if stays_sparse else "standard"
+    return (
+        "none"
+        if KERNEL_TYPES[spec.type].needs_raw_values
+        else "minmax"
+        if stays_sparse
+        else "standard"
+    )
 
 
 def _with_defaults(kernel: Kernel) -> Kernel:

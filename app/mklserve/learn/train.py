@@ -57,7 +57,7 @@ def train(
     with single_threaded_blas():
         searched = plan.tunes or plan.evaluates
         folds = _Folds(samples, plan, budget, progress) if searched else None
-        setting = folds.setting if folds else fixed_setting(plan, samples.n_classes)
+        setting = folds.setting if folds else fixed_setting(plan, samples, budget)
         kernels = plan.kernels_of(setting.kernel_set)
         landmarks = plan_footprint(len(samples), samples.n_classes, kernels, budget).landmarks
         done = _SEARCH_SHARE * searched
@@ -101,14 +101,18 @@ def train(
     }
     weights = kernel_weights(result, setting, plan.views, folds.importance if folds else {})
     sharpness = folds.sharpness if folds else None
-    return Trained(result.expansion, sharpness, setting.algorithm, used, summary, weights, evidence, warnings)
+    return Trained(
+        result.expansion, sharpness, setting.algorithm, used, summary, weights, evidence, warnings
+    )
 
 
 class _Folds:
     """What cross-validation found. The folds' matrices are freed before the final fit needs room."""
 
     def __init__(self, samples: Samples, plan: Plan, budget: int, progress: Progress) -> None:
-        search = Search(samples, plan, budget, lambda fraction: progress(_SEARCH_SHARE * fraction, "searching"))
+        search = Search(
+            samples, plan, budget, lambda fraction: progress(_SEARCH_SHARE * fraction, "searching")
+        )
         best = search.run()
         self.setting = best.setting
         self.tuning = search.record() if plan.tunes else None

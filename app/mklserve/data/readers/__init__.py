@@ -52,7 +52,9 @@ def _unpacked(file: IO[bytes], scratch: IO[bytes], limits: Limits) -> IO[bytes]:
             packed: IO[bytes] | gzip.GzipFile = gzip.GzipFile(fileobj=file, mode="rb")
         elif _head(file).startswith(b"PK\x03\x04"):
             archive = zipfile.ZipFile(file)
-            names = [n for n in archive.namelist() if not n.startswith("__MACOSX") and n[-1:] != "/"]
+            names = [
+                n for n in archive.namelist() if not n.startswith("__MACOSX") and n[-1:] != "/"
+            ]
             if len(names) != 1 or names[0].endswith(".npy"):
                 return file
             packed = archive.open(names[0])
@@ -95,7 +97,11 @@ def _text_format(start: str) -> FileFormat:
 
 def _read(file: IO[bytes], options: ReadOptions, limits: Limits, known: Sequence[str]) -> Table:
     detected = _binary_format(file, limits)
-    if options.format and detected != options.format and (detected or options.format in binary.FORMATS):
+    if (
+        options.format
+        and detected != options.format
+        and (detected or options.format in binary.FORMATS)
+    ):
         raise InvalidInputError(f"read.format is '{options.format}', but the file is not.")
     if detected:
         options = options.model_copy(update={"format": detected})

@@ -25,7 +25,9 @@ def read(file: IO[bytes], options: ReadOptions, limits: Limits, known: Sequence[
     try:
         if options.format == "xlsx":
             return _read_xlsx(file, options, limits, known)
-        table = _read_parquet(file, limits) if options.format == "parquet" else _read_npz(file, limits)
+        table = (
+            _read_parquet(file, limits) if options.format == "parquet" else _read_npz(file, limits)
+        )
     except MKLServeError:
         raise
     except Exception as error:  # These libraries raise every kind of error on a damaged file.
@@ -34,13 +36,17 @@ def read(file: IO[bytes], options: ReadOptions, limits: Limits, known: Sequence[
     return table
 
 
-def _read_xlsx(file: IO[bytes], options: ReadOptions, limits: Limits, known: Sequence[str]) -> Table:
+def _read_xlsx(
+    file: IO[bytes], options: ReadOptions, limits: Limits, known: Sequence[str]
+) -> Table:
     import openpyxl  # Slow to import, and rarely needed.
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles, which are not read.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {s.title: s for s in book.worksheets if s.sheet_state == "visible" or options.sheet}
+        sheets = {
+            s.title: s for s in book.worksheets if s.sheet_state == "visible" or options.sheet
+        }
         if options.sheet and options.sheet not in sheets:
             raise InvalidInputError(f"read.sheet: the workbook has only {listing(sheets)}.")
         cells = {name: (s.max_row or 0) * (s.max_column or 0) for name, s in sheets.items()}
@@ -95,7 +101,9 @@ def _read_npz(file: IO[bytes], limits: Limits) -> Table:
     def load(key: str) -> Array:
         with archive.open(members[key]) as member:
             old = np.lib.format.read_magic(member) == (1, 0)
-            header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            header = (
+                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            )
             shape, _, dtype = header(member)
             if dtype.hasobject:
                 raise InvalidInputError(

@@ -78,7 +78,9 @@ def _detect(sample: list[str]) -> str:
         if count < len(rows) / 3:
             return 0
         # Split at decimal commas, "1,5 2,5" has the cell "5 2".
-        if delimiter == "," and all(any(re.fullmatch(r"\d+ +-?\d+", c) for c in r) for r in rows[-5:]):
+        if delimiter == "," and all(
+            any(re.fullmatch(r"\d+ +-?\d+", c) for c in r) for r in rows[-5:]
+        ):
             return count / 2
         # Spaces also occur inside cells, so they must fit clearly better than a real delimiter.
         return count * 0.7 if delimiter.isspace() and delimiter != "\t" else count

@@ -47,7 +47,9 @@ def table_from_lines(
     warnings: list[str] = []
     start, header = _find_start(sample, width, options.header, known)
     if start:
-        warnings.append(f"Skipped the text above the table, which starts at line {sample[start].number}.")
+        warnings.append(
+            f"Skipped the text above the table, which starts at line {sample[start].number}."
+        )
     body = chain(sample[start + (header is not None) :], lines)
     columns = _collect(_data_rows(body, width, header, warnings), width, limits)
 
@@ -192,7 +194,9 @@ def _collect(rows: Iterator[list[str]], width: int, limits: Limits) -> list[pa.A
     """Move the rows into Arrow a batch at a time; Python strings take five times the memory."""
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     count = 0
-    while batch := list(islice(rows, int(min(max(100, _BATCH_CELLS // width), limits.max_rows + 1)))):
+    while batch := list(
+        islice(rows, int(min(max(100, _BATCH_CELLS // width), limits.max_rows + 1)))
+    ):
         count += len(batch)
         limits.check_shape(count, width)
         for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: serve test lint
+
+# For example: make serve ARGS="--port 9000"
+serve: .venv/compiled
+	$(BIN)/mklserve serve $(ARGS)
+
+test: .venv/dev .venv/compiled
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev: .venv/installed
+	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+# numba does not notice when a function that a cached one calls has changed, so start afresh.
+.venv/compiled: .venv/installed $(wildcard app/mklserve/learn/*.py)
+	@echo "Compiling the solvers; this takes under a minute, once."
+	@rm -f app/mklserve/learn/__pycache__/*.nb[ic]
+	$(BIN)/python -m mklserve.service.warmup
+	@touch $@

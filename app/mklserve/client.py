@@ -1,0 +1,298 @@
+"""A typed client for a running server."""
+
+import io
+import json
+import os
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from mklserve import errors
+from mklserve.schemas import (
+    Comparison,
+    Dataset,
+    Health,
+    Job,
+    KernelWeights,
+    Model,
+    Prediction,
+    Report,
+)
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+OnProgress = Callable[[Job], object]
+
+_ERRORS = {kind.code: kind for kind in errors.MKLServeError.__subclasses__()}
+_WORTH_RETRYING = (408, 429, 502, 503, 504)
+_PAGE = 1000
+
+
+class Client:
+    """Wherever a method takes `data`, it may be a data frame, a file's path, an array, a list of
+    rows or of records, or a dict of precomputed kernels. Options are the fields of the REST API.
+
+    A request that meets an outage or a full queue is sent up to `retries` more times. Training
+    carries an idempotency key, so a repeat never makes a second model.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        api_key: str | None = None,
+        timeout: float = 300,
+        retries: int = 3,
+    ) -> None:
+        key = (
+            api_key or os.environ.get("MKLSERVE_API_KEY") or os.environ.get("MKLSERVE_PREDICT_KEY")
+        )
+        headers = {"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
+        try:
+            base = httpx.URL(url if "://" in url else f"http://{url}")
+        except httpx.InvalidURL as error:
+            raise errors.InvalidInputError(f"{url!r} is not a URL: {error}") from None
+        self._http = httpx.Client(base_url=base, headers=httpx.Headers(headers), timeout=timeout)  # type: ignore[arg-type]
+        self._retries = retries
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def train(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        holdout_data: Any = None,
+        wait: bool = True,
+        progress: OnProgress | None = None,
+        **options: Any,
+    ) -> Model:
+        """Train on `data`, with labels in `y` or in the column `target`; or on a `dataset_id`.
+
+        With `wait`, returns the ready model or raises TrainingFailedError, and calls `progress`
+        with the model about twice a second.
+        """
+        uploads = {} if holdout_data is None else {"holdout_file": _as_file(holdout_data)}
+        model = Model(**self._start("/train", data, y, options, uploads))
+        return self.wait(model.id, progress) if wait else model
+
+    def wait(
+        self, model_id: str, progress: OnProgress | None = None, timeout: float | None = None
+    ) -> Model:
+        return self._wait(Model, _path("models", model_id), progress, timeout)
+
+    def compare(
+        self, data: Any = None, y: Any = None, *, progress: OnProgress | None = None, **options: Any
+    ) -> Comparison:
+        """Run the defaults and the paper's nine methods over the same splits."""
+        path = _path("comparisons", self._start("/comparisons", data, y, options, {})["id"])
+        try:
+            return self._wait(Comparison, path, progress, None)
+        finally:
+            self._send("DELETE", path)
+
+    def predict(
+        self,
+        model: str | Model,
+        data: Any,
+        *,
+        scores: bool = False,
+        probabilities: bool = False,
+        contributions: bool = False,
+        **options: Any,
+    ) -> Prediction:
+        asked = {"scores": scores, "probabilities": probabilities, "contributions": contributions}
+        body = _body(data, {"model_id": _id(model), **asked, **options}, {})
+        return Prediction(**self._send("POST", "/predict", **body).json())
+
+    def model(self, model: str | Model) -> Model:
+        return Model(**self._send("GET", _path("models", model)).json())
+
+    def models(self) -> list[Model]:
+        """Newest first."""
+        return [Model(**item) for item in self._list("models")]
+
+    def kernel_weights(self, model: str | Model) -> KernelWeights:
+        return KernelWeights(**self._send("GET", f"{_path('models', model)}/kernel-weights").json())
+
+    def report(self, model: str | Model, rho: float = 1.0, delta: float = 0.05) -> Report:
+        reply = self._send(
+            "GET", f"{_path('models', model)}/report", params={"rho": rho, "delta": delta}
+        )
+        return Report(**reply.json())
+
+    def export(self, model: str | Model, path: str | os.PathLike[str]) -> None:
+        """Save a file that `mklserve.load` opens."""
+        Path(path).write_bytes(self._send("GET", f"{_path('models', model)}/export").content)
+
+    def cancel(self, model: str | Model) -> Model:
+        return Model(**self._send("POST", f"{_path('models', model)}/cancel").json())
+
+    def delete(self, model: str | Model) -> None:
+        self._send("DELETE", _path("models", model))
+
+    def upload(self, data: Any, **options: Any) -> Dataset:
+        """Store a data frame or a file, to train on by `dataset_id`."""
+        body = _body(None, options, {"file": _as_file(data)})
+        return Dataset(**self._send("POST", "/datasets", repeatable=False, **body).json())
+
+    def datasets(self) -> list[Dataset]:
+        return [Dataset(**item) for item in self._list("datasets")]
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        self._send("DELETE", _path("datasets", dataset_id))
+
+    def health(self) -> Health:
+        return Health(**self._send("GET", "/health").json())
+
+    def _start(
+        self, path: str, data: Any, y: Any, options: dict[str, Any], uploads: dict[str, Any]
+    ) -> Any:
+        body = _body(data, options if y is None else {**options, "y": y}, uploads)
+        body["headers"] = {**body.get("headers", {}), "Idempotency-Key": uuid.uuid4().hex}
+        return self._send("POST", path, **body).json()
+
+    def _wait(
+        self, kind: type[AnyJob], path: str, progress: OnProgress | None, timeout: float | None
+    ) -> AnyJob:
+        start = time.monotonic()
+        while True:
+            job = kind(**self._send("GET", path, params={"wait": 0.5}).json())
+            if progress:
+                progress(job)
+            if job.status == "ready":
+                return job
+            if job.ended:
+                raise errors.TrainingFailedError(job.error or f"Job {job.id} was cancelled.")
+            if timeout is not None and time.monotonic() - start > timeout:
+                raise errors.NotReadyError(
+                    f"Job {job.id} is still {job.status} after {timeout:g} s."
+                )
+
+    def _list(self, collection: str) -> list[Any]:
+        items: list[Any] = []
+        while True:
+            page = self._send(
+                "GET", f"/{collection}", params={"limit": _PAGE, "offset": len(items)}
+            ).json()
+            items += page[collection]
+            if len(page[collection]) < _PAGE:
+                return items
+
+    def _send(
+        self, method: str, path: str, repeatable: bool = True, **request: Any
+    ) -> httpx.Response:
+        maybe_done = False
+        for attempt in range(self._retries + 1):
+            pause = 0.5 * 2**attempt
+            try:
+                reply = self._http.request(method, path, **request)
+            except httpx.TransportError as error:
+                failure: errors.MKLServeError = errors.UnavailableError(
+                    f"Cannot reach the server at {self._http.base_url}: {error}"
+                )
+                maybe_done = maybe_done or not isinstance(error, httpx.ConnectError)
+            else:
+                if reply.is_success or (
+                    maybe_done and method == "DELETE" and reply.status_code == 404
+                ):
+                    return reply
+                failure = _error(reply)
+                if reply.status_code not in _WORTH_RETRYING:
+                    break
+                maybe_done = maybe_done or reply.status_code >= 500
+                asked = reply.headers.get("Retry-After", "")
+                pause = max(pause, min(int(asked), 60)) if asked.isdigit() else pause
+            if attempt == self._retries or (maybe_done and not repeatable):
+                break
+            time.sleep(pause)
+        raise failure
+
+
+def _error(reply: httpx.Response) -> errors.MKLServeError:
+    try:
+        problem = reply.json()
+        return _ERRORS.get(problem["code"], errors.MKLServeError)(problem["detail"])
+    except (ValueError, KeyError, TypeError):
+        return errors.UnavailableError(
+            f"{reply.url} answered {reply.status_code}, and not as mklserve does."
+        )
+
+
+def _id(model: str | Model) -> str:
+    return model if isinstance(model, str) else model.id
+
+
+def _path(collection: str, item: str | Model) -> str:
+    if not _id(item).strip("."):  # It would address the collection, or its parent.
+        raise errors.InvalidInputError(f"{item!r} is not an id or a name.")
+    return f"/{collection}/{quote(_id(item), safe='')}"
+
+
+def _plain(value: Any) -> Any:
+    """For json.dumps: arrays, series, our own option classes and dates."""
+    for method in ("tolist", "to_list", "isoformat"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if hasattr(value, "model_dump"):
+        return value.model_dump(exclude_unset=True)
+    if type(value).__name__ == "NAType":
+        return None
+    raise errors.InvalidInputError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
+def _as_file(data: Any) -> tuple[str, IO[bytes]]:
+    if isinstance(data, str | os.PathLike):
+        try:
+            return Path(data).name, io.BytesIO(Path(data).read_bytes())
+        except OSError as error:
+            raise errors.InvalidInputError(f"Cannot read {data}: {error.strerror}.") from None
+    buffer = io.BytesIO()
+    if hasattr(data, "tocsr"):  # LIBSVM is the format that keeps it sparse.
+        matrix = data.tocsr().copy()
+        matrix.sum_duplicates()
+        for start, stop in zip(matrix.indptr, matrix.indptr[1:], strict=False):
+            pairs = {matrix.shape[1] - 1: 0.0} | dict(
+                zip(
+                    matrix.indices[start:stop].tolist(),
+                    matrix.data[start:stop].tolist(),
+                    strict=True,
+                )
+            )
+            buffer.write(
+                " ".join(
+                    ["0", *(f"{i + 1}:{float(v)!r}" for i, v in sorted(pairs.items()))]
+                ).encode()
+                + b"\n"
+            )
+        return "sparse.libsvm", buffer
+    import pyarrow.parquet
+
+    from mklserve.frames import frame_to_arrow
+
+    pyarrow.parquet.write_table(frame_to_arrow(data), buffer)
+    return "frame.parquet", buffer
+
+
+def _body(data: Any, fields: dict[str, Any], uploads: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(data, str | os.PathLike) or hasattr(data, "columns") or hasattr(data, "tocsr"):
+        uploads = {"file": _as_file(data), **uploads}
+    elif isinstance(data, Mapping):
+        fields = {"gram": data, **fields}
+    elif data is not None:
+        is_records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+        fields = {"records" if is_records else "X": data, **fields}
+    document = json.dumps(fields, default=_plain)
+    if uploads:
+        return {"files": uploads, "data": {"spec": document}}
+    return {"content": document, "headers": {"Content-Type": "application/json"}}

@@ -1,0 +1,153 @@
+"""Column types, identifiers, labels, and matching columns at prediction."""
+
+import numpy as np
+import pytest
+
+from mklserve.data.memory import from_columns, from_records, from_rows
+from mklserve.errors import InvalidInputError
+from mklserve.options import KernelSpec
+from tests.data.reading import NO_LIMITS, dense, labels_of, prepared, read
+
+N = 12
+SIZES, LABELS = [(7 * row) % 5 + 0.5 for row in range(N)], ["a", "b"] * (N // 2)
+
+
+def table(**columns):
+    return from_columns({"size": SIZES, "label": LABELS, **columns}, NO_LIMITS)
+
+
+def described(values, name="c", **options):
+    return prepared(table(**{name: values}), **options).encoder.columns[-1]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["1", "2.5", "NA", "-"] * 3, "numeric"),
+        (["10%", "$1,200.50", "(3)", "1 000"] * 3, "numeric"),
+        (["2", "3", "4", "5more"] * 3, "categorical"),
+        ([True, False, None] * 4, "boolean"),
+        (["Yes", "no"] * 6, "boolean"),
+        (["2024-01-31", "2023-05-01T10:00:00Z"] * 6, "date"),
+        (["31/01/2024", "01/02/2024"] * 6, "date"),
+        (["ACGT" * 4 + "A" * row for row in range(N)], "sequence"),
+    ],
+)
+def test_types_are_detected(values, kind):
+    assert (described(values).kind, described(values).left_out) == (kind, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("n", list(range(1, N + 1)), "identifier"),
+        ("PassengerId", [(5 * row) % 13 for row in range(N)], "identifier"),
+        ("", [str(100 - row) for row in range(N)], "identifier"),
+        ("who", [f"person {row}" for row in range(N)], "identifier"),
+        ("c", [3] * N, "constant"),
+        ("c", [None] * N, "empty"),
+        ("acid", [(5 * row) % 13 for row in range(N)], None),
+        ("site_id", [1, 2, 3] * 4, None),
+    ],
+)
+def test_useless_columns_are_left_out_unless_kept(name, values, reason):
+    assert described(values, name).left_out == reason
+    assert described(values, name, keep=[-1]).left_out is None
+    assert any("Left out" in text for text in prepared(table(**{name: values})).warnings) == bool(
+        reason
+    )
+
+
+def test_a_slip_in_a_numeric_column_is_reported():
+    result = prepared(table(c=[*map(str, SIZES[1:]), "12..5"]))
+    assert np.isnan(result.features[-1, 1])
+    assert "'12..5'" in result.warnings[-1]
+    with pytest.raises(InvalidInputError, match="Row 1 of column 'c' holds 'tall'"):
+        result.encoder.encode(from_records([{"size": 1, "c": "tall"}], NO_LIMITS))
+
+
+def test_categories_unseen_missing_and_spelt_otherwise():
+    encoder = prepared(
+        table(c=["red", "blue", None] * 4, code=[1, 2] * 6), types={"code": "categorical"}
+    ).encoder
+    rows = [
+        {"size": 0, "c": c, "code": code} for c, code in [("RED", 1.0), ("green", "2"), (None, 9)]
+    ]
+    assert encoder.encode(from_records(rows, NO_LIMITS)).tolist() == [
+        [0, 0, 1, 0, 1, 0],
+        [0, 0, 0, 0, 0, 1],
+        [0, 0, 0, 1, 0, 0],
+    ]
+
+
+def test_kmer_features_give_the_normalised_spectrum_kernel():
+    columns = {"s": ["ABAB", "BAAC"] * 6, "label": LABELS}
+    result = prepared(
+        from_columns(columns, NO_LIMITS), [KernelSpec(type="spectrum", columns="s", k=2)]
+    )
+    new = dense(result.encoder.encode(from_records([{"s": "ABZ"}], NO_LIMITS)))
+    # ABAB has AB twice and BA once; BAAC has BA, AA and AC; ABZ has AB and the unseen BZ.
+    features = dense(result.features)
+    assert features[0] @ features[1] == pytest.approx(1 / np.sqrt(5 * 3))
+    assert features[0] @ new[0] == pytest.approx(2 / np.sqrt(5 * 2))
+
+
+def test_prediction_matches_columns_by_name_or_position():
+    encoder = prepared(table(Id=list(range(N)), weight=SIZES[::-1])).encoder
+    assert encoder.encode(read("extra, WEIGHT ,Size\nx,2,1\n")).tolist() == [[1, 2]]
+    assert encoder.encode(from_rows([[1, 99, 2]], None, NO_LIMITS)).tolist() == [[1, 2]]
+    assert encoder.encode(read("1,a,99,2\n", known=encoder.names)).tolist() == [[1, 2]]
+    with pytest.raises(InvalidInputError, match=r"lacks columns.*'weight'"):
+        encoder.encode(read("size,other\n1,2\n"))
+    with pytest.raises(InvalidInputError, match="has 2 columns but the model expects 3"):
+        encoder.encode(from_rows([[1, 2]], None, NO_LIMITS))
+
+
+def typed(values):
+    return [(type(value), value) for value in values]
+
+
+@pytest.mark.parametrize(
+    "labels", [["β-cell", "01", 7, True, 1, "1"], [True, False], [1.5, 2], ["NA", "None"]]
+)
+def test_json_labels_come_back_exactly(labels):
+    labels = labels * (N // len(labels))
+    assert typed(labels_of(prepared(table(label=labels)))) == typed(labels)
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels"),
+    [
+        ("7 -1", [7, -1]),
+        ("01 1", ["01", "1"]),
+        ("true false", [True, False]),
+        ("None Mild", ["None", "Mild"]),
+    ],
+)
+def test_file_labels_come_back_as_written(texts, labels):
+    content = "x,label\n" + "".join(f"{row}.5,{text}\n" for row, text in enumerate(texts.split()))
+    assert typed(labels_of(prepared(content))) == typed(labels)
+
+
+def test_rows_without_a_label_are_reported():
+    assert (
+        "2 rows without a label: rows 1, 12"
+        in prepared(table(label=[None, *LABELS[1:-1], ""])).warnings[1]
+    )
+
+
+def test_a_continuous_target_is_refused():
+    with pytest.raises(InvalidInputError, match="is continuous"):
+        prepared(table(price=[row / 7 for row in range(N)]), target="price")
+
+
+def test_the_guessed_target_is_reported():
+    result = prepared(
+        from_columns({"kind": LABELS, "a": SIZES, "b": [row / 7 for row in range(N)]}, NO_LIMITS)
+    )
+    assert "column 'kind' is the target" in result.warnings[0]
+
+
+def test_a_column_that_gives_the_answer_away_is_reported():
+    columns = {"region": [0, 0, 1, 1] * 30, "size": SIZES * 10, "label": list("abcd") * 30}
+    assert "'region' follows the target" in prepared(from_columns(columns, NO_LIMITS)).warnings[-1]

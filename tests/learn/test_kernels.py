@@ -1,0 +1,113 @@
+"""The bank, the tail sums and the expansion against plain float64 Gram matrices."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.preprocessing import KernelCenterer
+
+from mklserve.learn.bank import KernelBank
+from mklserve.learn.basis import fit_families
+from mklserve.learn.expansion import Expansion
+from mklserve.learn.kernels import Kernel
+from mklserve.learn.measures import measure_against
+from mklserve.learn.samples import Samples
+from mklserve.learn.tails import spectra
+from tests.learn import naive
+
+SPECS = [
+    *({"type": "rbf", "gamma": gamma} for gamma in (1e-4, 0.1, 30.0)),
+    {"type": "exponential", "gamma": 0.7},
+    {"type": "laplacian", "gamma": 0.2},
+    {"type": "chi2", "gamma": 0.5},
+    {"type": "linear"},
+    {"type": "polynomial", "gamma": 0.3, "degree": 3, "coef0": 1.0},
+    {"type": "cosine"},
+    {"type": "intersection"},
+]
+
+
+def bank_of(specs, X, held_out=None):
+    features = tuple(range(X.shape[1]))
+    kernels = [Kernel(str(m), features=features, **spec) for m, spec in enumerate(specs)]
+    samples = Samples(X, np.zeros(X.shape[0], int), 1, np.zeros(X.shape[1], bool), np.ones(1))
+    return KernelBank(fit_families(kernels, samples, np.arange(X.shape[0])), held_out)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_combined_kernels_match_plain_ones(rng):
+    X, new = rng.random((700, 5)), 3 * rng.random((40, 5))
+    A = rng.normal(size=(700, 3)) * (rng.random((700, 3)) < 0.5)
+    weights, bank = rng.random(len(SPECS)), bank_of(SPECS, X, new)
+    grams = [naive.kernel(spec, X, X) for spec in SPECS]
+    expected = (
+        sum(w * naive.kernel(spec, new, X) for w, spec in zip(weights, SPECS, strict=True)) @ A
+    )
+
+    assert bank.gram(weights, 700) == pytest.approx(np.tensordot(weights, grams, 1), abs=1e-5)
+    assert bank.quadratic_forms(A, weights) == pytest.approx(
+        [np.trace(A.T @ K @ A) for K in grams], rel=1e-5
+    )
+    assert bank.scores(weights, A)[700:] == pytest.approx(expected, abs=1e-3)
+    assert Expansion(bank.families, weights, A, {}).compacted().scores(new) == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+def test_kernels_on_one_distance_share_one_matrix(rng):
+    specs = [{"type": "rbf", "gamma": gamma} for gamma in np.geomspace(1e-3, 1e3, 84)]
+    assert bank_of(specs, rng.random((50, 3))).matrices.shape == (1, 50, 50)
+
+
+def test_jaccard_on_bits_with_empty_rows(rng):
+    X = (rng.random((30, 12)) < 0.3) * (np.arange(30) > 1)[:, None] * 1.0
+    spec = {"type": "jaccard"}
+    assert bank_of([spec], X).gram(np.ones(1), 30) == pytest.approx(
+        naive.kernel(spec, X, X), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("spec", [{"type": "rbf", "gamma": 0.5}, {"type": "linear"}])
+def test_centring_matches_scikit_learn(rng, spec):
+    X, new, A = rng.random((40, 3)), rng.random((5, 3)), rng.normal(size=(40, 2))
+    A[::2] = 0
+    bank = bank_of([{**spec, "center": True}], X, new)
+    expected = (
+        KernelCenterer().fit(naive.kernel(spec, X, X)).transform(naive.kernel(spec, new, X)) @ A
+    )
+    assert bank.scores(np.ones(1), A)[40:] == pytest.approx(expected, abs=1e-5)
+    expansion = Expansion(bank.families, np.ones(1), A, bank.column_means).compacted()
+    assert expansion.scores(new) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "name", ["sqeuclidean", "manhattan", "chi2", "intersection", "dot", "cosine", "tanimoto"]
+)
+def test_sparse_measures_equal_dense_ones(rng, name):
+    A, B = (rng.random((rows, 30)) * (rng.random((rows, 30)) < 0.1) for rows in (8, 20))
+    found = measure_against(name, sparse.csr_array(B))(sparse.csr_array(A))
+    assert found == pytest.approx(measure_against(name, B)(A), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "zeta"), [(60, 4, 2), (500, 4, 2), (500, 2, 2), (400, 12, 8)]
+)
+def test_tail_sums_from_very_wide_to_very_narrow(rng, rows, columns, zeta):
+    X = rng.uniform(-1, 1, (rows, columns))
+    X[1] = X[0]  # A near-identity kernel then has one large eigenvalue in a cluster of ones.
+    specs = [{"type": "rbf", "gamma": 2.0**power} for power in range(-17, 14)]
+    found = [spectrum.mean_tail(zeta) * rows for spectrum in spectra(bank_of(specs, X), zeta, rows)]
+    assert found == pytest.approx(
+        [naive.tail_sum(naive.kernel(s, X, X), zeta) for s in specs], rel=1e-5
+    )
+
+
+def test_tail_sums_of_unrelated_kernels(rng):
+    X = rng.random((300, 5))
+    found = [spectrum.mean_tail(2) * 300 for spectrum in spectra(bank_of(SPECS, X), 2, 300)]
+    assert found == pytest.approx(
+        [naive.tail_sum(naive.kernel(s, X, X), 2) for s in SPECS], rel=1e-5
+    )
