@@ -32,8 +32,7 @@ def predict_with(
     options = LearningOptions.model_validate(
         {"algorithm": method, "kernels": kernels, "evaluate": False, "params": {"seed": seed}}
     )
-    training = replace(samples, features=samples.features[rows], labels=samples.labels[rows])
-    trained = train(training, make_plan(options, layout), budget)
+    trained = train(samples.take(rows), make_plan(options, layout), budget)
     return np.asarray(trained.expansion.scores(samples.features[test]).argmax(axis=1))
 
 

@@ -1,6 +1,6 @@
 """Labelled rows, as the learning core takes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,9 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, rows: Array) -> "Samples":
+        return replace(self, features=self.features[rows], labels=self.labels[rows])
 
     def bounds(self, rows: Array) -> Array:
         """Each of these rows' share of the loss, which bounds its dual coefficient."""

@@ -1,0 +1,1 @@
+"""HTTP. Routes only translate: they call `service`, and errors become status codes here alone."""

@@ -1,0 +1,34 @@
+"""The dashboard and /docs. Their libraries come from installed packages, never from a CDN."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+_UI = Path(__file__).parents[1] / "ui"
+_LIBRARIES = {"plotly": ("plotly", "package_data"), "swagger": ("swagger_ui", "static")}
+# Scripts run only from our own files, so a label that holds markup could do nothing even as HTML.
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",
+}
+
+
+def add_pages(app: FastAPI) -> None:
+    @app.get("/", include_in_schema=False)
+    def dashboard() -> FileResponse:
+        return FileResponse(_UI / "index.html", headers=_HEADERS)
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> FileResponse:
+        return FileResponse(_UI / "docs.html", headers=_HEADERS)
+
+    for name, (package, folder) in _LIBRARIES.items():
+        spec = find_spec(package)  # Only their files are wanted, and importing them is slow.
+        assert spec is not None
+        assert spec.origin is not None
+        app.mount(f"/static/{name}", StaticFiles(directory=Path(spec.origin).parent / folder))
+    app.mount("/static", StaticFiles(directory=_UI))

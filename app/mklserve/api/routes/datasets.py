@@ -1,0 +1,61 @@
+"""Stored uploads and the built-in examples."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from mklserve.api.bodies import context_of, read_body
+from mklserve.api.openapi import FILE, SPEC, TEXT, request_body
+from mklserve.api.routes.models import Limit, Offset
+from mklserve.errors import InvalidInputError
+from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
+from mklserve.service import datasets
+from mklserve.service.examples import ExampleName, example_csv
+
+router = APIRouter(tags=["data sets"])
+
+
+@router.post(
+    "/datasets",
+    status_code=201,
+    openapi_extra=request_body(
+        None, form={"file": FILE, "target": TEXT, "name": TEXT, "spec": SPEC}
+    ),
+)
+async def upload_dataset(request: Request, response: Response) -> Dataset:
+    """Store a file, and show how it is read. `spec` may hold `read`, `drop`, `keep` and `types`."""
+    async with read_body(request) as body:
+        if "file" not in body.files:
+            raise InvalidInputError("Send the data set as a multipart upload named 'file'.")
+        dataset = await run_in_threadpool(
+            lambda: datasets.create(
+                context_of(request), body.files["file"], body.parse(DatasetRequest), body.file_name
+            )
+        )
+    response.headers["Location"] = f"/datasets/{dataset.id}"
+    return dataset
+
+
+@router.get("/datasets")
+def list_datasets(request: Request, limit: Limit = 100, offset: Offset = 0) -> DatasetPage:
+    """Newest first."""
+    return datasets.page(context_of(request), limit, offset)
+
+
+@router.get("/datasets/{dataset_id}")
+def get_dataset(request: Request, dataset_id: str, target: str | None = None) -> Dataset:
+    """With `target`, how it would be read with that label column."""
+    return datasets.get(context_of(request), dataset_id, target)
+
+
+@router.delete("/datasets/{dataset_id}", status_code=204)
+def delete_dataset(request: Request, dataset_id: str) -> None:
+    """Models that were trained on it are not affected."""
+    datasets.delete(context_of(request), dataset_id)
+
+
+@router.get(
+    "/examples/{name}.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
+)
+def get_example(name: ExampleName) -> Response:
+    """A small real data set to try things on."""
+    return Response(example_csv(name), media_type="text/csv")

@@ -1,0 +1,74 @@
+"""Reading, cancelling and deleting models."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from mklserve.api.bodies import context_of
+from mklserve.api.routes.training import Wait, wait_for
+from mklserve.schemas import KernelWeights, Model, ModelPage, Report, Status
+from mklserve.service import models
+
+router = APIRouter(tags=["models"])
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+
+
+@router.get("/models")
+def list_models(
+    request: Request,
+    limit: Limit = 100,
+    offset: Offset = 0,
+    name: str | None = None,
+    status: Status | None = None,
+) -> ModelPage:
+    """Newest first."""
+    return models.page(context_of(request), limit, offset, name, status)
+
+
+@router.get("/models/{model_id}")
+async def get_model(request: Request, model_id: str, wait: Wait = 0) -> Model:
+    """Here and wherever results are read, a name stands for the newest ready model of that name."""
+    return await wait_for(request, lambda: models.get(context_of(request), model_id), wait)
+
+
+@router.get("/models/{model_id}/kernel-weights")
+def get_kernel_weights(request: Request, model_id: str) -> KernelWeights:
+    return models.predictor(context_of(request), model_id).kernel_weights()
+
+
+@router.get("/models/{model_id}/report")
+def get_report(
+    request: Request,
+    model_id: str,
+    rho: Annotated[
+        float, Query(ge=1e-9, le=1e9, description="The margin of the margin bound.")
+    ] = 1.0,
+    delta: Annotated[float, Query(ge=1e-12, lt=1, description="1 - the confidence.")] = 0.05,
+) -> Report:
+    """Accuracy, margins, tuning, convergence, spectra and bounds."""
+    return models.predictor(context_of(request), model_id).report(rho, delta)
+
+
+@router.get(
+    "/models/{model_id}/export",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def export_model(request: Request, model_id: str) -> Response:
+    """A file without pickles, from which `mklserve.load(path)` predicts offline."""
+    model = models.predictor(context_of(request), model_id)
+    headers = {"Content-Disposition": f'attachment; filename="{model.model_id}.npz"'}
+    return Response(model.export(), headers=headers, media_type="application/octet-stream")
+
+
+@router.post("/models/{model_id}/cancel")
+def cancel_model(request: Request, model_id: str) -> Model:
+    return models.cancel(context_of(request), model_id)
+
+
+@router.delete("/models/{model_id}", status_code=204)
+def delete_model(request: Request, model_id: str) -> None:
+    """Stops its training too."""
+    models.delete(context_of(request), model_id)

@@ -1,0 +1,23 @@
+"""Health and metrics."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from mklserve.api.bodies import context_of
+from mklserve.schemas import Health
+from mklserve.service import status
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/health")
+def health(request: Request) -> Health:
+    """Readiness: 503 while the database is unreachable, and `degraded` while no worker is alive."""
+    return status.health(context_of(request))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(request.app.state.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)

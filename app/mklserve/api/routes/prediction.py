@@ -1,0 +1,45 @@
+"""POST /predict."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from mklserve.api.bodies import context_of, json_reply, read_body
+from mklserve.api.openapi import FILE, FLAG, PREDICT_EXAMPLES, SPEC, request_body
+from mklserve.schemas import Prediction, PredictRequest
+from mklserve.service import models
+
+router = APIRouter(tags=["prediction"])
+
+_SMALL_BODY = 4096
+
+
+@router.post(
+    "/predict",
+    response_model=Prediction,
+    openapi_extra=request_body(
+        PredictRequest,
+        PREDICT_EXAMPLES,
+        {
+            "model_id": {"type": "string"},
+            "file": FILE,
+            "scores": FLAG,
+            "probabilities": FLAG,
+            "contributions": FLAG,
+            "spec": SPEC,
+        },
+    ),
+)
+async def predict(request: Request) -> Response:
+    """One prediction for each row, in order."""
+    context = context_of(request)
+    async with read_body(request) as body:
+        if not body.is_form and len(body.document) <= _SMALL_BODY:
+            # For a row or two, handing over to a thread would take longer than the answer.
+            answer = models.predict_at_once(context, body.parse(PredictRequest))
+            if answer is not None:
+                return json_reply(answer)
+        return await run_in_threadpool(
+            lambda: json_reply(
+                models.predict(context, body.parse(PredictRequest), body.files.get("file"))
+            )
+        )

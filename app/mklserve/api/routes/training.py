@@ -1,0 +1,121 @@
+"""Starting jobs, and waiting for them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from mklserve.api.bodies import context_of, read_body
+from mklserve.api.openapi import FILE, SPEC, TEXT, TRAIN_EXAMPLES, request_body
+from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
+from mklserve.service import models, training
+from mklserve.service.planning import plan_training
+
+router = APIRouter(tags=["training"])
+
+Wait = Annotated[float, Query(ge=0, le=86400, description="Seconds to wait for the job to end.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        pattern=r"^[!-~]{1,200}$", description="Makes a repeat of this request return the same job."
+    ),
+]
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+async def wait_for(request: Request, look: Callable[[], AnyJob], seconds: float) -> AnyJob:
+    start = time.monotonic()
+    while True:
+        job, waited = await run_in_threadpool(look), time.monotonic() - start
+        if (
+            job.ended
+            or waited >= seconds
+            or request.app.state.is_stopping()
+            or await request.is_disconnected()
+        ):
+            return job
+        await asyncio.sleep(min(0.02 + waited / 20, 0.25, seconds - waited))
+
+
+def _accepted(response: Response, location: str, job: AnyJob, wait: float) -> AnyJob:
+    response.headers["Location"] = location
+    response.status_code = 200 if wait and job.ended else 202
+    return job
+
+
+@router.post(
+    "/train",
+    status_code=202,
+    responses={200: {"model": Model, "description": "Training ended within `wait`."}},
+    openapi_extra=request_body(
+        TrainRequest,
+        TRAIN_EXAMPLES,
+        {"file": FILE, "target": TEXT, "name": TEXT, "spec": SPEC, "holdout_file": FILE},
+    ),
+)
+async def train(
+    request: Request, response: Response, wait: Wait = 0, idempotency_key: IdempotencyKey = None
+) -> Model:
+    """Queue a model for training. Only the data is required."""
+    context = context_of(request)
+    async with read_body(request, ("file", "holdout_file")) as body:
+
+        def submit() -> str:
+            asked, files = body.parse(TrainRequest), body.files
+            return training.submit(
+                context,
+                lambda: plan_training(context, asked, files.get("file"), files.get("holdout_file")),
+                asked.name,
+                training.Idempotency(f"model {idempotency_key}", body.digest())
+                if idempotency_key
+                else None,
+            )
+
+        model_id = await run_in_threadpool(submit)
+    model = await wait_for(request, lambda: models.get(context, model_id), wait)
+    return _accepted(response, f"/models/{model_id}", model, wait)
+
+
+@router.post(
+    "/comparisons",
+    status_code=202,
+    responses={200: {"model": Comparison, "description": "The comparison ended within `wait`."}},
+    openapi_extra=request_body(CompareRequest, form={"file": FILE, "target": TEXT, "spec": SPEC}),
+)
+async def compare(
+    request: Request, response: Response, wait: Wait = 0, idempotency_key: IdempotencyKey = None
+) -> Comparison:
+    """Queue a comparison of the defaults and the paper's nine methods, over the same splits."""
+    context = context_of(request)
+    async with read_body(request) as body:
+
+        def submit() -> str:
+            asked = body.parse(CompareRequest)
+            return training.submit(
+                context,
+                lambda: training.plan_comparison(context, asked, body.files.get("file")),
+                None,
+                training.Idempotency(f"comparison {idempotency_key}", body.digest())
+                if idempotency_key
+                else None,
+            )
+
+        job_id = await run_in_threadpool(submit)
+    comparison = await wait_for(request, lambda: models.get_comparison(context, job_id), wait)
+    return _accepted(response, f"/comparisons/{job_id}", comparison, wait)
+
+
+@router.get("/comparisons/{comparison_id}")
+async def get_comparison(request: Request, comparison_id: str, wait: Wait = 0) -> Comparison:
+    return await wait_for(
+        request, lambda: models.get_comparison(context_of(request), comparison_id), wait
+    )
+
+
+@router.delete("/comparisons/{comparison_id}", status_code=204)
+def delete_comparison(request: Request, comparison_id: str) -> None:
+    """Stops it too, if it is running."""
+    models.delete(context_of(request), comparison_id, "comparison")

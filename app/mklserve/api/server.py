@@ -1,0 +1,66 @@
+"""Builds the application, and serves it."""
+
+import gc
+import logging
+import socket
+from collections.abc import Callable
+from functools import partial
+
+import uvicorn
+from fastapi import FastAPI
+
+from mklserve import __version__
+from mklserve.api.gate import Gate
+from mklserve.api.metrics import Metrics
+from mklserve.api.openapi import describe
+from mklserve.api.pages import add_pages
+from mklserve.api.problems import handle_errors
+from mklserve.api.routes import datasets, inference, models, operations, prediction, training
+from mklserve.service.context import Context
+from mklserve.service.warmup import warm_prediction, warm_reading
+
+_logger = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 5
+
+
+def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False) -> FastAPI:
+    app = FastAPI(
+        title="mklserve",
+        version=__version__,
+        description="Multi-class multiple kernel learning: train, predict, and see which views matter.",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.context, app.state.metrics, app.state.is_stopping = (
+        context,
+        Metrics(context),
+        is_stopping,
+    )
+    for routes in (prediction, training, models, datasets, operations, inference):
+        app.include_router(routes.router)
+    add_pages(app)
+    handle_errors(app)
+    app.add_middleware(Gate, settings=context.settings, metrics=app.state.metrics)
+    app.openapi = partial(describe, app)  # type: ignore[method-assign]
+    return app
+
+
+def serve(context: Context, listener: socket.socket) -> None:
+    """Until SIGTERM or SIGINT. Requests in flight get a few seconds to finish."""
+    context.queue.prepare()
+    warm_prediction()
+    warm_reading()
+    config = uvicorn.Config(
+        create_app(context, lambda: server.should_exit),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    server: uvicorn.Server = uvicorn.Server(config)
+    gc.freeze()  # Otherwise each full collection walks every imported module, for 100 ms.
+    host, port = listener.getsockname()[:2]
+    _logger.info("serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    server.run([listener])

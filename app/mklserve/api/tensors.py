@@ -1,0 +1,166 @@
+"""The Open Inference Protocol's messages, and their translation to tables and back."""
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from mklserve.data.limits import Limits
+from mklserve.data.memory import from_columns, from_grams, from_rows
+from mklserve.data.table import Table, cell_text
+from mklserve.errors import InvalidInputError
+from mklserve.service.predictor import Predictor
+
+Datatype = Literal[
+    "BOOL",
+    "UINT8",
+    "UINT16",
+    "UINT32",
+    "UINT64",
+    "INT8",
+    "INT16",
+    "INT32",
+    "INT64",
+    "FP16",
+    "FP32",
+    "FP64",
+    "BYTES",
+]
+
+
+class ProtocolError(BaseModel):
+    error: str
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: Datatype
+    shape: list[int]
+
+
+class Tensor(TensorMetadata):
+    data: list[Any]
+
+
+class InputParameters(BaseModel):
+    binary_data_size: Annotated[int, Field(ge=0)] | None = None
+
+
+class InputTensor(BaseModel):
+    name: str
+    datatype: Datatype
+    shape: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1, max_length=2)]
+    data: list[Any] = []
+    parameters: InputParameters | None = None
+
+
+class RequestedOutput(BaseModel):
+    name: Literal["predictions", "scores", "probabilities"]
+
+
+class InferenceRequest(BaseModel):
+    """One tensor of rows x columns, or one named tensor for each column or precomputed kernel."""
+
+    id: str | None = None
+    inputs: Annotated[list[InputTensor], Field(min_length=1)]
+    outputs: list[RequestedOutput] | None = None
+
+
+class InferenceResponse(BaseModel):
+    model_name: str
+    model_version: str
+    id: str | None = None
+    outputs: list[Tensor]
+
+
+class ModelMetadata(BaseModel):
+    name: str
+    versions: list[str]
+    platform: str = "mklserve"
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+def label_datatype(model: Predictor) -> Datatype:
+    kinds = set(map(type, model.classes))
+    names: dict[type, Datatype] = {bool: "BOOL", int: "INT64", float: "FP64"}
+    return names.get(kinds.pop(), "BYTES") if len(kinds) == 1 else "BYTES"
+
+
+def metadata(name: str, model: Predictor) -> ModelMetadata:
+    encoder = model.encoder
+    used = [encoder.columns[position] for position in encoder.used]
+    if encoder.gram_sizes:
+        inputs = [(kernel, "FP64", [-1, size]) for kernel, size in encoder.gram_sizes.items()]
+    elif all(column.kind == "numeric" for column in used):
+        inputs = [("X", "FP64", [-1, len(encoder.columns)])]
+    else:
+        inputs = [(c.name, "FP64" if c.kind == "numeric" else "BYTES", [-1]) for c in used]
+    matrices = ["scores", "probabilities"] if model.has_probabilities else ["scores"]
+    outputs = [
+        ("predictions", label_datatype(model), [-1]),
+        *((m, "FP64", [-1, len(model.classes)]) for m in matrices),
+    ]
+    described = {
+        side: [dict(zip(("name", "datatype", "shape"), tensor, strict=True)) for tensor in tensors]
+        for side, tensors in (("inputs", inputs), ("outputs", outputs))
+    }
+    return ModelMetadata.model_validate({"name": name, "versions": [model.model_id], **described})
+
+
+def to_table(request: InferenceRequest, binary: bytes, model: Predictor, limits: Limits) -> Table:
+    """`binary` holds the tensors that were sent after the JSON, as Triton's clients do by default."""
+    tensors: dict[str, tuple[list[int], list[Any]]] = {}
+    start = 0
+    for tensor in request.inputs:
+        size = tensor.parameters and tensor.parameters.binary_data_size
+        if size is None:
+            cells = [
+                cell
+                for item in tensor.data
+                for cell in (item if isinstance(item, list) else [item])
+            ]
+            if len({len(item) for item in tensor.data if isinstance(item, list)}) > 1:
+                raise InvalidInputError(f"Input {tensor.name!r} has rows of different lengths.")
+        else:
+            cells, start = _unpack(tensor, binary[start : start + size]), start + size
+        if len(cells) != math.prod(tensor.shape):
+            raise InvalidInputError(
+                f"Input {tensor.name!r} has the shape {tensor.shape} but {len(cells)} values."
+            )
+        tensors[tensor.name] = (tensor.shape, cells)
+
+    def rows(shape: list[int], cells: list[Any]) -> list[list[Any]]:
+        return [cells[first : first + shape[-1]] for first in range(0, len(cells), shape[-1])]
+
+    if model.encoder.gram_sizes:
+        return from_grams({name: rows(*tensor) for name, tensor in tensors.items()}, limits)
+    if len(tensors) == 1 and request.inputs[0].name not in model.encoder.names:
+        return from_rows(rows(*tensors.popitem()[1]), None, limits)
+    return from_columns({name: cells for name, (_, cells) in tensors.items()}, limits)
+
+
+def _unpack(tensor: InputTensor, packed: bytes) -> list[Any]:
+    try:
+        if tensor.datatype != "BYTES":
+            dtype = np.dtype(tensor.datatype.lower().replace("fp", "float")).newbyteorder("<")
+            return list(np.frombuffer(packed, dtype).tolist())
+        texts, at = [], 0
+        while at < len(packed):
+            end = at + 4 + int.from_bytes(packed[at : at + 4], "little")
+            texts.append(packed[at + 4 : end].decode())
+            at = end
+    except ValueError as error:
+        raise InvalidInputError(
+            f"Input {tensor.name!r} is not valid {tensor.datatype}: {error}."
+        ) from None
+    return texts
+
+
+def to_tensor(name: str, values: Any, model: Predictor) -> dict[str, Any]:
+    if name != "predictions":
+        return {"name": name, "datatype": "FP64", "shape": values.shape, "data": values.ravel()}
+    datatype = label_datatype(model)
+    data = list(map(cell_text, values)) if datatype == "BYTES" else values
+    return {"name": name, "datatype": datatype, "shape": [len(values)], "data": data}

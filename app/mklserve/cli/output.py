@@ -1,0 +1,248 @@
+"""How results look in a terminal or a pipe. A user's text is never taken as markup or a formula."""
+
+import csv
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import singledispatch
+
+from pydantic import BaseModel
+from rich import box, progress
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from mklserve.schemas import (
+    Comparison,
+    Evaluation,
+    KernelWeights,
+    Model,
+    ModelPage,
+    Prediction,
+    Report,
+    ViewWeight,
+)
+
+_BAR_WIDTH = 24
+_WIDEST_CONFUSION = 12
+
+
+def show(result: BaseModel, as_json: bool) -> None:
+    if as_json:
+        print(
+            result.model_dump_json(
+                indent=None if isinstance(result, Prediction) else 2,
+                exclude_none=isinstance(result, Prediction),
+            )
+        )
+    else:
+        _render(result)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print("warning:", _text(warning), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("reading", total=1)
+        yield lambda fraction, stage: bar.update(task, completed=fraction, description=stage)
+
+
+def _text(value: object) -> str:
+    """Control characters could rewrite the terminal."""
+    text = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def _table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], numeric: Iterable[int] = ()
+) -> None:
+    right = set(numeric)
+    columns = (
+        Column(Text(_text(name)), justify="right" if i in right else "left", overflow="fold")
+        for i, name in enumerate(header)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(_text(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 250).print(table)
+
+
+def _bar(share: float, largest: float) -> Text:
+    unicode = "utf" in (sys.stdout.encoding or "").lower()
+    return Text(
+        ("█" if unicode else "#") * round(_BAR_WIDTH * share / (largest or 1)), style="cyan"
+    )
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def spreadsheet_safe(label: object) -> str:
+    """A leading quote keeps a spreadsheet from running a label such as "=1+1". A signed number or
+    a lone sign, both common labels, cannot be a formula and stay as they are."""
+    text = str(label).lower() if isinstance(label, bool) else str(label)
+    formula = re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[-+]*[\d.]*(e[-+]?\d+)?", text)
+    return f"'{text}" if formula else text
+
+
+@singledispatch
+def _render(result: BaseModel) -> None:
+    raise TypeError(type(result))
+
+
+@_render.register
+def _(prediction: Prediction) -> None:
+    extras = {"probability": prediction.probabilities, "score": prediction.scores}
+    matrices = {name: rows for name, rows in extras.items() if rows}
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(
+        [
+            "prediction",
+            *(f"{name}_{_text(label)}" for name in matrices for label in prediction.classes),
+        ]
+    )
+    for row, label in enumerate(prediction.predictions):
+        writer.writerow(
+            [spreadsheet_safe(label), *(value for rows in matrices.values() for value in rows[row])]
+        )
+
+
+@_render.register
+def _(model: Model) -> None:
+    assert model.fit is not None
+    facts = {
+        "id": model.id,
+        "name": model.name,
+        "algorithm": model.algorithm,
+        "data": f"{model.n_rows:,} rows, {len(model.columns):,} columns, {len(model.classes)} classes of {model.target}",
+        "accuracy": model.cv_accuracy and f"{model.cv_accuracy:.1%} (cross-validated)",
+        "holdout": _percent(model.holdout_accuracy),
+        "fit": f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
+    }
+    for name, value in facts.items():
+        if value:
+            print(f"{name:10} {_text(value)}")
+
+
+@_render.register
+def _(page: ModelPage) -> None:
+    if not page.models:
+        print("There are no models yet. Try: mklserve train FILE", file=sys.stderr)
+        return
+    rows = (
+        (
+            m.id,
+            m.name,
+            m.status,
+            m.algorithm,
+            m.n_rows,
+            _percent(m.cv_accuracy),
+            f"{m.created_at.astimezone():%Y-%m-%d %H:%M}",
+        )
+        for m in page.models
+    )
+    _table(("id", "name", "status", "algorithm", "rows", "accuracy", "created"), rows, (4, 5))
+
+
+def _render_views(views: Sequence[ViewWeight]) -> None:
+    largest = max(view.weight for view in views)
+    rows = (
+        (
+            view.name,
+            _percent(view.weight),
+            _bar(view.weight, largest),
+            ""
+            if view.importance is None
+            else f"{100 * view.importance:.1f} ± {100 * (view.importance_error or 0):.1f}",
+        )
+        for view in views
+    )
+    _table(("view", "weight", "", "importance (points)"), rows, (1, 3))
+
+
+@_render.register
+def _(weights: KernelWeights) -> None:
+    if len(weights.views) > 1:
+        _render_views(weights.views)
+        print()
+    largest = max(kernel.weight for kernel in weights.kernels)
+    rows = (
+        (k.name, _percent(k.weight), _bar(k.weight, largest), f"{k.mu:.4g}", f"{k.tail_sum:.4g}")
+        for k in weights.kernels
+    )
+    _table(("kernel", "weight", "", "mu", "tail sum"), rows, (1, 3, 4))
+
+
+def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None:
+    low, high = found.interval
+    caveat = "; tuning saw them, so it is a little optimistic" if found.seen_by_tuning else ""
+    print(
+        f"{title} accuracy: {found.accuracy:.1%} ({confidence:.4g}% interval {low:.1%} to {high:.1%})"
+    )
+    print(f"Measured on {found.rows:,} rows{caveat}.\n")
+    narrow = len(found.classes) <= _WIDEST_CONFUSION
+    header = [
+        "class",
+        "rows",
+        "precision",
+        "recall",
+        *(f"as {_text(c.label)}" for c in found.classes if narrow),
+    ]
+    rows = (
+        (c.label, c.rows, _percent(c.precision), _percent(c.recall), *(counts if narrow else ()))
+        for c, counts in zip(found.classes, found.confusion, strict=True)
+    )
+    _table(header, rows, range(1, len(header)))
+    print()
+
+
+@_render.register
+def _(report: Report) -> None:
+    bound = report.margin_bound
+    for title, found in (("Holdout", report.holdout), ("Cross-validated", report.cross_validation)):
+        if found:
+            _render_evaluation(title, found, 100 * (1 - bound.delta))
+    if not (report.holdout or report.cross_validation):
+        print("No accuracy was measured. Train with evaluate or a holdout.\n")
+    if len(report.views) > 1:
+        _render_views(report.views)
+        print()
+    if report.tuning:
+        print(f"Tuning tried {len(report.tuning.trials)} settings, in {report.tuning.folds} folds.")
+    print(f"The fit ended at a duality gap of {report.convergence[-1].gap:.2%}.")
+    print(
+        f"Margin bound at rho = {bound.rho:g}: error <= {bound.empirical_margin_loss:.3f} + "
+        f"{bound.complexity_term:.3f} + {bound.confidence_term:.3f} = {bound.bound:.3f}"
+        + (", which is vacuous." if bound.vacuous else ".")
+    )
+
+
+@_render.register
+def _(comparison: Comparison) -> None:
+    rows = (
+        (
+            r.method,
+            f"{100 * r.mean:.2f} ± {100 * r.deviation:.2f}",
+            f"{r.seconds:.2f}",
+            "*" * r.among_best,
+        )
+        for r in sorted(comparison.results, key=lambda result: -result.mean)
+    )
+    _table(("method", "accuracy (%)", "seconds", "best"), rows, (1, 2))
+    print(
+        f"\n* Not significantly worse than the best, over {comparison.splits} random 80/20 splits."
+    )

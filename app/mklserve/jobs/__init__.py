@@ -1,0 +1,1 @@
+"""Workers: they take jobs from the DBOS queue and run each in a child process."""

@@ -1,0 +1,135 @@
+"""Takes one job to its end: ready, cancelled, or failed with a reason.
+
+DBOS may start a job again from its beginning, even while a paused worker still runs it. So each
+attempt claims the job's row, and only the latest claim can end it.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from mklserve.errors import UnavailableError
+from mklserve.jobs.child import Child, ChildDiedError, Task
+from mklserve.service.context import Context
+from mklserve.service.outcome import Outcome, folder_of
+from mklserve.store.jobs import Claim, JobRow
+
+_logger = logging.getLogger(__name__)
+
+MOST_ATTEMPTS = 3
+_CHECK_SECONDS = 0.25
+
+Result = TypeVar("Result")
+
+
+class Runner:
+    def __init__(self, context: Context, stopping: threading.Event) -> None:
+        self._context, self._jobs, self._stopping = context, context.jobs, stopping
+        self._child = Child(context.settings)
+        self._busy = threading.Lock()
+
+    def run(self, job_id: str) -> None:
+        with self._busy:
+            cause = "its worker died"
+            while not self._stopping.is_set() and (
+                claimed := self._persist(self._jobs.claim, job_id)
+            ):
+                claim, row = claimed
+                if row.attempts > MOST_ATTEMPTS:
+                    self._fail(
+                        claim, f"The job was tried {MOST_ATTEMPTS} times; the last time, {cause}."
+                    )
+                    break
+                _logger.info(
+                    "job started", extra={"fields": {"job_id": job_id, "attempt": row.attempts}}
+                )
+                try:
+                    self._attempt(claim, row)
+                    break
+                except ChildDiedError as error:
+                    cause = str(error)
+                    _logger.warning(
+                        "job crashed", extra={"fields": {"job_id": job_id, "cause": cause}}
+                    )
+                    if self._stopping.wait(
+                        0.1
+                    ):  # The signal that stops us may have reached it first.
+                        self._jobs.release(claim)
+            over, needed = self._persist(self._jobs.file_of, job_id)
+            if over:
+                self._context.files.clear(folder_of(job_id), keep=needed)
+            self._renew_child()
+
+    def keep_warm(self) -> None:
+        """Replace a child that died while idle, so that the next job does not wait for one."""
+        if self._busy.acquire(blocking=False):
+            try:
+                self._renew_child()
+            finally:
+                self._busy.release()
+
+    def close(self) -> None:
+        """Call once `stopping` is set. A running job is first handed back."""
+        if self._busy.acquire(timeout=5):
+            self._child.kill()
+            self._busy.release()
+
+    def _renew_child(self) -> None:
+        if not self._stopping.is_set() and not self._child.reusable:
+            self._child.kill()
+            self._child = Child(self._context.settings)
+
+    def _attempt(self, claim: Claim, row: JobRow) -> None:
+        self._renew_child()
+        limit, start = self._context.settings.job_timeout_seconds, time.monotonic()
+        self._child.send(Task(row.kind, row.id, claim.attempt, row.input_checksum))
+        while True:
+            subject, content = self._child.receive(_CHECK_SECONDS) or (None, None)
+            if subject == "done":
+                return self._succeed(claim, row, content, time.monotonic() - start)
+            if subject == "failed":
+                return self._fail(claim, content)
+            held = True
+            with suppress(UnavailableError):  # A fit does not need the database until it ends.
+                if subject == "progress":
+                    self._jobs.report_progress(claim, *content)
+                held = self._jobs.holds(claim)
+            overdue = time.monotonic() - start > limit
+            if not held or overdue or self._stopping.is_set():
+                break
+        self._child.kill()
+        if overdue:
+            self._fail(
+                claim,
+                f"The job passed its time limit of {limit:g} s. Set time_budget, fix some parameters, "
+                "or raise MKLSERVE_JOB_TIMEOUT_SECONDS.",
+            )
+        elif held:
+            self._jobs.release(claim)
+        return None
+
+    def _succeed(self, claim: Claim, row: JobRow, outcome: Outcome, seconds: float) -> None:
+        if self._persist(
+            lambda: self._jobs.succeed(claim, seconds, **outcome.added_to(row.summary))
+        ):
+            _logger.info(
+                "job ready", extra={"fields": {"job_id": row.id, "seconds": round(seconds, 3)}}
+            )
+
+    def _fail(self, claim: Claim, error: str) -> None:
+        if self._persist(self._jobs.fail, claim, error):
+            _logger.warning(
+                "job failed", extra={"fields": {"job_id": claim.job_id, "error": error}}
+            )
+
+    def _persist(self, operation: Callable[..., Result], *arguments: object) -> Result:
+        """Wait out a database outage, which is no reason to lose a result."""
+        while True:
+            try:
+                return operation(*arguments)
+            except UnavailableError:
+                if self._stopping.wait(1):
+                    raise

@@ -1,0 +1,142 @@
+"""A worker process: runs one job at a time, and adopts the jobs of workers that have died."""
+
+import logging
+import signal
+import threading
+import time
+from contextlib import suppress
+
+from dbos import DBOS
+
+from mklserve.errors import UnavailableError
+from mklserve.jobs.runner import Runner
+from mklserve.service.context import Context
+from mklserve.service.machine import memory_limit
+from mklserve.settings import Settings
+from mklserve.store import queue
+from mklserve.store.jobs import new_id
+
+_logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05  # DBOS's default of a second would be most of a small job's time.
+_ROUND_SECONDS = 1.0
+_ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+
+
+def run_worker(settings: Settings) -> None:
+    """Until SIGTERM or SIGINT. A job that is running then goes back to the queue."""
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    context = Context(settings)
+    runner = Runner(context, stopping)
+    # With DBOS's shared default id, a second worker would rerun the first one's live job.
+    worker_id = new_id()
+    lease = _Lease(context, worker_id)
+    try:
+        context.queue.prepare()
+        lease.renew()
+        _launch(context, worker_id, runner)
+        _logger.info("worker started", extra={"fields": {"worker_id": worker_id}})
+        threading.Thread(
+            target=_look_after_queue, args=(context, lease, stopping), daemon=True
+        ).start()
+        while not stopping.wait(min(_ROUND_SECONDS, settings.worker_timeout_seconds / 4)):
+            runner.keep_warm()
+            try:
+                lease.renew()
+            except UnavailableError as error:
+                _logger.warning("%s", error)
+    finally:
+        stopping.set()
+        runner.close()
+        with suppress(UnavailableError):
+            context.workers.resign(worker_id)
+        _logger.info("worker stopped", extra={"fields": {"worker_id": worker_id}})
+
+
+class _Lease:
+    def __init__(self, context: Context, worker_id: str) -> None:
+        self._context, self._worker_id = context, worker_id
+        self._seconds = context.settings.worker_timeout_seconds
+        self._memory = memory_limit(context.settings)
+        self._renewed_at = self._trusted_from = time.monotonic()
+
+    def renew(self) -> None:
+        self._context.workers.renew(self._worker_id, self._memory, self._seconds)
+        if not self._fresh:
+            self._trusted_from = time.monotonic() + self._seconds / 2
+        self._renewed_at = time.monotonic()
+
+    @property
+    def _fresh(self) -> bool:
+        return time.monotonic() - self._renewed_at < self._seconds / 2
+
+    @property
+    def can_judge_others(self) -> bool:
+        """After a database outage every lease has lapsed, and live workers need time to renew."""
+        return self._fresh and time.monotonic() >= self._trusted_from
+
+
+def _launch(context: Context, worker_id: str, runner: Runner) -> None:
+    DBOS(
+        config={
+            "name": queue.APPLICATION,
+            "system_database_url": context.queue.url,
+            "application_version": queue.APPLICATION_VERSION,
+            "executor_id": worker_id,
+            "run_migrations": False,
+            "use_listen_notify": False,
+            "sys_db_pool_size": 4,
+            "log_level": "WARNING",
+        }
+    )
+
+    @DBOS.step()
+    def run_attempts(job_id: str) -> None:
+        runner.run(job_id)
+
+    # The runner counts attempts itself, so that it can say why a job failed.
+    @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=None)
+    def run_job(job_id: str) -> None:
+        run_attempts(job_id)
+
+    DBOS.launch()
+    DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
+
+
+def _look_after_queue(context: Context, lease: _Lease, stopping: threading.Event) -> None:
+    """On its own thread, since DBOS's calls block for as long as the database is down."""
+    while not stopping.is_set():
+        try:
+            if lease.can_judge_others:
+                _adopt_orphans(context, lease)
+                _settle_ended_workflows(context)
+        except Exception as error:
+            _logger.warning("could not check the queue: %s", error)
+        stopping.wait(_ROUND_SECONDS)
+
+
+def _adopt_orphans(context: Context, lease: _Lease) -> None:
+    running = DBOS.list_workflows(
+        status="PENDING", name=queue.WORKFLOW, load_input=False, load_output=False
+    )
+    dead = {w.executor_id for w in running if w.executor_id} - context.workers.alive().keys()
+    if dead and lease.can_judge_others:
+        _logger.warning(
+            "adopting the jobs of dead workers", extra={"fields": {"workers": sorted(dead)}}
+        )
+        DBOS.recover_workflows(sorted(dead))
+
+
+def _settle_ended_workflows(context: Context) -> None:
+    """A workflow can end before its job does, as when a worker hands one back. Queue such jobs
+    again, then delete the workflows, which would otherwise pile up."""
+    found = DBOS.list_workflows(
+        status=_ENDED, name=queue.WORKFLOW, limit=500, load_input=False, load_output=False
+    )
+    if ended := [workflow.workflow_id for workflow in found]:
+        for job in context.jobs.unfinished():
+            if job.workflow_id in ended:
+                context.jobs.enqueue_again(job.id, job.workflow_id)
+        DBOS.delete_workflows(ended)

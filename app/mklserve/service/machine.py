@@ -1,0 +1,34 @@
+"""How much memory this process may use."""
+
+from pathlib import Path
+
+import psutil
+
+from mklserve.settings import Settings
+
+
+def memory_limit(settings: Settings) -> int:
+    """The setting; or else the least of the machine's memory and a container's limit."""
+    if settings.memory_limit_mb:
+        return int(settings.memory_limit_mb * 2**20)
+    return min([int(psutil.virtual_memory().total), *cgroup_limits()])
+
+
+def cgroup_limits(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> list[int]:
+    """The limits of this process's control group and of its ancestors, in version 1 or 2."""
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    groups = [
+        Path(line.split(":", 2)[2].lstrip("/"))
+        for line in lines
+        if "::" in line or "memory" in line
+    ]
+    folders = {folder for group in [Path(), *groups] for folder in (group, *group.parents)}
+    files = [
+        p
+        for f in folders
+        for p in (root / f / "memory.max", root / "memory" / f / "memory.limit_in_bytes")
+    ]
+    texts = [file.read_text().strip() for file in files if file.is_file()]
+    return [int(text) for text in texts if text.isdigit()]

@@ -1,0 +1,1 @@
+"""What lasts: the database, the job queue in it, and the files beside it."""

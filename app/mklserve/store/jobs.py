@@ -1,0 +1,201 @@
+"""The rows of jobs and models. Every change of status is one conditional update, so of two
+processes that race, one wins and the other learns that it lost."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from mklserve.errors import QueueFullError
+from mklserve.store import counters
+from mklserve.store.database import Database
+from mklserve.store.queue import Queue
+from mklserve.store.tables import jobs
+
+JobRow = sa.Row[Any]
+
+_UNFINISHED = jobs.c.status.in_(("queued", "running"))
+_ADMISSION_LOCK = 0x6D6B6C71
+_REFERENCE = sa.bindparam("reference")
+_LOCATE = (
+    sa.select(jobs.c.id, jobs.c.status, jobs.c.error, jobs.c.file, jobs.c.checksum)
+    .where(jobs.c.kind == "model", (jobs.c.id == _REFERENCE) | (jobs.c.name == _REFERENCE))
+    .order_by(jobs.c.id != _REFERENCE, jobs.c.status != "ready", jobs.c.created_at.desc())
+    .limit(1)
+)
+
+
+class Claim(NamedTuple):
+    """The right to run a job, until it is cancelled, deleted or claimed again."""
+
+    job_id: str
+    attempt: str
+
+    @property
+    def holds(self) -> sa.ColumnElement[bool]:
+        return (jobs.c.id == self.job_id) & (jobs.c.attempt == self.attempt) & _UNFINISHED
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:20]
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses NUL in text, and both databases refuse half a surrogate pair."""
+    return text.replace("\x00", "\ufffd").encode(errors="replace").decode()
+
+
+class Jobs:
+    def __init__(self, database: Database, queue: Queue) -> None:
+        self._database, self._queue = database, queue
+
+    def add(self, values: dict[str, Any], most_waiting: int) -> bool:
+        """Insert and enqueue. False if another job has taken its idempotency key."""
+        self._queue.prepare()
+        try:
+            with self._database.write() as connection:
+                if not self._database.is_sqlite:
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADMISSION_LOCK)))
+                _check_room(connection, most_waiting)
+                workflow_id = self._queue.enqueue(connection, values["id"])
+                row = {"status": "queued", "created_at": self._database.now(), **values}
+                connection.execute(jobs.insert().values(workflow_id=workflow_id, **row))
+        except sa.exc.IntegrityError:
+            return False
+        return True
+
+    def check_room(self, most_waiting: int) -> None:
+        with self._database.read() as connection:
+            _check_room(connection, most_waiting)
+
+    def add_ready(self, values: dict[str, Any]) -> None:
+        """Record a model that was trained in this process."""
+        with self._database.write() as connection:
+            connection.execute(
+                jobs.insert().values(status="ready", progress=1, finished_at=time.time(), **values)
+            )
+
+    def _first(self, *conditions: sa.ColumnElement[bool]) -> JobRow | None:
+        with self._database.read() as connection:
+            return connection.execute(jobs.select().where(*conditions)).first()
+
+    def get(self, job_id: str, kind: str) -> JobRow | None:
+        return self._first(jobs.c.id == storable(job_id), jobs.c.kind == kind)
+
+    def with_key(self, idempotency_key: str) -> JobRow | None:
+        return self._first(jobs.c.idempotency_key == idempotency_key)
+
+    def locate_model(self, reference: str) -> JobRow | None:
+        """By id; or the newest ready model of that name; or its newest of any status."""
+        with self._database.read() as connection:
+            return connection.execute(_LOCATE, {"reference": storable(reference)}).first()
+
+    def page(
+        self, limit: int, offset: int, name: str | None, status: str | None
+    ) -> tuple[Sequence[JobRow], int]:
+        conditions = [jobs.c.kind == "model"]
+        conditions += [jobs.c.name == storable(name)] if name else []
+        conditions += [jobs.c.status == status] if status else []
+        newest_first = (
+            jobs.select().where(*conditions).order_by(jobs.c.created_at.desc(), jobs.c.id)
+        )
+        with self._database.read() as connection:
+            total = connection.execute(sa.select(sa.func.count()).where(*conditions)).scalar_one()
+            return connection.execute(newest_first.limit(limit).offset(offset)).all(), total
+
+    def counts(self) -> dict[str, int]:
+        with self._database.read() as connection:
+            counted = sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)
+            return dict(connection.execute(counted).all())  # type: ignore[arg-type]
+
+    def unfinished(self) -> Sequence[JobRow]:
+        with self._database.read() as connection:
+            return connection.execute(
+                sa.select(jobs.c.id, jobs.c.workflow_id).where(_UNFINISHED)
+            ).all()
+
+    def enqueue_again(self, job_id: str, lost_workflow_id: str) -> None:
+        still_lost = (jobs.c.id == job_id) & (jobs.c.workflow_id == lost_workflow_id) & _UNFINISHED
+        with self._database.write() as connection:
+            if connection.execute(jobs.update().where(still_lost).values(status="queued")).rowcount:
+                workflow_id = self._queue.enqueue(connection, job_id)
+                connection.execute(jobs.update().where(still_lost).values(workflow_id=workflow_id))
+
+    def claim(self, job_id: str) -> tuple[Claim, JobRow] | None:
+        claim = Claim(job_id, new_id())
+        running = {
+            "status": "running",
+            "progress": 0,
+            "stage": None,
+            "started_at": self._database.now(),
+        }
+        update = jobs.update().where(jobs.c.id == job_id, _UNFINISHED).returning(jobs)
+        with self._database.write() as connection:
+            row = connection.execute(
+                update.values(attempt=claim.attempt, attempts=jobs.c.attempts + 1, **running)
+            ).first()
+        return None if row is None else (claim, row)
+
+    def holds(self, claim: Claim) -> bool:
+        with self._database.read() as connection:
+            return connection.execute(sa.select(jobs.c.id).where(claim.holds)).first() is not None
+
+    def report_progress(self, claim: Claim, progress: float, stage: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(
+                jobs.update().where(claim.holds).values(progress=progress, stage=stage)
+            )
+
+    def release(self, claim: Claim) -> None:
+        """Hand a job back through no fault of its own, so that the attempt does not count."""
+        waiting = {"status": "queued", "attempt": None, "progress": 0, "stage": None}
+        with self._database.write() as connection:
+            connection.execute(
+                jobs.update().where(claim.holds).values(attempts=jobs.c.attempts - 1, **waiting)
+            )
+
+    def succeed(self, claim: Claim, seconds: float, **values: Any) -> bool:
+        return self._end(claim.holds, "ready", seconds, progress=1, **values)
+
+    def fail(self, claim: Claim, error: str) -> bool:
+        return self._end(claim.holds, "failed", error=storable(error))
+
+    def cancel(self, job_id: str) -> bool:
+        return self._end((jobs.c.id == job_id) & _UNFINISHED, "cancelled")
+
+    def _end(
+        self,
+        which: sa.ColumnElement[bool],
+        status: str,
+        seconds: float | None = None,
+        **values: Any,
+    ) -> bool:
+        ended = {"status": status, "stage": None, "finished_at": self._database.now(), **values}
+        with self._database.write() as connection:
+            changed = bool(connection.execute(jobs.update().where(which).values(**ended)).rowcount)
+            if changed:
+                counters.count_ending(connection, status, seconds)
+        return changed
+
+    def file_of(self, job_id: str) -> tuple[bool, str | None]:
+        """Whether the job is over or gone, and the one file that it then still needs."""
+        row = self._first(jobs.c.id == job_id)
+        return row is None or row.status not in (
+            "queued",
+            "running",
+        ), None if row is None else row.file
+
+    def delete(self, job_id: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(jobs.delete().where(jobs.c.id == job_id))
+
+
+def _check_room(connection: sa.Connection, most_waiting: int) -> None:
+    waiting = sa.select(sa.func.count()).where(jobs.c.status == "queued")
+    if connection.execute(waiting).scalar_one() >= most_waiting:
+        raise QueueFullError(
+            f"The queue is full: {most_waiting} jobs are waiting. Try again shortly, add workers, "
+            "or raise MKLSERVE_MAX_QUEUE."
+        )

@@ -1,0 +1,67 @@
+"""Which workers are alive. Each renews a lease; one whose lease ran out is dead."""
+
+import os
+import socket
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from mklserve.store.database import Database
+from mklserve.store.tables import workers
+
+
+class Workers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def renew(self, worker_id: str, memory: int, seconds: float) -> None:
+        now = self._database.now()
+        lease = {
+            "machine": _machine(),
+            "pid": os.getpid(),
+            "memory": memory,
+            "expires_at": now + seconds,
+        }
+        with self._database.write() as connection:
+            connection.execute(
+                workers.delete().where(
+                    (workers.c.id == worker_id) | (workers.c.expires_at < now - 3600)
+                )
+            )
+            connection.execute(workers.insert().values(id=worker_id, **lease))
+
+    def resign(self, worker_id: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(workers.delete().where(workers.c.id == worker_id))
+
+    def alive(self, here_only: bool = False) -> dict[str, int]:
+        """Each live worker's memory. One that died on this machine is known dead at once."""
+        with self._database.read() as connection:
+            leased = connection.execute(
+                workers.select().where(workers.c.expires_at > self._database.now())
+            ).all()
+        return {
+            row.id: row.memory
+            for row in leased
+            if (_runs(row.pid) if row.machine == _machine() else not here_only)
+        }
+
+
+@cache
+def _machine() -> str:
+    """Names the space in which process ids mean the same; containers may share a host name."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return socket.gethostname()
+
+
+def _runs(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return True

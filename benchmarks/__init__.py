@@ -1,0 +1,1 @@
+"""Measurements of accuracy, speed and endurance. Each module is a command; see docs/benchmarks.md."""

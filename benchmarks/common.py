@@ -1,0 +1,111 @@
+"""Data sets, splits and the result journal that the benchmarks share."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.svm import SVC
+
+from mklserve.data.limits import Limits
+from mklserve.data.prepare import prepare, read_target
+from mklserve.data.readers import read_table
+from mklserve.data.table import Table
+from mklserve.learn.samples import stratified_order
+from mklserve.learn.scaling import fit_scaler
+from mklserve.learn.layout import Layout
+from mklserve.learn.plan import make_plan
+from mklserve.learn.samples import Samples
+from mklserve.learn.train import Trained, train
+from mklserve.options import ColumnOptions, LearningOptions, ReadOptions
+from mklserve.service.layout import layout_of
+
+PAPER_SETS = (
+    "iris",
+    "wine",
+    "glass",
+    "svmguide2",
+    "vowel",
+    "vehicle",
+    "dna",
+    "segment",
+    "satimage",
+)
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    arguments.add_argument("--results", type=Path, default=Path("benchmarks/results"))
+    return arguments
+
+
+class DataSet:
+    def __init__(self, folder: Path, name: str, **options: Any) -> None:
+        self.name, self.path = name, min(folder.glob(f"*/{name}.*"), default=folder / name)
+        self.options = ColumnOptions(**options)
+        with self.path.open("rb") as file:
+            self.table: Table = read_table(file, ReadOptions(), Limits())
+        self.target, self.labels = read_target(self.table, self.options, Limits())
+        self.y = self.labels.codes
+
+    def split(self, seed: int, most_rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """A stratified 80/20 split. Rows beyond `most_rows` of training go to the test side."""
+        order = stratified_order(self.y, np.random.default_rng(seed))
+        cut = min(int(0.8 * len(order)), most_rows or len(order))
+        return np.sort(order[:cut]), np.sort(order[cut:])
+
+    def prepared(self, train: np.ndarray) -> Any:
+        return prepare(self.table, self.target, self.labels, train, self.options, Limits())
+
+    def samples(self, train: np.ndarray) -> tuple[Samples, Layout]:
+        """Every row, encoded as the rows of `train` decide."""
+        prepared, n_classes = self.prepared(train), len(self.labels.classes)
+        layout = layout_of(prepared.encoder, train, sparse.issparse(prepared.features))
+        return Samples(prepared.features, self.y, n_classes, layout.indicators, np.ones(n_classes)), layout
+
+    def fit(self, rows: np.ndarray, **options: Any) -> tuple[Trained, Any]:
+        """Train as the service does. Also gives every row's features."""
+        samples, layout = self.samples(rows)
+        return train(samples.take(rows), make_plan(LearningOptions(**options), layout)), samples.features
+
+    def scaled(self, train: np.ndarray, scale: str = "standard") -> np.ndarray:
+        """Every row as mklserve encodes, fills and scales it, fitted on `train`."""
+        samples, _ = self.samples(train)
+        features = samples.features.toarray() if sparse.issparse(samples.features) else samples.features
+        return fit_scaler(features[train], np.arange(features.shape[1]), scale, samples.indicators)(features)
+
+
+def svc_grid(X: np.ndarray, y: np.ndarray) -> GridSearchCV:
+    """The peer: 5-fold search over 8 values of C and 11 of gamma, on every core."""
+    scale = 1 / (X.shape[1] * X.var())
+    grid = {"C": 4.0 ** np.arange(-1, 7), "gamma": scale * 2.0 ** np.arange(-5, 6)}
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    return GridSearchCV(SVC(), grid, cv=folds, n_jobs=-1).fit(X, y)
+
+
+class Journal:
+    """Results kept one a line as they come, so that a stopped benchmark resumes."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path = path
+        lines = path.read_text().splitlines() if path.exists() else []
+        self.results = {tuple(key): result for key, result in map(json.loads, lines)}
+
+    def get(self, key: tuple[Any, ...], measure: Callable[..., Any], *arguments: Any) -> Any:
+        if key not in self.results:
+            self.results[key] = measure(*arguments)
+            with self.path.open("a") as file:
+                print(json.dumps([key, self.results[key]]), file=file)
+        return self.results[key]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,61 @@
+# docker compose up                     the API on http://localhost:8000, a worker and PostgreSQL
+# docker compose up --scale worker=3    three jobs at a time
+
+x-mklserve: &mklserve
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 20s
+  environment:
+    MKLSERVE_DATABASE_URL: postgresql://mklserve:${POSTGRES_PASSWORD:-mklserve}@postgres:5432/mklserve
+    MKLSERVE_DATA_DIR: /data
+    MKLSERVE_API_KEY: ${MKLSERVE_API_KEY:-}
+    MKLSERVE_PREDICT_KEY: ${MKLSERVE_PREDICT_KEY:-}
+    # Safe only because the port below is published on loopback. Set a key before changing that.
+    MKLSERVE_ALLOW_OPEN_ACCESS: "true"
+    MKLSERVE_ALLOWED_HOSTS: api
+  volumes:
+    - files:/data
+  depends_on:
+    postgres:
+      condition: service_healthy
+
+services:
+  api:
+    <<: *mklserve
+    command: ["mklserve", "serve", "--host", "0.0.0.0", "--port", "8000", "--no-worker"]
+    ports:
+      - "127.0.0.1:8000:8000"
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health', timeout=4)"]
+      interval: 10s
+      timeout: 5s
+      start_period: 60s
+
+  worker:
+    <<: *mklserve
+    command: ["mklserve", "worker"]
+    healthcheck:
+      test: ["CMD", "mklserve", "worker", "--check"]
+      interval: 30s
+      timeout: 20s
+      start_period: 60s
+
+  postgres:
+    image: postgres:15.14-bookworm
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: mklserve
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-mklserve}
+      POSTGRES_DB: mklserve
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "mklserve"]
+      interval: 2s
+      timeout: 3s
+      retries: 30
+
+volumes:
+  files:
+  database:

@@ -1,0 +1,225 @@
+"""Keys, origins, limits, and what operators see."""
+
+import http.client
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx
+import numpy as np
+import pytest
+import tritonclient.http as triton
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.api.test_main_job import FIXED, TINY
+from tests.harness import eventually, noise_job
+
+
+def test_keys(site):
+    server = site.server(api_key="full-secret", predict_key="predict-secret")
+    model_id = server.train({**TINY, **FIXED})["id"]
+    paths = server.get("/openapi.json").json()["paths"]
+    with httpx.Client(base_url=server.url) as stranger:
+        for path, operations in paths.items():
+            for method in operations:
+                status = stranger.request(
+                    method, path, headers={"Authorization": "Bearer wrong"}
+                ).status_code
+                assert status == (200 if path == "/health" else 401), path
+        assert {stranger.get(path).status_code for path in ("/", "/docs", "/static/main.js")} == {
+            200
+        }
+        assert stranger.get("/static/%2e%2e/settings.py").status_code == 404
+        stranger.headers["Authorization"] = "Bearer predict-secret"
+        assert (
+            stranger.post("/predict", json={"model_id": model_id, "X": [[0, 1]]}).status_code == 200
+        )
+        assert stranger.delete(f"/models/{model_id}").status_code == 403
+        assert stranger.get(f"/models/{model_id}/export").status_code == 403
+    assert "secret" not in server.log.read_text()
+
+
+def test_listening_beyond_loopback_needs_a_key_or_consent(site):
+    refused = site.run("serve", "--host", "0.0.0.0")
+    assert refused.returncode == 2
+    assert "MKLSERVE_ALLOW_OPEN_ACCESS" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://elsewhere.example"},
+        {"Origin": "null"},
+        {"Host": "rebound.example", "Origin": "http://rebound.example"},
+    ],
+)
+def test_other_sites_cannot_train_or_delete(server, iris, headers):
+    assert server.post("/train", json=TINY, headers=headers).status_code == 403
+    assert server.delete(f"/models/{iris['id']}", headers=headers).status_code == 403
+    assert server.post("/predict", json={}, headers={"Origin": server.url}).status_code == 422
+
+
+def test_limits(site):
+    limits = {
+        "max_json_mb": 0.1,
+        "max_upload_mb": 0.2,
+        "max_kernels": 5,
+        "max_grid": 3,
+        "max_classes": 2,
+    }
+    server = site.server("--no-worker", body_timeout_seconds=0.5, max_queue=1, **limits)
+    for change, setting in [
+        ({"kernels": "paper"}, "MAX_KERNELS"),
+        ({"params": {"alpha": [1, 2], "zeta": [1, 2]}}, "MAX_GRID"),
+        ({"y": [1, 2, 3, 3]}, "MAX_CLASSES"),
+    ]:
+        reply = server.post("/train", json={**TINY, **change})
+        assert reply.status_code == 413
+        assert setting in reply.json()["detail"]
+    assert server.post("/train", content=iter([b" " * 60_000] * 2)).status_code == 413
+    assert "nested too deeply" in server.post("/train", content="[" * 5000 + "]" * 5000).text
+
+    def status_before_the_body(length):
+        with closing(
+            http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=20)
+        ) as connection:
+            connection.request(
+                "POST",
+                "/train",
+                headers={
+                    "Content-Length": length,
+                    "Content-Type": "multipart/form-data; boundary=x",
+                },
+            )
+            return connection.getresponse().status
+
+    assert [status_before_the_body(length) for length in (10**9, 100)] == [413, 408]
+    assert server.get("/health").json() | {"version": ""} == {
+        "status": "degraded",
+        "version": "",
+        "workers": 0,
+        "queued": 0,
+    }
+    server.submit(TINY)
+    full = server.post("/train", json=TINY)
+    assert (full.status_code, full.headers["Retry-After"]) == (429, "5")
+
+
+def test_a_job_that_cannot_fit_is_refused_with_the_figure(site):
+    reply = site.server("--no-worker", memory_limit_mb=100).post("/train", json=TINY)
+    assert reply.status_code == 413
+    assert "needs about 350 MB of memory, but a worker has 100 MB" in reply.json()["detail"]
+
+
+def test_an_idempotency_key_makes_one_job(any_site):
+    server = any_site.server("--no-worker")
+
+    def send(body):
+        return server.post("/train", json=body, headers={"Idempotency-Key": "once"})
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len({reply.json()["id"] for reply in pool.map(send, [TINY] * 4)}) == 1
+    assert server.get("/models").json()["total"] == 1
+    assert send({**TINY, "name": "other"}).status_code == 409
+
+
+def test_metrics_count_jobs_from_any_process(site):
+    first, second = site.server(), site.server("--no-worker")
+    first.delete(f"/models/{first.train({**TINY, **FIXED})['id']}")
+    first.post(f"/models/{first.submit(noise_job(10**7))}/cancel")
+    second.get("/models/unknown")
+    samples = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(second.get("/metrics").text)
+        for sample in family.samples
+    }
+    assert (
+        samples["mklserve_jobs_ended_total", "ready"]
+        == samples["mklserve_jobs_ended_total", "cancelled"]
+        == 1
+    )
+    assert samples[("mklserve_fit_seconds_count",)] == samples[("mklserve_workers",)] == 1
+    assert samples["mklserve_requests_total", "GET", "/models/{model_id}", "404"] == 1
+
+
+def test_logs_are_json_with_request_ids(server):
+    assert (
+        server.get("/models", headers={"X-Request-ID": "trace-7"}).headers["X-Request-ID"]
+        == "trace-7"
+    )
+    (line,) = eventually(
+        lambda: [line for line in server.log.read_text().splitlines() if "trace-7" in line]
+    )
+    assert (
+        json.loads(line).items()
+        >= {"request_id": "trace-7", "path": "/models", "status": 200}.items()
+    )
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_tritons_client_speaks_to_us(server, iris, binary):
+    rows = np.array([[5.0, 3.4, 1.5, 0.2], [6.9, 3.1, 5.9, 2.3]])
+    with triton.InferenceServerClient(server.url.removeprefix("http://")) as client:
+        assert client.is_server_live()
+        assert client.is_server_ready()
+        assert client.is_model_ready("shared iris", iris["id"])
+        assert not client.is_model_ready("unknown")
+        assert client.get_server_metadata()["name"] == "mklserve"
+        (described,) = client.get_model_metadata("shared iris")["inputs"]
+        tensor = triton.InferInput(
+            described["name"], [2, described["shape"][1]], described["datatype"]
+        )
+        tensor.set_data_from_numpy(rows, binary_data=binary)
+        outputs = [triton.InferRequestedOutput(name) for name in ("predictions", "probabilities")]
+        result = client.infer("shared iris", [tensor], outputs=outputs)
+    assert result.as_numpy("predictions").tolist() == ["setosa", "virginica"]
+    expected = server.predict(iris["id"], X=rows.tolist(), probabilities=True)["probabilities"]
+    assert result.as_numpy("probabilities").tolist() == expected
+
+
+def test_nested_and_per_column_tensors(server, iris):
+    def infer(*inputs):
+        return server.post(f"/v2/models/{iris['id']}/infer", json={"inputs": inputs})
+
+    nested = {"name": "rows", "datatype": "FP32", "shape": [1, 4], "data": [[5, 3, 1, 0]]}
+    columns = [
+        {"name": n, "datatype": "FP64", "shape": [1], "data": [v]}
+        for n, v in zip(iris["columns"], [5, 3, 1, 0], strict=True)
+    ]
+    assert infer(nested).json() == infer(*columns[::-1]).json()
+    assert infer(nested).json()["outputs"][0]["data"] == ["setosa"]
+    wrong = infer({**nested, "shape": [2, 4]})
+    assert (wrong.status_code, list(wrong.json())) == (400, ["error"])
+
+
+def test_schemathesis_finds_no_crash_and_no_reply_off_its_schema(site):
+    server = site.server()
+    server.train({**TINY, "name": "flowers"})
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    # A generated `wait` would only make the run slow.
+    (site.folder / "schemathesis.toml").write_text(
+        '[parameters]\n"query.wait" = 0\n"path.model_id" = "flowers"\n'
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "run",
+        f"{server.url}/openapi.json",
+        "--checks",
+        checks,
+    ]
+    command += [
+        "--seed",
+        "1",
+        "--max-examples",
+        "25",
+        "--phases",
+        "examples,fuzzing",
+        "--suppress-health-check",
+        "all",
+    ]
+    run = subprocess.run(command, cwd=site.folder, capture_output=True, text=True, timeout=900)
+    assert run.returncode == 0, run.stdout[-6000:] + run.stderr[-2000:]

@@ -1,0 +1,87 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+from mklserve.cli.output import spreadsheet_safe
+from tests.harness import free_port
+
+
+@pytest.fixture
+def data(tmp_path, iris_csv):
+    (tmp_path / "iris.csv").write_bytes(iris_csv.replace(b"setosa", b"[bold]setosa"))
+    return tmp_path / "iris.csv"
+
+
+@pytest.fixture(params=["local", "remote"])
+def run(request, site):
+    where = ["--url", request.getfixturevalue("server").url] if request.param == "remote" else []
+
+    def succeed(*arguments):
+        result = site.run(*arguments, *where)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    return succeed
+
+
+def test_the_main_job(run, data):
+    trained = run(
+        "train", data, "--name", "cli", "--view", "sepal=sepal*", "--view", "petal=petal*", "--json"
+    )
+    assert "warning: No target was named" in trained.stderr
+    rows = list(csv.DictReader(io.StringIO(run("predict", "cli", data, "--probabilities").stdout)))
+    assert (len(rows), rows[0]["prediction"]) == (150, "[bold]setosa")
+    assert float(rows[0]["probability_[bold]setosa"]) > 0.9
+    assert "importance" in run("weights", "cli").stdout
+    assert "as [bold]setosa" in run("report", "cli").stdout
+    model_id = json.loads(trained.stdout)["id"]
+    assert model_id in run("models").stdout
+    run("delete", model_id)
+    assert model_id not in run("models", "--json").stdout
+
+
+def test_compare_runs_every_method(run, data):
+    results = json.loads(run("compare", data, "--splits", 2, "--json").stdout)["results"]
+    assert len(results) == 10
+    assert all(result["mean"] > 0.8 and len(result["accuracies"]) == 2 for result in results)
+    assert max(results, key=lambda result: result["mean"])["among_best"]
+
+
+def test_errors_are_one_line_with_an_exit_code(site, data):
+    for arguments, code in [
+        (("train", "absent.csv"), 2),
+        (("train", data, "--target", "sepal_length"), 2),
+        (("train", data, "--spec", "{"), 2),
+        (("predict", "unknown", data), 3),
+        (("models", "--url", f"http://127.0.0.1:{free_port()}"), 4),
+    ]:
+        result = site.run(*arguments)
+        assert (result.returncode, result.stdout, result.stderr.count("\n")) == (code, "", 1), (
+            result.stderr
+        )
+    assert "MKLSERVE_MAX_ROWS" in site.run("models", max_rows="many").stderr
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, mklserve.cli.main; print({'numba', 'numpy', 'fastapi', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("label", "cell"),
+    [
+        ("=1+1", "'=1+1"),
+        ("@x", "'@x"),
+        ("-2+3", "'-2+3"),
+        ("+1", "+1"),
+        ("-", "-"),
+        (-1, "-1"),
+        (True, "true"),
+    ],
+)
+def test_labels_stay_text_in_a_spreadsheet(label, cell):
+    assert spreadsheet_safe(label) == cell

@@ -1,0 +1,140 @@
+"""The database and the files, on both back ends."""
+
+import io
+import pickletools
+import sqlite3
+from contextlib import closing
+
+import joblib
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from mklserve import errors
+from mklserve.schemas import TrainRequest
+from mklserve.service import models, training
+from mklserve.service.context import Context
+from mklserve.service.machine import cgroup_limits
+from mklserve.service.planning import plan_training
+from mklserve.service.predictor import load
+from mklserve.settings import Settings
+from mklserve.store.files import DamagedFileError, checksum_of
+from mklserve.store.tables import jobs, metadata
+from tests.api.test_main_job import FIXED, TINY
+
+
+@pytest.fixture
+def context(tmp_path, backend, monkeypatch):
+    for name in filter(str.isupper, backend):
+        monkeypatch.setenv(name, backend[name])
+    settings = {name: value for name, value in backend.items() if name.islower()}
+    with closing(Context(Settings(data_dir=tmp_path, **settings))) as opened:
+        yield opened
+
+
+@pytest.fixture
+def local(tmp_path):
+    with closing(Context(Settings(data_dir=tmp_path, model_cache_mb=3))) as opened:
+        yield opened
+
+
+def work(context):
+    return plan_training(context, TrainRequest(**TINY, **FIXED), None, None)
+
+
+def train(context):
+    return training.train_here(context, work(context), None, lambda *_: None).id
+
+
+def test_the_migrations_make_the_declared_schema(context):
+    with context.database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_only_the_latest_claim_can_end_a_job(context):
+    job_id = training.submit(context, lambda: work(context))
+    (stale, _), (fresh, row) = context.jobs.claim(job_id), context.jobs.claim(job_id)
+    assert row.attempts == 2
+    assert not context.jobs.succeed(stale, 1.0, file="stale")
+    assert context.jobs.fail(fresh, "a reason with \x00 in it")
+    assert not context.jobs.cancel(job_id)
+    assert context.jobs.claim(job_id) is None
+
+
+def test_files_are_verified(context):
+    checksum = context.files.write("a/b", io.BytesIO(b"content"))
+    with context.files.read("a/b", checksum) as file:
+        assert file.read() == b"content"
+    context.files.write("a/b", io.BytesIO(b"changed"))
+    with pytest.raises(DamagedFileError, match="corrupt"), context.files.read("a/b", checksum):
+        pass
+    context.files.clear("a")
+    with pytest.raises(DamagedFileError, match="missing"), context.files.read("a/b", checksum):
+        pass
+
+
+@pytest.mark.parametrize(
+    "step", ["shutil.copyfileobj", "os.fsync", "pathlib.Path.replace", "os.open"]
+)
+def test_a_write_that_breaks_at_any_step_leaves_no_model(local, tmp_path, monkeypatch, step):
+    def broken(*_):
+        raise OSError(5, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(step, broken)
+        with pytest.raises(errors.UnavailableError, match="Input/output error"):
+            train(local)
+    assert models.page(local, 10, 0).total == 0
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_model_file_holds_no_class_of_ours_or_scikit_learns(local, tmp_path):
+    content = (tmp_path / models.locate(local, train(local)).file).read_bytes()
+    assert next(pickletools.genops(content))[0].name == "PROTO"
+    assert b"mklserve" not in content
+    assert b"sklearn" not in content
+    assert b"scipy" not in content
+
+
+def test_a_bad_model_file_fails_alone(local, tmp_path):
+    corrupt, newer, sound = (models.locate(local, train(local)) for _ in range(3))
+    (tmp_path / corrupt.file).write_bytes(b"rot")
+    joblib.dump({"format_version": 99}, tmp_path / newer.file)
+    with (tmp_path / newer.file).open("rb") as file, local.database.write() as connection:
+        connection.execute(
+            sa.update(jobs).where(jobs.c.id == newer.id).values(checksum=checksum_of(file))
+        )
+    with pytest.raises(errors.UnreadableModelError, match="corrupt"):
+        models.predictor(local, corrupt.id)
+    with pytest.raises(errors.UnreadableModelError, match="format 99, from a newer"):
+        models.predictor(local, newer.id)
+    with pytest.raises(errors.UnreadableModelError, match="not an exported"):
+        load(tmp_path / sound.file)
+    assert models.predictor(local, sound.id).predict([[0, 1]]) == ["a"]
+
+
+def test_a_newer_database_is_refused(local, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "mklserve.db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(errors.UnavailableError, match="newer mklserve"):
+        local.database.migrate()
+
+
+def test_the_cache_keeps_the_recently_used_within_its_size(local):
+    first, second, third = (train(local) for _ in range(3))
+    for model_id in (first, second, first, third):
+        models.predictor(local, model_id)
+    assert [local.cache.peek(model_id) is not None for model_id in (first, second, third)] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_a_containers_memory_limit_is_found(tmp_path):
+    (tmp_path / "pod" / "box").mkdir(parents=True)
+    (tmp_path / "pod" / "box" / "memory.max").write_text("max\n")
+    (tmp_path / "pod" / "memory.max").write_text("536870912\n")
+    (tmp_path / "membership").write_text("0::/pod/box\n")
+    assert cgroup_limits(tmp_path, tmp_path / "membership") == [2**29]
