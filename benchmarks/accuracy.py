@@ -40,14 +40,26 @@ def defaults(data: DataSet, train: np.ndarray, test: np.ndarray) -> dict[str, An
 def table_row(data: DataSet, journal: Journal) -> list[Any]:
     splits = 10 if len(data.y) < 1000 else 5
     found = {
-        name: [journal.get((data.name, s, name), method, data, *data.split(s, MOST_TRAINING_ROWS)) for s in range(splits)]
+        name: [
+            journal.get((data.name, s, name), method, data, *data.split(s, MOST_TRAINING_ROWS))
+            for s in range(splits)
+        ]
         for name, method in (("mklserve", defaults), ("svc", tuned_svc), ("boosting", boosting))
     }
     ours, svc, trees = (100 * np.array([r["accuracy"] for r in runs]) for runs in found.values())
     losses = np.array([[r["log_loss"] for r in found[name]] for name in ("mklserve", "svc")])
     both = losses[:, ~np.isnan(losses[1])].mean(axis=1)
     worse = "yes" if significantly_positive(svc - ours - 1) else ""
-    return [data.name, splits, ours.mean(), svc.mean(), (ours - svc).mean(), trees.mean(), *both, worse]
+    return [
+        data.name,
+        splits,
+        ours.mean(),
+        svc.mean(),
+        (ours - svc).mean(),
+        trees.mean(),
+        *both,
+        worse,
+    ]
 
 
 def main() -> None:
@@ -62,7 +74,17 @@ def main() -> None:
     rows.append(["mean", "", *np.mean([row[2:-1] for row in rows], axis=0), ""])
     formats = ("", "", ".2f", ".2f", "+.2f", ".2f", ".3f", ".3f", "")
     print_table(
-        ("set", "splits", "mklserve", "SVC grid", "lead", "boosting", "log loss", "SVC's", "over 1 point worse"),
+        (
+            "set",
+            "splits",
+            "mklserve",
+            "SVC grid",
+            "lead",
+            "boosting",
+            "log loss",
+            "SVC's",
+            "over 1 point worse",
+        ),
         ([format(cell, spec) for cell, spec in zip(row, formats, strict=True)] for row in rows),
     )
 

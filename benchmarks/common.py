@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,10 @@ from mklserve.data.limits import Limits
 from mklserve.data.prepare import prepare, read_target
 from mklserve.data.readers import read_table
 from mklserve.data.table import Table
-from mklserve.learn.samples import stratified_order
-from mklserve.learn.scaling import fit_scaler
 from mklserve.learn.layout import Layout
 from mklserve.learn.plan import make_plan
-from mklserve.learn.samples import Samples
+from mklserve.learn.samples import Samples, stratified_order
+from mklserve.learn.scaling import fit_scaler
 from mklserve.learn.train import Trained, train
 from mklserve.options import ColumnOptions, LearningOptions, ReadOptions
 from mklserve.service.layout import layout_of
@@ -35,6 +36,8 @@ PAPER_SETS = (
     "segment",
     "satimage",
 )
+SVC_COSTS = 4.0 ** np.arange(-1, 7)
+SVC_FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -66,26 +69,36 @@ class DataSet:
         """Every row, encoded as the rows of `train` decide."""
         prepared, n_classes = self.prepared(train), len(self.labels.classes)
         layout = layout_of(prepared.encoder, train, sparse.issparse(prepared.features))
-        return Samples(prepared.features, self.y, n_classes, layout.indicators, np.ones(n_classes)), layout
+        return Samples(
+            prepared.features, self.y, n_classes, layout.indicators, np.ones(n_classes)
+        ), layout
 
     def fit(self, rows: np.ndarray, **options: Any) -> tuple[Trained, Any]:
         """Train as the service does. Also gives every row's features."""
         samples, layout = self.samples(rows)
-        return train(samples.take(rows), make_plan(LearningOptions(**options), layout)), samples.features
+        return train(
+            samples.take(rows), make_plan(LearningOptions(**options), layout)
+        ), samples.features
 
     def scaled(self, train: np.ndarray, scale: str = "standard") -> np.ndarray:
         """Every row as mklserve encodes, fills and scales it, fitted on `train`."""
         samples, _ = self.samples(train)
-        features = samples.features.toarray() if sparse.issparse(samples.features) else samples.features
-        return fit_scaler(features[train], np.arange(features.shape[1]), scale, samples.indicators)(features)
+        features = (
+            samples.features.toarray() if sparse.issparse(samples.features) else samples.features
+        )
+        return fit_scaler(features[train], np.arange(features.shape[1]), scale, samples.indicators)(
+            features
+        )
+
+
+def svc_gammas(X: np.ndarray) -> np.ndarray:
+    return 2.0 ** np.arange(-5, 6) / (X.shape[1] * X.var())
 
 
 def svc_grid(X: np.ndarray, y: np.ndarray) -> GridSearchCV:
     """The peer: 5-fold search over 8 values of C and 11 of gamma, on every core."""
-    scale = 1 / (X.shape[1] * X.var())
-    grid = {"C": 4.0 ** np.arange(-1, 7), "gamma": scale * 2.0 ** np.arange(-5, 6)}
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    return GridSearchCV(SVC(), grid, cv=folds, n_jobs=-1).fit(X, y)
+    grid = {"C": SVC_COSTS, "gamma": svc_gammas(X)}
+    return GridSearchCV(SVC(), grid, cv=SVC_FOLDS, n_jobs=-1).fit(X, y)
 
 
 class Journal:
@@ -109,3 +122,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
+
+
+def peer_python(name: str, *requirements: str) -> str:
+    """The interpreter of a peer's own environment, which is made on first use."""
+    folder = Path(".peers", name).resolve()
+    if not folder.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-qq", *requirements], check=True)
+    return str(folder / "bin/python")

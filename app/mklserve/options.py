@@ -61,7 +61,7 @@ class KernelSpec(Strict):
     k: OneOrMany[Annotated[int, Field(ge=1, le=12, strict=True)]] | None = None
     """The length of the words that a spectrum kernel counts. Default: 3."""
     scale: Scale = "auto"
-    metric: Literal["relevance", "whitened", "discriminant"] | None = None
+    metric: Literal["relevance", "whitened"] | None = None
     """A distance learned from the training labels."""
     center: bool = False
 

@@ -31,5 +31,9 @@ def certificate(grams, A, mu, y, alpha, p, thresholds):
     norms = mu * theta
     primal = np.mean(hinge) + alpha / 2 * np.linalg.norm(norms, p) ** 2 + thresholds @ norms
     q = np.inf if p == 1 else p / (p - 1)
-    excess = np.maximum(theta - thresholds, 0)
-    return primal, A[np.arange(len(y)), y].sum() - np.linalg.norm(excess, q) ** 2 / (2 * alpha)
+
+    def dual(shrink):
+        excess = np.maximum(shrink * theta - thresholds, 0)
+        return shrink * A[np.arange(len(y)), y].sum() - np.linalg.norm(excess, q) ** 2 / (2 * alpha)
+
+    return primal, max(map(dual, np.linspace(0.99, 1, 5001)))

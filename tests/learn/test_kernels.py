@@ -100,9 +100,23 @@ def test_tail_sums_from_very_wide_to_very_narrow(rng, rows, columns, zeta):
     X[1] = X[0]  # A near-identity kernel then has one large eigenvalue in a cluster of ones.
     specs = [{"type": "rbf", "gamma": 2.0**power} for power in range(-17, 14)]
     found = [spectrum.mean_tail(zeta) * rows for spectrum in spectra(bank_of(specs, X), zeta, rows)]
+    expected = [naive.tail_sum(naive.kernel(spec, X, X), zeta) for spec in specs]
+    assert found[:21] == pytest.approx(expected[:21], rel=1e-5)
+    # Near the identity, one of many almost equal eigenvalues may stand in for another.
+    assert found[21:] == pytest.approx(expected[21:], rel=2e-4)
+
+
+def test_tail_sums_of_close_widths_are_interpolated_accurately(rng, monkeypatch):
+    X = rng.uniform(-1, 1, (300, 6))
+    specs = [{"type": "rbf", "gamma": gamma} for gamma in np.geomspace(1e-3, 30, 150)]
+    bank, multiplied = bank_of(specs, X), set()
+    multiply = bank.multiply
+    monkeypatch.setattr(bank, "multiply", lambda w, v: multiplied.add(w.argmax()) or multiply(w, v))
+    found = [spectrum.mean_tail(2) * 300 for spectrum in spectra(bank, 2, 300)]
     assert found == pytest.approx(
-        [naive.tail_sum(naive.kernel(s, X, X), zeta) for s in specs], rel=1e-5
+        [naive.tail_sum(naive.kernel(s, X, X), 2) for s in specs], rel=1e-4
     )
+    assert len(multiplied) < 100
 
 
 def test_tail_sums_of_unrelated_kernels(rng):

@@ -18,9 +18,9 @@ _IDENTIFIER_NAME = re.compile(
     r"|unnamed: \d+|\.\.\.1)|.*[a-z]I[Dd]"
 )
 _REASONS = {
-    "identifier": "they look like row numbers or identifiers",
-    "constant": "they hold one value",
-    "empty": "they are empty",
+    "identifier": "row numbers or identifiers, by the look of it",
+    "constant": "the same value in every row",
+    "empty": "empty",
 }
 
 
@@ -40,7 +40,6 @@ def describe_columns(
     positions: list[int],
     rows: Array,
     kinds: Mapping[int, str],
-    kept: set[int],
     dropped: set[int],
     warnings: list[str],
 ) -> list[Column]:
@@ -64,16 +63,16 @@ def describe_columns(
         else:
             kind = kinds.get(position) or table.declared.get(position)
             column = _describe(cells, position, rows, kind, warnings)
-        overridden = position in kept or (position in kinds and column.left_out == "identifier")
-        columns.append(
-            replace(column, left_out=None) if overridden and position not in dropped else column
-        )
-    for reason, why in _REASONS.items():
-        if names := [column.name for column in columns if column.left_out == reason]:
-            warnings.append(
-                f"Left out {listing(names)}: {why}. To use a column anyway, list it in keep."
-            )
+        columns.append(column)
     return columns
+
+
+def left_out_warnings(columns: list[Column]) -> list[str]:
+    return [
+        f"Left out {listing(names)}: {why}. To use a column anyway, list it in keep."
+        for reason, why in _REASONS.items()
+        if (names := [column.name for column in columns if column.left_out == reason])
+    ]
 
 
 def _block_summary(block: Array) -> tuple[Array, Array, Array]:

@@ -35,11 +35,8 @@ class Labels:
         numeric = None not in numbers
         fractional = numeric and any(number and not number.is_integer() for number in numbers)
         scattered = distinct > _FEW_CLASSES and np.median(self.counts) <= 2
-        if (
-            (fractional
-            and (distinct > _FEW_CLASSES or distinct > max(2, rows / 2)))
-            or (numeric
-            and scattered)
+        if (fractional and (distinct > _FEW_CLASSES or distinct > max(2, rows / 2))) or (
+            numeric and scattered
         ):
             return f"is continuous: {distinct} different numbers in {rows} rows"
         return f"has {distinct} different values in {rows} rows" if scattered else None
@@ -113,10 +110,8 @@ def guess_target(cells: Cells) -> int:
         balanced = len(labels.classes) <= _FEW_CLASSES or labels.counts.min() >= 5
         if position in named or (position == last and (wordy or balanced)):
             return position
-        if (
-            (wordy
-            and np.median(labels.counts) > 1)
-            or (position == 0 and balanced and labels.counts.min() > 1)
+        if (wordy and np.median(labels.counts) > 1) or (
+            position == 0 and balanced and labels.counts.min() > 1
         ):
             likely.append((not wordy, position))
     # A last column with one value is a one-class target, not a reason to learn another column.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mklserve.data.cells import Cells
-from mklserve.data.columns import Column, describe_columns
+from mklserve.data.columns import Column, describe_columns, left_out_warnings
 from mklserve.data.encoder import Encoder, kmers
 from mklserve.data.labels import Labels, check_labels, find_target, read_labels
 from mklserve.data.limits import Limits, enforce
@@ -53,6 +53,7 @@ def prepare(
     options: ColumnOptions,
     limits: Limits,
     specs: Sequence[KernelSpec] = (),
+    keep_constants: bool = False,
 ) -> Prepared:
     """Describe the columns from the training `rows` alone, and encode every row."""
     warnings = list(table.warnings)
@@ -72,8 +73,14 @@ def prepare(
     spectrum = [spec for spec in specs if spec.type == "spectrum"]
     for spec in spectrum:
         kinds |= dict.fromkeys(select(as_list(spec.columns), "kernels.columns"), "sequence")
-    kept, dropped = set(select(options.keep, "keep")), set(select(options.drop, "drop"))
-    columns = describe_columns(cells, positions, rows, kinds, kept, dropped, warnings)
+    dropped = set(select(options.drop, "drop"))
+    kept = set(select(options.keep, "keep")) - dropped
+    columns = describe_columns(cells, positions, rows, kinds, dropped, warnings)
+    for i, (position, column) in enumerate(zip(positions, columns, strict=True)):
+        excuses = {"constant": keep_constants, "identifier": position in kinds}
+        if position in kept or excuses.get(column.left_out or ""):
+            columns[i] = replace(column, left_out=None)
+    warnings += left_out_warnings(columns)
     if all(column.left_out for column in columns):
         raise InvalidInputError(" ".join(["No column is left to learn from.", *warnings]))
 

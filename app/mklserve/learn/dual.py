@@ -3,8 +3,8 @@
 1. With μ fixed, solve the multi-class SVM on Σ_m μ_m K_m, from the last solution.
 2. Move μ to where its quadratic regulariser touches the true one.
 
-It stops when the relative duality gap is at most `tol` and every kernel below its threshold has a
-weight of exactly 0. Source of the alternation: Kloft, Brefeld, Sonnenburg and Zien, "lp-Norm
+It stops when the relative duality gap is at most `tol` and every kernel that falls short of its
+threshold has a weight of exactly 0. Source of the alternation: Kloft, Brefeld, Sonnenburg and Zien, "lp-Norm
 Multiple Kernel Learning", JMLR 2011.
 """
 
@@ -78,7 +78,7 @@ def solve_dual(
         if updates >= max_epochs * n_rows:
             break
         if gap <= tol:
-            lingering = (mu > 0) & _dropped(objective, mu, theta_norms)
+            lingering = (mu > 0) & _dropped(objective, mu, theta_norms, tol)
             if not lingering.any() or prunings == _MOST_PRUNINGS:
                 break
             mu, prunings = np.where(lingering, 0, mu), prunings + 1
@@ -91,26 +91,30 @@ def solve_dual(
 
 
 def _longest_leap(objective: Objective) -> int:
-    """Without thresholds each reweighing goes p - 1 of the way, and more than two overshoots."""
-    return 8 if objective.thresholds.any() else int(min(8, max(1, 0.8 / (objective.p - 0.999))))
+    """A reweighing goes about p - 1 of the way to where θ points; the whole way overshoots."""
+    return 3 if objective.thresholds.any() else int(min(8, max(1, 0.8 / (objective.p - 0.999))))
 
 
-def _dropped(objective: Objective, mu: Array, theta_norms: Array) -> Array:
-    """The kernels that the optimum appears to do without."""
-    excess = objective.excess(theta_norms)
-    if objective.p > 1:
-        return np.asarray(excess == 0)
-    norms = mu * theta_norms
-    return np.asarray((excess < excess.max()) & (norms < _NEGLIGIBLE_SHARE * norms.sum()))
+def _dropped(objective: Objective, mu: Array, theta_norms: Array, tol: float) -> Array:
+    """The kernels that the optimum appears to do without. With a small α even the kept ones lie
+    at their thresholds, so a kernel must be clearly below its own, or else be negligible."""
+    excess, norms = objective.excess(theta_norms), mu * theta_norms
+    beaten = excess == 0 if objective.p > 1 else excess < excess.max()
+    negligible = norms < _NEGLIGIBLE_SHARE * norms.sum()
+    return np.asarray((theta_norms < (1 - 2 * tol) * objective.thresholds) | (beaten & negligible))
 
 
 def _next_mu(objective: Objective, mu: Array, theta_norms: Array, repeats: int) -> Array:
     # Reweighing multiplies, so a kernel at zero needs a push to come back.
     returning = (mu == 0) & (objective.excess(theta_norms) > 0)
     if returning.any():
-        push = np.minimum(objective.link(theta_norms), 0.02 * (mu.max() or np.inf))
+        push = np.minimum(objective.link(theta_norms), 0.002 * (mu.max() or np.inf))
         mu = np.where(returning, push, mu)
-    for _ in range(repeats):
+    mu = once = objective.reweigh(mu, theta_norms)
+    for _ in range(repeats - 1):
         mu = objective.reweigh(mu, theta_norms)
+    if objective.thresholds.any() and mu.any():
+        # θ makes up for a change in the size of μ as a whole, so there one step is already enough.
+        mu = mu * (once @ theta_norms**2) / (mu @ theta_norms**2)
     norms = mu * theta_norms
     return np.where(norms > 1e-9 * norms.sum(), mu, 0)

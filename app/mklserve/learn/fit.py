@@ -24,7 +24,7 @@ from mklserve.names import listing
 from mklserve.options import Params
 
 MIRROR_EPOCHS, DUAL_EPOCHS = 300, 3000
-_MIRROR_CHECKS = 30
+_MIRROR_CHECKS = 15
 
 Problem = ExactProblem | LowRankProblem
 
@@ -97,7 +97,7 @@ def fit(
             f"above tol = {params.tol:g}. Raise max_epochs or alpha"
             + (", or use the dual solver." if used == ["mirror"] else ".")
         )
-    if len(np.unique(problem.scores.argmax(axis=1))) == 1:
+    elif len(np.unique(problem.scores.argmax(axis=1))) == 1:
         warnings.append(
             "The model gives every training row the same class. Lower alpha or beta, or use other kernels."
         )

@@ -1,11 +1,10 @@
 """Distances learned from the training labels. Each is a weight for every feature, or a matrix.
 
 - `relevance` weighs a feature by how much a pilot model's scores move with it.
-- `discriminant` does the same for every direction, not only for the features.
 - `whitened` shrinks the directions in which rows of one class vary most.
 
-The first two are the average gradient outer product of Radhakrishnan, Beaglehole, Pandit and
-Belkin, "Mechanism for feature learning in neural networks and backpropagation-free machine
+Relevance is the diagonal of the average gradient outer product of Radhakrishnan, Beaglehole, Pandit
+and Belkin, "Mechanism for feature learning in neural networks and backpropagation-free machine
 learning models", Science 2024.
 """
 
@@ -22,6 +21,7 @@ _PILOT_ROWS = 600
 _PILOT_ROUNDS = 2
 _PILOT_WIDTH = 2.0  # Times the mean distance.
 _PILOT_RIDGE = 0.05
+_LEAST_RELEVANCE = 0.1  # Of the mean. The pilot sees few rows, so it may not silence a feature.
 _MOST_PILOT_CLASSES = 32  # Random mixtures of more classes have the same mean gradient.
 _WHITENING_ROWS = 20_000
 _WHITENING_RIDGE = 0.05  # Times the mean variance.
@@ -37,7 +37,7 @@ def learn_metric(name: str, values: Array, labels: Array) -> Array:
     if targets.shape[1] > _MOST_PILOT_CLASSES:
         targets = targets @ rng.standard_normal((targets.shape[1], _MOST_PILOT_CLASSES))
     targets -= targets.mean(axis=0)
-    return (_relevance if name == "relevance" else _discriminant)(values, targets)
+    return _relevance(values, targets)
 
 
 def _whitener(values: Array, labels: Array) -> Array:
@@ -59,18 +59,8 @@ def _relevance(values: Array, targets: Array) -> Array:
             np.sum(g**2, axis=0) for g in _gradients(values * weights, targets)
         )
         if energy.any():
-            weights = np.sqrt(energy / energy.mean())
+            weights = np.sqrt(energy / energy.mean() + _LEAST_RELEVANCE)
     return weights
-
-
-def _discriminant(values: Array, targets: Array) -> Array:
-    projection = np.eye(values.shape[1])
-    for _ in range(_PILOT_ROUNDS):
-        outer = sum((g.T @ g for g in _gradients(values @ projection, targets)), 0 * projection)
-        energy, directions = np.linalg.eigh(projection @ outer @ projection.T)
-        if energy.any():
-            projection = directions * np.sqrt(np.maximum(energy, 0) / energy.mean())
-    return projection
 
 
 def _gradients(values: Array, targets: Array) -> Iterator[Array]:

@@ -20,6 +20,8 @@ from mklserve.learn.dual import Observer, Solution, assess
 from mklserve.learn.objective import Objective, link
 from mklserve.learn.tables import locate
 
+_LANES = 8
+
 
 class _Kernels(NamedTuple):
     """A bank, laid out so that one family's kernels lie side by side in memory."""
@@ -87,15 +89,16 @@ def _settle(
 
 
 def _lay_out(problem: ExactProblem, objective: Objective) -> _Kernels:
-    bank = problem.bank
-    order = np.concatenate([family.positions for family in bank.families])
-    starts = np.cumsum([0, *(len(family.positions) for family in bank.families)])
-    scales = objective.scales[order]
-    tables = np.zeros((max(table.shape[1] for table in bank.tables), len(order)))
-    for start, table in zip(starts, bank.tables, strict=False):
-        tables[: table.shape[1], start : start + len(table)] = table.T
-    tables *= scales
-    tables[np.abs(tables) < 1e-25] = 0
+    bank, sizes = problem.bank, [len(family.positions) for family in problem.bank.families]
+    # Padding a large family with zero kernels lets its loop run on whole vector registers.
+    starts = np.cumsum([0, *(size + (-size % _LANES) * (size > _LANES / 2) for size in sizes)])
+    order, scales = np.zeros(starts[-1], dtype=int), np.zeros(starts[-1])
+    tables = np.zeros((max(table.shape[1] for table in bank.tables), starts[-1]))
+    for start, family, table in zip(starts, bank.families, bank.tables, strict=False):
+        place = slice(start, start + len(table))
+        order[place], scales[place] = family.positions, objective.scales[family.positions]
+        tables[: table.shape[1], place] = table.T * scales[place]
+    tables[np.abs(tables) < 1e-15] = 0  # Their products would be denormal, and very slow.
     return _Kernels(
         bank.matrices,
         bank.tabulated,

@@ -10,11 +10,14 @@ Theory to Algorithm", NeurIPS 2018.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.compiled import compiled
+
+_SHRINKINGS = 1 - np.append(0, np.geomspace(1e-7, 0.5, 64))
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,13 @@ class Objective:
         """`loss` is the mean hinge loss and `reward` the dual's Σ_i A[i, y_i]."""
         norms = mu * theta_norms
         primal = loss + self.alpha / 2 * _norm(norms, self.p) ** 2 + self.thresholds @ norms
-        dual = reward - _norm(self.excess(theta_norms), self.q) ** 2 / (2 * self.alpha)
-        return Certificate(float(primal), float(dual))
+        # With a small α, D is very steep past the thresholds. A shrunken A is feasible too, and
+        # can give a far tighter bound.
+        shrunk = _SHRINKINGS if self.thresholds.any() else np.ones(1)
+        penalties = _norm(self.excess(shrunk[:, None] * theta_norms), self.q) ** 2 / (
+            2 * self.alpha
+        )
+        return Certificate(float(primal), float(np.max(shrunk * reward - penalties)))
 
     def uniform_mu(self) -> Array:
         usable = self.scales > 0
@@ -103,11 +111,13 @@ class Objective:
         return np.asarray(np.divide(norms, slopes, out=np.zeros(len(mu)), where=norms > 0))
 
 
-def _norm(values: Array, order: float) -> float:
-    largest = float(values.max())
-    if largest == 0 or order == math.inf:
+def _norm(values: Array, order: float) -> Any:
+    """Along the last axis, without overflow for a large order."""
+    largest = values.max(axis=-1)
+    if order == math.inf:
         return largest
-    return float(largest * np.sum((values / largest) ** order) ** (1 / order))
+    shares = values / np.maximum(largest, 1e-300)[..., None]
+    return largest * np.sum(shares**order, axis=-1) ** (1 / order)
 
 
 @compiled

@@ -124,10 +124,11 @@ class Search:
         for name in sets:
             last = None
             for setting in _starts(self._plan, name, algorithm, self._samples.n_classes):
-                for last in self._try(
+                tried = self._try(
                     self._with_beta(setting), _FIRST_COST if tunes_alpha else None, last
-                ):
-                    found.append(self._walk_cost(last) if tunes_alpha else last)
+                )
+                found += [self._walk_cost(trial) if tunes_alpha else trial for trial in tried]
+                last = found[-1] if tried else None
         return _best(found)
 
     def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
@@ -164,8 +165,8 @@ class Search:
         last = best
         for _ in range(_BETA_STEPS):
             raised = replace(last.setting, beta=last.setting.beta * _BETA_STEP)
-            for last in self._try(raised, last.cost, last):
-                best = _best([best, last])
+            (last,) = self._try(raised, last.cost, last) or [last]
+            best = _best([best, last])
             if last.merit < best.merit - 0.005 or self._out_of_time:
                 break
         return best

@@ -100,7 +100,7 @@ def _describe(table: Table, options: DatasetRequest, limits: Limits) -> dict[str
         # A file whose target was only guessed is kept, so that another can be chosen.
         warnings, everything = [*table.warnings, str(error)], list(range(len(table.names)))
         columns = describe_columns(
-            Cells(table), everything, np.arange(table.n_rows), {}, set(), set(), warnings
+            Cells(table), everything, np.arange(table.n_rows), {}, set(), warnings
         )
     else:
         prepared = prepare(

@@ -15,6 +15,7 @@ from mklserve.data.readers import read_table
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
+from mklserve.learn.kernels import KERNEL_TYPES
 from mklserve.learn.layout import Layout
 from mklserve.learn.plan import Plan, grid_size, kernel_count, make_plan
 from mklserve.learn.precomputed import check_gram
@@ -52,7 +53,12 @@ def plan_training(
     target, labels = read_target(table, request, limits)
     rows, held_out = _split(labels, request)
     specs = request.kernels if isinstance(request.kernels, list) else []
-    prepared = prepare(table, target, labels, rows, request, limits, specs)
+    # Unscaled, a constant column is part of a kernel: to a linear one, it is the intercept.
+    unscaled = any(
+        "none" in (spec.scale, request.scale) or KERNEL_TYPES[spec.type].needs_raw_values
+        for spec in specs
+    )
+    prepared = prepare(table, target, labels, rows, request, limits, specs, keep_constants=unscaled)
 
     options = LearningOptions(
         **{name: getattr(request, name) for name in LearningOptions.model_fields}

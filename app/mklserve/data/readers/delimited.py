@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
@@ -69,10 +70,8 @@ def _detect(sample: list[str]) -> str:
 
     def agreement(delimiter: str) -> float:
         rows: list[list[str]] = []
-        try:
+        with suppress(InvalidInputError):  # The sample may end inside a quoted cell.
             rows.extend(line.cells for line in _split(lines, delimiter))
-        except InvalidInputError:  # The sample may end inside a quoted cell.
-            pass
         widths = Counter(len(row) for row in rows if len(row) > 1)
         count = max(widths.values(), default=0)
         if count < len(rows) / 3:

@@ -127,7 +127,7 @@ def _is_header(first: list[str], body: list[list[str]], known: Sequence[str]) ->
     words_over_numbers = strangers = familiar = 0
     positions = range(len(cells))
     for position in {*positions[:_HEADER_COLUMNS], *positions[-_HEADER_COLUMNS:]}:
-        cell, below = cells[position], {row[position].strip() for row in body}
+        cell, below = cells[position], {row[position].strip() for row in body if row != first}
         below = {value for value in below if value.lower() not in MISSING}
         if cell.lower() in MISSING or cell in numbers or not below:
             continue

@@ -1,0 +1,173 @@
+"""Prediction over HTTP against MLServer, one process each, under wrk with 8 connections."""
+
+import json
+import re
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+import joblib
+import numpy as np
+import psutil
+import sklearn
+from sklearn.datasets import load_iris
+from sklearn.svm import SVC
+
+from benchmarks.common import DataSet, peer_python, print_table
+from tests.harness import (
+    PROGRAM,
+    Process,
+    Server,
+    Site,
+    environment,
+    eventually,
+    free_port,
+    is_running,
+    noise_job,
+)
+
+SECONDS = 6
+_MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
+
+
+def load(url: str, body: Any, seconds: int = SECONDS, connections: int = 8) -> dict[str, float]:
+    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+        script.write(f'wrk.method = "POST"\nwrk.body = [==[{json.dumps(body)}]==]\n')
+        script.write('wrk.headers["Content-Type"] = "application/json"\n')
+        script.flush()
+        command = [
+            "wrk",
+            "-t1",
+            f"-c{connections}",
+            f"-d{seconds}s",
+            "--latency",
+            "-s",
+            script.name,
+            url,
+        ]
+        output = subprocess.check_output(command, text=True)
+    assert "Non-2xx" not in output, output
+    latency = re.search(r"99%\s+([\d.]+)(\w+)", output)
+    return {
+        "rate": float(re.search(r"Requests/sec:\s+([\d.]+)", output)[1]),
+        "p99": float(latency[1]) * _MILLISECONDS[latency[2]],
+        "count": int(re.search(r"(\d+) requests in", output)[1]),
+    }
+
+
+def mlserver_rates(
+    folder: Path, X: np.ndarray, y: np.ndarray, batches: list[np.ndarray]
+) -> list[float]:
+    python = peer_python(
+        "mlserver",
+        "mlserver==1.7.1",
+        "mlserver-sklearn==1.7.1",
+        f"scikit-learn=={sklearn.__version__}",
+    )
+    ports = {name: free_port() for name in ("http_port", "grpc_port", "metrics_port")}
+    joblib.dump(SVC(C=10).fit(X, y), folder / "model.joblib")
+    (folder / "settings.json").write_text(
+        json.dumps({"parallel_workers": 0, "debug": False, "host": "127.0.0.1", **ports})
+    )
+    model = {
+        "name": "svc",
+        "implementation": "mlserver_sklearn.SKLearnModel",
+        "parameters": {"uri": "model.joblib"},
+    }
+    (folder / "model-settings.json").write_text(json.dumps(model))
+    url = f"http://127.0.0.1:{ports['http_port']}/v2/models/svc"
+
+    def ready() -> bool:
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/ready").is_success
+        return False
+
+    command = [Path(python).with_name("mlserver"), "start", folder]
+    with closing(Process(command, environment(), folder / "mlserver.log", cwd=folder)):
+        eventually(ready)
+        tensors = [
+            {"name": "X", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel().tolist()}
+            for rows in batches
+        ]
+        return [
+            len(rows) * load(f"{url}/infer", {"inputs": [t]})["rate"]
+            for rows, t in zip(batches, tensors, strict=True)
+        ]
+
+
+def timed(action: Any) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> dict[str, str]:
+    url, process = f"{server.url}/predict", psutil.Process(server.popen.pid)
+    before, count = process.memory_info().rss, 0
+    while count < 100_000:
+        count += load(url, single, 10)["count"]
+    growth = (process.memory_info().rss - before) / 2**20
+
+    huge = json.dumps({**single, "X": np.tile(rows, (100, 1)).tolist()})
+    batch = threading.Thread(
+        target=lambda: httpx.post(url, content=huge, timeout=60).raise_for_status()
+    )
+    batch.start()
+    waits = []
+    while batch.is_alive():
+        waits.append(1000 * timed(lambda: server.predict(**single)))
+
+    job = server.submit(noise_job(10**7, rows=3000))
+    server.computing(job)
+    busy, child = load(url, single), server.spawned()[-1]
+    stop = timed(
+        lambda: (server.post(f"/models/{job}/cancel"), eventually(lambda: not is_running(child)))
+    )
+    return {
+        f"memory growth over {count:,} requests": f"{growth:.1f} MB",
+        "one row beside a batch of 100,000: median, longest": f"{np.median(waits):.0f} ms, {max(waits):.0f} ms",
+        "one row while a fit runs: 99th percentile": f"{busy['p99']:.1f} ms",
+        "from cancel until the computation has stopped": f"{stop:.2f} s",
+    }
+
+
+def serving(data_folder: Path) -> None:
+    data = DataSet(data_folder, "satimage")
+    train, _ = data.split(0)
+    X = data.scaled(train, "minmax").round(6)
+    batches = [X[-1:], X[-1000:]]
+    fixed = {"algorithm": "conv-mkl", "kernels": "paper", "params": {"alpha": 1 / len(train)}}
+    iris = dict(zip("Xy", (part.tolist() for part in load_iris(return_X_y=True)), strict=True))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Site(folder, worker_timeout_seconds=20)) as site,
+    ):
+        theirs = mlserver_rates(Path(folder), X[train], data.y[train], batches)
+        facts = {"first start, until /health answers": f"{timed(site.server):.2f} s"}
+        server = site.processes[0]
+        model_id = server.train({"X": X[train].tolist(), "y": data.y[train].tolist(), **fixed})[
+            "id"
+        ]
+        facts["iris with fixed parameters, request to ready"] = (
+            f"{timed(lambda: server.train(iris | fixed)):.2f} s"
+        )
+        bodies = [{"model_id": model_id, "X": rows.tolist()} for rows in batches]
+        ours = [len(body["X"]) * load(f"{server.url}/predict", body)["rate"] for body in bodies]
+        facts |= under_pressure(server, bodies[0], batches[1])
+        server.close()
+    facts["mklserve --help"] = (
+        f"{min(timed(lambda: subprocess.check_output([*PROGRAM, '--help'])) for _ in range(3)):.2f} s"
+    )
+    print_table(
+        ("rows a second", "mklserve, 21 kernels", "MLServer, one SVC", "ratio"),
+        (
+            (name, f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.1f}")
+            for name, a, b in zip(("one row", "1,000 rows"), ours, theirs, strict=True)
+        ),
+    )
+    print_table(("server", "measured"), facts.items())

@@ -1,0 +1,207 @@
+"""Time and memory, as ratios to peers in the same run. Linux only; serving needs wrk."""
+
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.datasets import make_classification
+
+from benchmarks.common import PAPER_SETS, DataSet, parser, peer_python, print_table
+from benchmarks.serving import serving
+from mklserve.data.limits import Limits
+from mklserve.data.prepare import prepare, read_target
+from mklserve.data.readers import read_table
+from mklserve.options import ColumnOptions, ReadOptions
+
+
+class Problem:
+    """Rows on disk, the first `n_train` of them for training."""
+
+    def __init__(self, X: Any, y: np.ndarray, n_train: int) -> None:
+        self._folder = tempfile.TemporaryDirectory()
+        self.path, self.n_train = f"{self._folder.name}/problem.npz", n_train
+        if sparse.issparse(X):
+            sparse.save_npz(f"{self._folder.name}/problem-sparse.npz", X)
+        np.savez(self.path, y=y, n_train=n_train, **({} if sparse.issparse(X) else {"X": X}))
+
+    @classmethod
+    def named(cls, folder: Path, name: str, scale: str = "standard") -> "Problem":
+        data = DataSet(folder, name)
+        train, test = data.split(0)
+        order = np.concatenate([train, test])
+        return cls(data.scaled(train, scale)[order], data.y[order], len(train))
+
+    def run(
+        self, job: str = "mklserve", python: str = sys.executable, **options: Any
+    ) -> dict[str, Any]:
+        command = [
+            python,
+            "-W",
+            "ignore",
+            "-m",
+            "benchmarks.one_fit",
+            self.path,
+            job,
+            json.dumps(options),
+        ]
+        return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+    def fixed(self, algorithm: str = "conv-mkl", **options: Any) -> dict[str, Any]:
+        beta = {"beta": 1e-3} if algorithm == "smsd-mkl" else {}
+        return self.run(
+            **{
+                "algorithm": algorithm,
+                "kernels": "paper",
+                "alpha": 1 / self.n_train,
+                **beta,
+                **options,
+            }
+        )
+
+
+def cells(found: dict[str, Any]) -> list[str]:
+    shares = (
+        "" if found[name] is None else f"{100 * found[name]:.2f}" for name in ("gap", "accuracy")
+    )
+    return [f"{found['seconds']:.2f}", f"{found['mb']:,.0f}", *shares]
+
+
+COLUMNS = ("seconds", "peak MB", "gap (%)", "accuracy (%)")
+
+
+def one_fit(folder: Path) -> None:
+    problem = Problem.named(folder, "satimage", "minmax")
+    many = [
+        {"type": "rbf", "gamma": np.geomspace(2.0**-11, 2.0**9, 84).tolist(), "scale": "minmax"}
+    ]
+    runs = {
+        "Conv-MKL": problem.fixed(),
+        "Conv-MKL, 84 kernels": problem.fixed(kernels=many),
+        "SMSD-MKL, dual": problem.fixed("smsd-mkl", solver="dual"),
+        "SMSD-MKL, mirror": problem.fixed("smsd-mkl", solver="mirror"),
+        "one SVC(C=10)": (svc := problem.run("svc")),
+        "EasyMKL": (
+            easy := problem.run("easymkl", peer_python("mklpy", "torch==2.13.0", "MKLpy==0.6"))
+        ),
+    }
+    print_table(
+        ("satimage", *COLUMNS, "times faster than EasyMKL", "times one SVC"),
+        (
+            (
+                name,
+                *cells(r),
+                f"{easy['seconds'] / r['seconds']:.0f}",
+                f"{r['seconds'] / svc['seconds']:.1f}",
+            )
+            for name, r in runs.items()
+        ),
+    )
+
+
+def search(folder: Path) -> None:
+    rows = []
+    for name in ("vehicle", "dna", "satimage"):
+        problem = Problem.named(folder, name)
+        ours, grid = problem.run(), problem.run("svc_grid")
+        rows.append(
+            (
+                name,
+                *cells(ours)[:2],
+                f"{grid['seconds']:.1f}",
+                f"{grid['seconds'] / ours['seconds']:.1f}",
+            )
+        )
+    print_table(
+        ("default search", "seconds", "peak MB", "SVC grid's seconds", "times faster"), rows
+    )
+
+
+def paper(folder: Path) -> None:
+    rows = []
+    for name in PAPER_SETS:
+        problem = Problem.named(folder, name, "minmax")
+        rows += [
+            (name, a, *cells(problem.run(algorithm=a, kernels="paper")))
+            for a in ("conv-mkl", "smsd-mkl")
+        ]
+    print_table(("tuned, paper kernels", "algorithm", *COLUMNS), rows)
+
+
+def large(folder: Path) -> None:
+    rows = []
+    for name in ("letter", "shuttle"):
+        problem = Problem.named(folder, name)
+        rows += [
+            (name, "Conv-MKL", *cells(problem.fixed())),
+            (name, "SMSD-MKL, dual", *cells(problem.fixed("smsd-mkl", solver="dual", beta=1e-4))),
+            (name, "defaults", *cells(problem.run())),
+            (name, "one SVC(C=10)", *cells(problem.run("svc"))),
+        ]
+    print_table(("set", "fit", *COLUMNS), rows)
+
+
+def generated(folder: Path) -> None:
+    X, y = make_classification(1_020_000, 20, n_informative=10, n_classes=5, random_state=0)
+    rows = []
+    for n in (100_000, 1_000_000):
+        found = Problem(X[-n - 20_000 :], y[-n - 20_000 :], n).fixed()
+        rows.append((f"{n:,} x 20, 5 classes", *cells(found)))
+    rng, y = np.random.default_rng(0), np.arange(7400) % 105
+    words = rng.integers(55_000, size=(len(y), 165))
+    words[:, :15] = 100 * y[:, None] + rng.integers(
+        100, size=(len(y), 15)
+    )  # Each class has its topics.
+    wide = sparse.csr_array(
+        (rng.random(words.size), (np.repeat(np.arange(len(y)), 165), words.ravel()))
+    )
+    rows.append(("6,400 x 55,000 sparse, 105 classes", *cells(Problem(wide, y, 6400).fixed())))
+    print_table(("generated, Conv-MKL", *COLUMNS), rows)
+
+
+def reading(folder: Path) -> None:
+    def read(content: bytes) -> Any:
+        table = read_table(io.BytesIO(content), ReadOptions(), Limits())
+        target, labels = read_target(table, ColumnOptions(), Limits())
+        return table, prepare(
+            table, target, labels, np.arange(table.n_rows), ColumnOptions(), Limits()
+        )
+
+    values = np.random.default_rng(0).random((1000, 20)).round(4)
+    lines = "".join(",".join(map(str, row)) + f",{'ab'[i % 2]}\n" for i, row in enumerate(values))
+    rows = []
+    for thousands in (1, 30, 300):  # The first only warms up.
+        content, start = (lines * thousands).encode(), time.perf_counter()
+        read(content)
+        seconds = time.perf_counter() - start
+        tracemalloc.start()
+        kept = read(content)
+        size = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes()
+        tracemalloc.stop()
+        rows.append((f"{kept[0].n_rows:,}", f"{seconds:.2f}", f"{size / 2**20:.0f}"))
+    print_table(("CSV rows of 21 columns", "seconds", "MB"), rows[1:])
+
+
+PARTS = {
+    part.__name__: part for part in (one_fit, search, paper, large, generated, reading, serving)
+}
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    given = arguments.parse_args()
+    for name in given.only:
+        PARTS[name](given.data)
+
+
+if __name__ == "__main__":
+    main()
