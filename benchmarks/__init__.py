@@ -1,1 +1,2 @@
-"""Measurements of accuracy, speed and endurance. Each module is a command; see docs/benchmarks.md."""
+"""Measurements of accuracy, speed and endurance. Each module is a command; see
+docs/benchmarks.md."""

@@ -130,7 +130,8 @@ def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> 
     )
     return {
         f"memory growth over {count:,} requests": f"{growth:.1f} MB",
-        "one row beside a batch of 100,000: median, longest": f"{np.median(waits):.0f} ms, {max(waits):.0f} ms",
+        "one row beside a batch of 100,000: median": f"{np.median(waits):.0f} ms",
+        "one row beside a batch of 100,000: longest": f"{max(waits):.0f} ms",
         "one row while a fit runs: 99th percentile": f"{busy['p99']:.1f} ms",
         "from cancel until the computation has stopped": f"{stop:.2f} s",
     }
@@ -160,9 +161,8 @@ def serving(data_folder: Path) -> None:
         ours = [len(body["X"]) * load(f"{server.url}/predict", body)["rate"] for body in bodies]
         facts |= under_pressure(server, bodies[0], batches[1])
         server.close()
-    facts["mklserve --help"] = (
-        f"{min(timed(lambda: subprocess.check_output([*PROGRAM, '--help'])) for _ in range(3)):.2f} s"
-    )
+    helps = [timed(lambda: subprocess.check_output([*PROGRAM, "--help"])) for _ in range(3)]
+    facts["mklserve --help"] = f"{np.median(helps):.2f} s"
     print_table(
         ("rows a second", "mklserve, 21 kernels", "MLServer, one SVC", "ratio"),
         (

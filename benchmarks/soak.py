@@ -21,7 +21,8 @@ ROW = [[0.1, 0.2, 0.3]]
 
 
 def kill_one(site: Site, rng: random.Random) -> str:
-    """kill -9 of an API, a worker or a worker's child. What a supervisor would restart is restarted."""
+    """kill -9 of an API, a worker or a worker's child. What a supervisor would restart is
+    restarted."""
     process = rng.choice(site.processes)
     children = [] if isinstance(process, Server) else process.spawned()
     if children and rng.random() < 0.5:

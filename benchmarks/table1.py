@@ -54,14 +54,14 @@ def best_checkpoint(data: DataSet, method: str, seed: int) -> float:
     setting = Setting("paper", method, *(tuned[name] for name in ("alpha", "beta", "zeta", "p")))
     seen = []
 
-    def test_now(_: object) -> None:
+    def checkpoint(_: object) -> None:
         seen.append(np.mean(problem.scores[len(train) :].argmax(axis=1) == data.y[test]))
 
     with single_threaded_blas():
         bank = KernelBank(fit_families(kernels, samples, train), samples.features[test])
         problem = ExactProblem(bank, data.y[train], samples.n_classes, samples.bounds(train), seed)
         objective = setting.objective(spectra(bank, 2, len(train)))
-        solve_mirror(problem, objective, 0, 300, seed, test_now, check_every=10)
+        solve_mirror(problem, objective, 0, 300, seed, checkpoint, check_every=10)
     return float(max(seen))
 
 

@@ -25,7 +25,8 @@ class _Formatter(logging.Formatter):
         trace = self.formatException(record.exc_info) if record.exc_info else None
         if not self._as_json:
             pairs = "".join(f" {name}={value!r}" for name, value in fields.items())
-            line = f"{self.formatTime(record, '%H:%M:%S')} {record.levelname:7} {record.getMessage()}{pairs}"
+            clock = self.formatTime(record, "%H:%M:%S")
+            line = f"{clock} {record.levelname:7} {record.getMessage()}{pairs}"
             return f"{line}\n{trace}" if trace else line
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC),

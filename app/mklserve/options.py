@@ -1,7 +1,7 @@
 """What a user can ask for. The API, the command line and the estimators all check against these."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
@@ -34,7 +34,7 @@ Selectors = Annotated[list[Selector], Field(min_length=1)] | StrictStr
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 
 Value = TypeVar("Value")
-OneOrMany = Value | Annotated[list[Value], Field(min_length=1)]
+OneOrMany: TypeAlias = Value | Annotated[list[Value], Field(min_length=1)]
 Positive = Annotated[float, Field(ge=1e-15, le=1e15, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, le=1e15, strict=True)]
 
@@ -130,7 +130,7 @@ class ColumnOptions(Strict):
     """Column name or glob to type, in place of the detected one."""
 
 
-def as_list(value: Value | list[Value] | None) -> list[Value]:
+def as_list(value: object) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 

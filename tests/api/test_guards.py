@@ -197,7 +197,8 @@ def test_nested_and_per_column_tensors(server, iris):
 def test_schemathesis_finds_no_crash_and_no_reply_off_its_schema(site):
     server = site.server()
     server.train({**TINY, "name": "flowers"})
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance"
+    checks += ",response_schema_conformance"
     # A generated `wait` would only make the run slow.
     (site.folder / "schemathesis.toml").write_text(
         '[parameters]\n"query.wait" = 0\n"path.model_id" = "flowers"\n'

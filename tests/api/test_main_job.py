@@ -171,7 +171,8 @@ def test_a_holdout_is_never_trained_on(server, iris_csv):
         == model["holdout_accuracy"]
     )
 
-    second = b"species,petal_width,petal_length,sepal_width,sepal_length\nsetosa,.2,1.4,3.5,5\nrose,1,1,1,1\n"
+    second = b"species,petal_width,petal_length,sepal_width,sepal_length\n"
+    second += b"setosa,.2,1.4,3.5,5\nrose,1,1,1,1\n"
     model = server.post("/train?wait=60", files={"file": iris_csv, "holdout_file": second}).json()
     assert (model["n_rows"], model["holdout_accuracy"]) == (150, 0.5)
 

@@ -67,7 +67,8 @@ def test_errors_are_one_line_with_an_exit_code(site, data):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, mklserve.cli.main; print({'numba', 'numpy', 'fastapi', 'pydantic'} & set(sys.modules))"
+    heavy = {"numba", "numpy", "fastapi", "pydantic"}
+    code = f"import sys, mklserve.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

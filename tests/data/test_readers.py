@@ -59,7 +59,13 @@ def zipped(buffer):
         archive.writestr("../data.csv", text())
 
 
-ARFF = "% note\n@RELATION r\n@attribute 'petal size' real\n@attribute weight numeric\n@attribute label { é , b }\n@data\n"
+ARFF = """% note
+@RELATION r
+@attribute 'petal size' real
+@attribute weight numeric
+@attribute label { é , b }
+@data
+"""
 SAME_TABLE = {
     "clean": text(),
     "tabs": text("\t"),

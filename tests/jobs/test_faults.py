@@ -103,7 +103,8 @@ def test_a_job_that_kills_its_process_three_times_fails(any_site):
 @pytest.mark.skipif(not hasattr(fcntl, "F_SETPIPE_SZ"), reason="shrinking a pipe needs Linux")
 @pytest.mark.parametrize("victim", [0, 1], ids=["worker", "child"])
 def test_a_kill_while_the_model_is_written(site, victim):
-    """A pipe where the half-written file goes holds the writer there, for as long as the test needs."""
+    """A pipe where the half-written file goes holds the writer there, for as long as the test
+    needs."""
     server = site.server()
     model_id = server.submit(noise_job(A_FEW_SECONDS, rows=400))
     server.computing(model_id)

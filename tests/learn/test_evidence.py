@@ -99,7 +99,8 @@ def test_intervals_match_scipys_exact_ones(right):
 
 
 def test_the_margin_bound_on_a_worked_example():
-    # Ramp losses at rho = 2 are 1, 1/2, 0, 0; sqrt(4 * 9 / 4) = 3; 4 * 3 / 2 * 3 = 18; sqrt(2 / 8) = 1/2.
+    # Ramp losses at rho = 2 are 1, 1/2, 0, 0.
+    # sqrt(4 * 9 / 4) = 3; 4 * 3 / 2 * 3 = 18; sqrt(2 / 8) = 1/2.
     found = bounds.margin_bound(np.array([-1.0, 1, 2, 5]), 3, 4, 9, rho=2, delta=math.exp(-2))
     terms = (
         "empirical_margin_loss",

@@ -29,8 +29,9 @@ def check_listening(settings: Settings, host: str) -> None:
     loopback = host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
     if not (loopback or settings.api_key or settings.allow_open_access):
         raise InvalidInputError(
-            f"Listening on {host or 'every address'} would let anyone who can reach it train and delete "
-            "models. Set MKLSERVE_API_KEY, or accept that with MKLSERVE_ALLOW_OPEN_ACCESS=true."
+            f"Listening on {host or 'every address'} would let anyone who can reach it train and "
+            "delete models. Set MKLSERVE_API_KEY, or accept that with "
+            "MKLSERVE_ALLOW_OPEN_ACCESS=true."
         )
 
 
@@ -62,15 +63,16 @@ class Access:
             raise ForbiddenError("This key may only predict.")
 
     def _check_site(self, method: str, headers: Headers) -> None:
-        """With no key to stop it, any web page could make its visitor's browser call this server."""
+        """With no key to stop it, any web page could make its visitor's browser call this
+        server."""
         host = headers.get("host", "localhost").lower()
         match = _HOST.fullmatch(host)
         name = (match[1] or match[2]) if match else host
         # A page can point its own name at this machine, but it cannot be served from our address.
         if not (name in self._hosts or _is_address(name) or "*" in self._hosts):
             raise ForbiddenError(
-                f"The host name {name[:100]!r} is not allowed. List it in MKLSERVE_ALLOWED_HOSTS, or set "
-                "MKLSERVE_API_KEY."
+                f"The host name {name[:100]!r} is not allowed. List it in MKLSERVE_ALLOWED_HOSTS, "
+                "or set MKLSERVE_API_KEY."
             )
         origin = headers.get("origin")
         if method not in _SAFE_METHODS and origin and origin.lower().partition("://")[2] != host:

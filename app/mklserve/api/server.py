@@ -28,7 +28,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
     app = FastAPI(
         title="mklserve",
         version=__version__,
-        description="Multi-class multiple kernel learning: train, predict, and see which views matter.",
+        description="Train multiple kernel classifiers, predict, and see which views matter.",
         docs_url=None,
         redoc_url=None,
     )

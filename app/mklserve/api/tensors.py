@@ -110,11 +110,12 @@ def metadata(name: str, model: Predictor) -> ModelMetadata:
 
 
 def to_table(request: InferenceRequest, binary: bytes, model: Predictor, limits: Limits) -> Table:
-    """`binary` holds the tensors that were sent after the JSON, as Triton's clients do by default."""
+    """`binary` holds the tensors that were sent after the JSON, as Triton's clients do by
+    default."""
     tensors: dict[str, tuple[list[int], list[Any]]] = {}
     start = 0
     for tensor in request.inputs:
-        size = tensor.parameters and tensor.parameters.binary_data_size
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
         if size is None:
             cells = [
                 cell

@@ -128,7 +128,8 @@ def _(model: Model) -> None:
         "id": model.id,
         "name": model.name,
         "algorithm": model.algorithm,
-        "data": f"{model.n_rows:,} rows, {len(model.columns):,} columns, {len(model.classes)} classes of {model.target}",
+        "data": f"{model.n_rows:,} rows, {len(model.columns):,} columns",
+        "target": f"{model.target}, with {len(model.classes)} classes",
         "accuracy": model.cv_accuracy and f"{model.cv_accuracy:.1%} (cross-validated)",
         "holdout": _percent(model.holdout_accuracy),
         "fit": f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
@@ -191,7 +192,8 @@ def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None
     low, high = found.interval
     caveat = "; tuning saw them, so it is a little optimistic" if found.seen_by_tuning else ""
     print(
-        f"{title} accuracy: {found.accuracy:.1%} ({confidence:.4g}% interval {low:.1%} to {high:.1%})"
+        f"{title} accuracy: {found.accuracy:.1%} ({confidence:.4g}% interval {low:.1%} to "
+        f"{high:.1%})"
     )
     print(f"Measured on {found.rows:,} rows{caveat}.\n")
     narrow = len(found.classes) <= _WIDEST_CONFUSION

@@ -118,8 +118,8 @@ class Cells:
         doubtful = texts.filter(pc.match_substring_regex(texts, r"^[-+]?\d+,\d{3}$"))
         if len(doubtful):
             raise InvalidInputError(
-                f"Column {listing([self.table.names[position]])} holds {doubtful[0].as_py()!r}, where "
-                "the comma may mark decimals or thousands. Set read.decimal to ',' or '.'."
+                f"Column {listing([self.table.names[position]])} holds {doubtful[0].as_py()!r}, "
+                "where the comma may mark decimals or thousands. Set read.decimal to ',' or '.'."
             )
         return "."
 

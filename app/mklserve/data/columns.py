@@ -45,9 +45,8 @@ def describe_columns(
 ) -> list[Column]:
     """Describe the columns at `positions`, from `rows` alone. `kinds` overrides detection."""
     table = cells.table
-    empty, constant, missing = (
-        _block_summary(table.block[rows]) if table.block_width else ([], [], [])
-    )
+    block = table.block[rows] if table.block_width else np.empty((1, 0))
+    empty, constant, missing = _block_summary(block)
     columns = []
     for position in positions:
         name = table.names[position]
@@ -76,7 +75,8 @@ def left_out_warnings(columns: list[Column]) -> list[str]:
 
 
 def _block_summary(block: Array) -> tuple[Array, Array, Array]:
-    """For each column of a numeric block: whether it is empty, constant, and how much is missing."""
+    """For each column of a numeric block: whether it is empty, constant, and how much is
+    missing."""
     if sparse.issparse(block):
         matrix = sparse.csr_array(block)
         missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=matrix.shape[1])
@@ -117,7 +117,8 @@ def _describe(
         left_out = "identifier"
     elif len(seen) > _MOST_CATEGORIES:
         warnings.append(
-            f"Column {name!r} has {len(seen)} categories; the commonest {_MOST_CATEGORIES} are told apart."
+            f"Column {name!r} has {len(seen)} categories; the commonest {_MOST_CATEGORIES} are "
+            "told apart."
         )
     commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:_MOST_CATEGORIES])
     return Column(name, kind, left_out, missing, [*commonest, *([None] if missing else [])])
@@ -129,7 +130,7 @@ def _mostly_numbers(values: Array, unread: Array) -> bool:
     if not unread.any():
         return True
     varied = len(np.unique(known)) > 10 or bool(np.any(known != np.round(known)))
-    return len(known) > unread.sum() * (1 if varied else 50)
+    return len(known) > int(unread.sum()) * (1 if varied else 50)
 
 
 def _numeric(name: str, values: Array, may_number_rows: bool) -> Column:

@@ -107,8 +107,8 @@ class Encoder:
         if width == expected + 1 and table.textual:  # The training file's shape, labels included.
             return {p: p + (p >= self.target_position) for p in self.used}
         raise InvalidInputError(
-            f"The data has {width} columns but the model expects {expected}: {listing(self.names)}. "
-            "Send them all in this order, or send column names."
+            f"The data has {width} columns but the model expects {expected}: "
+            f"{listing(self.names)}. Send them all in this order, or send column names."
         )
 
     def encode_at(self, cells: Cells, located: dict[int, int]) -> Any:
@@ -146,8 +146,9 @@ class Encoder:
         if (np.abs(stored) > _LARGEST_NUMBER).any():
             rows, features = (abs(values) > _LARGEST_NUMBER).nonzero()
             raise InvalidInputError(
-                f"Row {rows[0] + 1} of column {self.names[self._scalars[features[0]]]!r} is infinite "
-                f"or beyond {_LARGEST_NUMBER:g}. Give a finite number, or leave the cell empty."
+                f"Row {rows[0] + 1} of column {self.names[self._scalars[features[0]]]!r} is "
+                f"infinite or beyond {_LARGEST_NUMBER:g}. Give a finite number, or leave the cell "
+                "empty."
             )
         return values
 

@@ -95,7 +95,7 @@ def from_grams(grams: Mapping[str, Any], limits: Limits) -> Table:
             raise InvalidInputError(
                 f"{field} must be a matrix of finite numbers, with none missing."
             )
-        limits.check_shape(*matrix.shape, cells=matrix.size * len(grams))
+        limits.check_shape(len(matrix), matrix.shape[1], matrix.size * len(grams))
         matrices[name] = matrix
     heights = {name: len(matrix) for name, matrix in matrices.items()}
     if len(set(heights.values())) > 1:
@@ -111,7 +111,8 @@ def _check_rectangular(rows: Sequence[Any], field: str) -> None:
             raise InvalidInputError(f"{field} must be a list of rows, but row {number} is no list.")
         if len(row) != len(rows[0]):
             raise InvalidInputError(
-                f"{field} is ragged: row {number} has {len(row)} values but row 1 has {len(rows[0])}."
+                f"{field} is ragged: row {number} has {len(row)} values but row 1 has "
+                f"{len(rows[0])}."
             )
 
 

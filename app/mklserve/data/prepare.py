@@ -129,6 +129,6 @@ def _leak_warning(cells: Cells, position: int, labels: Labels, rows: Array) -> l
     if not leaks or not 1 < n_values <= _MOST_LEAK_CATEGORIES:
         return []
     return [
-        f"Column {cells.table.names[position]!r} follows the target exactly, and may give the answer "
-        "away. If new rows will not have it, list it in drop."
+        f"Column {cells.table.names[position]!r} follows the target exactly, and may give the "
+        "answer away. If new rows will not have it, list it in drop."
     ]

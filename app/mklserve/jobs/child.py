@@ -60,9 +60,9 @@ class Child:
         with suppress(OSError):  # If it has died, `receive` says how.
             self._pipe.send(task)
 
-    def receive(self, timeout: float) -> tuple[str, Any] | None:
+    def receive(self, timeout: float) -> tuple[str, Any]:
         try:
-            return self._pipe.recv() if self._pipe.poll(timeout) else None
+            return self._pipe.recv() if self._pipe.poll(timeout) else ("nothing", None)
         except (EOFError, OSError):
             self._process.join(5)
             raise ChildDiedError(_cause(self._process.exitcode)) from None

@@ -87,7 +87,7 @@ class Runner:
         limit, start = self._context.settings.job_timeout_seconds, time.monotonic()
         self._child.send(Task(row.kind, row.id, claim.attempt, row.input_checksum))
         while True:
-            subject, content = self._child.receive(_CHECK_SECONDS) or (None, None)
+            subject, content = self._child.receive(_CHECK_SECONDS)
             if subject == "done":
                 return self._succeed(claim, row, content, time.monotonic() - start)
             if subject == "failed":
@@ -104,8 +104,8 @@ class Runner:
         if overdue:
             self._fail(
                 claim,
-                f"The job passed its time limit of {limit:g} s. Set time_budget, fix some parameters, "
-                "or raise MKLSERVE_JOB_TIMEOUT_SECONDS.",
+                f"The job passed its time limit of {limit:g} s. Set time_budget, fix some "
+                "parameters, or raise MKLSERVE_JOB_TIMEOUT_SECONDS.",
             )
         elif held:
             self._jobs.release(claim)

@@ -1,6 +1,7 @@
 """The multi-class SVM on one fixed, combined kernel, by block coordinate ascent.
 
-    maximise Σ_i A[i, y_i] - trace(Aᵀ K A) / 2   over rows A_i = bound_i (e_y - s_i), s_i in the simplex
+    maximise Σ_i A[i, y_i] - trace(Aᵀ K A) / 2
+    over rows A_i = bound_i (e_y - s_i), s_i in the simplex
 
 It stops when the duality gap is at most `target` times the objective. Three things make it fast:
 

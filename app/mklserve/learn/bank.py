@@ -81,7 +81,9 @@ class KernelBank:
         typical = np.array(family.typical_distance)
         offsets = np.array([kernel.profile(typical) for kernel in family.kernels])
         self.offsets[family.positions], self.spreads[family.positions] = offsets, 1 - offsets
-        return np.array([kernel.profile(distances) for kernel in family.kernels]) - offsets[:, None]
+        tables: Array = np.array([kernel.profile(distances) for kernel in family.kernels])
+        tables -= offsets[:, None]
+        return tables
 
     def _store_values(self, family: Family, matrix: Array, held_out: Matrix | None) -> Array:
         (position,), (kernel,), n_rows = family.positions, family.kernels, self.n_rows

@@ -2,7 +2,7 @@
 
 Widths are relative to the mean distance, so none is near the identity, which would only memorise.
 Three ways to measure distance complement each other: whitened, for correlated columns; weighted by
-relevance, for useless ones; and Manhattan on ranks, which like a forest shrugs off skew and outliers.
+relevance, for useless ones; and Manhattan on ranks, which shrugs off skew and outliers.
 """
 
 from collections.abc import Mapping

@@ -4,8 +4,8 @@
 2. Move μ to where its quadratic regulariser touches the true one.
 
 It stops when the relative duality gap is at most `tol` and every kernel that falls short of its
-threshold has a weight of exactly 0. Source of the alternation: Kloft, Brefeld, Sonnenburg and Zien, "lp-Norm
-Multiple Kernel Learning", JMLR 2011.
+threshold has a weight of exactly 0. Source of the alternation: Kloft, Brefeld, Sonnenburg and
+Zien, "lp-Norm Multiple Kernel Learning", JMLR 2011.
 """
 
 from collections.abc import Callable

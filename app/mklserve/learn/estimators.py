@@ -196,7 +196,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @available_if(_calibrates)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated on out-of-fold scores. Available when anything is tuned, or `evaluate` is true."""
+        """Calibrated on out-of-fold scores. Available when anything is tuned, or `evaluate` is
+        true."""
         scores = self.class_scores(X)
         assert self._sharpness is not None
         return probabilities(scores, self._sharpness)
@@ -290,7 +291,8 @@ class SMSDMKL(MKLClassifier):
 
 
 def _plain(value: Any) -> Any:
-    """NumPy values, tuples and ranges, as a parameter grid makes them, become what JSON would give."""
+    """NumPy values, tuples and ranges, as a parameter grid makes them, become what JSON would
+    give."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):

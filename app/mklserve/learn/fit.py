@@ -93,13 +93,14 @@ def fit(
         raise InvalidInputError(_beta_too_large(problem, setting, found))
     if solution.certificate.gap > params.tol:
         warnings.append(
-            f"The fit did not converge: it stopped at a duality gap of {solution.certificate.gap:.3g}, "
-            f"above tol = {params.tol:g}. Raise max_epochs or alpha"
+            "The fit did not converge: it stopped at a duality gap of "
+            f"{solution.certificate.gap:.3g}, above tol = {params.tol:g}. Raise max_epochs or alpha"
             + (", or use the dual solver." if used == ["mirror"] else ".")
         )
     elif len(np.unique(problem.scores.argmax(axis=1))) == 1:
         warnings.append(
-            "The model gives every training row the same class. Lower alpha or beta, or use other kernels."
+            "The model gives every training row the same class. Lower alpha or beta, or use "
+            "other kernels."
         )
     weights = solution.mu * objective.scales
     expansion = Expansion(bank.families, weights, problem.model_coefficients, bank.column_means)

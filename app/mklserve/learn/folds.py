@@ -53,7 +53,7 @@ class _Fold:
         if start and start.mu.any():
             if (start.setting.p, start.setting.algorithm) == (setting.p, setting.algorithm):
                 mu = start.mu * start.setting.alpha / setting.alpha
-            # Scaling A down as the kernel grows keeps it feasible, and the scores much as they were.
+            # Scaling A down as the kernel grows keeps it feasible, and keeps its scores.
             growth = self.variance(mu * objective.scales) / self.variance(start.weights)
             problem.coefficients = start.coefficients / max(1, growth)
         mu = solve_dual(problem, objective, mu, _TOLERANCE, _MOST_EPOCHS, first_target=0).mu

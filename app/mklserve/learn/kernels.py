@@ -82,6 +82,7 @@ class Kernel:
         if self.type == "polynomial":
             assert self.gamma is not None
             assert self.degree is not None
+            assert self.coef0 is not None
             with np.errstate(over="ignore"):
                 return np.asarray((self.gamma * measured + self.coef0) ** self.degree)
         return measured

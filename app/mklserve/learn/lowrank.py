@@ -62,13 +62,15 @@ class LowRankProblem:
             map_threads(lambda s: _planes(self._features[s], self.coefficients[s]), tasks), 0
         )
         moving, updates = np.empty(len(self.labels), dtype=bool), 0
-        while True:
-            gap = sum(
-                map_threads(
-                    lambda s: _survey(*(a[s] for a in state), planes, self.scores[s], moving[s]),
-                    tasks,
-                )
+
+        def survey(some: slice) -> float:
+            features, labels, bounds, coefficients = (part[some] for part in state)
+            return _survey(
+                features, labels, bounds, coefficients, planes, self.scores[some], moving[some]
             )
+
+        while True:
+            gap = sum(map_threads(survey, tasks))
             reward = self.coefficients[np.arange(len(self.labels)), self.labels].sum()
             objective = reward - np.sum(planes**2) / 2 + gap
             if gap <= target * objective or updates >= most_updates:

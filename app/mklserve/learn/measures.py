@@ -78,7 +78,7 @@ def _additive(term: int, reference: Matrix) -> Measure:
         return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
 
     def against_zero(rows: Matrix) -> Array:
-        return np.asarray(abs(rows).sum(axis=1)).ravel() * (term != _INTERSECTION)
+        return np.asarray(abs(rows).sum(axis=1) * (term != _INTERSECTION)).ravel()
 
     columns, reference_alone = unpack(reference.tocsc()), against_zero(reference)
 

@@ -73,11 +73,11 @@ class Objective:
         return math.inf if self.p == 1 else self.p / (self.p - 1)
 
     def theta_norms(self, quadratic_forms: Array) -> Array:
-        return np.sqrt(quadratic_forms * self.scales)
+        return np.asarray(np.sqrt(quadratic_forms * self.scales))
 
     def excess(self, theta_norms: Array) -> Array:
         """ν: by how much each kernel passes its threshold."""
-        return np.maximum(theta_norms - self.thresholds, 0)
+        return np.asarray(np.maximum(theta_norms - self.thresholds, 0))
 
     def certify(self, loss: float, reward: float, mu: Array, theta_norms: Array) -> Certificate:
         """`loss` is the mean hinge loss and `reward` the dual's Σ_i A[i, y_i]."""

@@ -13,16 +13,17 @@ def check_gram(name: str, gram: Array) -> None:
     rows, columns = gram.shape
     if rows != columns:
         raise InvalidInputError(
-            f"Kernel {name!r} is {rows} x {columns}, which is not a kernel: a precomputed kernel is "
-            "square, with a row and a column for each training sample. Send a feature table as X."
+            f"Kernel {name!r} is {rows} x {columns}, which is not a kernel: a precomputed kernel "
+            "is square, with a row and a column for each training sample. Send a feature table "
+            "as X."
         )
     noise = _ROUNDING * float(np.abs(gram).max())
     asymmetry = np.abs(gram - gram.T)
     if asymmetry.max() > 1.5 * noise:
         i, j = np.unravel_index(asymmetry.argmax(), gram.shape)
         raise InvalidInputError(
-            f"Kernel {name!r} is not symmetric: entry [{i}][{j}] is {gram[i, j]:g} but [{j}][{i}] is "
-            f"{gram[j, i]:g}. If it is a feature table, send it as X."
+            f"Kernel {name!r} is not symmetric: entry [{i}][{j}] is {gram[i, j]:g} but [{j}][{i}] "
+            f"is {gram[j, i]:g}. If it is a feature table, send it as X."
         )
     step = -(-rows // _MOST_CHECKED_ROWS)
     sample = gram[::step, ::step]
@@ -33,6 +34,7 @@ def check_gram(name: str, gram: Array) -> None:
         values = np.linalg.eigvalsh(sample)
         raise InvalidInputError(
             f"Kernel {name!r} is not positive semi-definite: it has the eigenvalue {values[0]:.4g} "
-            f"(the largest is {values[-1]:.4g}), so it is not a matrix of inner products. If it holds "
-            "distances, send exp(-gamma * distance); if similarities, clip its negative eigenvalues."
+            f"(the largest is {values[-1]:.4g}), so it is not a matrix of inner products. If it "
+            "holds distances, send exp(-gamma * distance); if similarities, clip its negative "
+            "eigenvalues."
         ) from None

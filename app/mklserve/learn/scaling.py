@@ -81,7 +81,8 @@ def _medians(values: Array) -> Array:
     ordered = np.sort(values, axis=0)  # Missing values sort last.
     known = np.count_nonzero(~np.isnan(values), axis=0)
     features = np.arange(values.shape[1])
-    return np.nan_to_num((ordered[(known - 1) // 2, features] + ordered[known // 2, features]) / 2)
+    lower, upper = ordered[(known - 1) // 2, features], ordered[known // 2, features]
+    return np.asarray(np.nan_to_num((lower + upper) / 2))
 
 
 def _quantiles(values: Array, one_hot: Array) -> Array:

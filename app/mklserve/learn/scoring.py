@@ -6,7 +6,8 @@ from mklserve.learn.arrays import Array
 
 
 def confusion(labels: Array, chances: Array) -> Array:
-    """True classes down, predicted across. `chances` is one-hot, or probabilities for a soft count."""
+    """True classes down, predicted across. `chances` is one-hot, or probabilities for a soft
+    count."""
     matrix = np.zeros((chances.shape[1], chances.shape[1]))
     np.add.at(matrix, labels, chances)
     return matrix

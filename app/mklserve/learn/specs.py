@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
+from typing import Any
 
 from mklserve.errors import InvalidInputError
 from mklserve.learn.kernels import KERNEL_TYPES, Kernel
@@ -57,19 +58,19 @@ def expand(
             continue
         for view, columns in _scopes(spec, views, index, field):
             for name, parameters in _variants(spec, view):
-                features = features_of(columns, parameters.get("k"))  # type: ignore[arg-type]
+                features = features_of(columns, parameters.get("k"))
                 if not features:
                     raise InvalidInputError(_no_features(spec, field, view))
                 kernel = Kernel(
                     name,
                     spec.type,
                     features,
-                    columns=columns and tuple(layout.names[column] for column in columns),
+                    columns=tuple(layout.names[column] for column in columns or ()) or None,
                     view=view,
                     scale=_scale(spec, scale, layout.sparse and len(features) > WIDEST_DENSIFIED),
                     metric=spec.metric,
                     center=spec.center,
-                    **parameters,  # type: ignore[arg-type]
+                    **parameters,
                 )
                 kernels.append(_with_defaults(kernel))
     return _named_apart(kernels)
@@ -118,17 +119,17 @@ def _scopes(
     return [(view, tuple(views[view])) for view in chosen] or [(None, None)]
 
 
-def _variants(spec: KernelSpec, view: str | None) -> Iterator[tuple[str, dict[str, float]]]:
+def _variants(spec: KernelSpec, view: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
     given = {name: values for name in _PARAMETERS if (values := as_list(getattr(spec, name)))}
     if spec.type == "spectrum":
         given.setdefault("k", [DEFAULT_KMER])
-    for values in product(*given.values()):
-        parameters = dict(zip(given, values, strict=True))
+    for combination in product(*given.values()):
+        parameters = dict(zip(given, combination, strict=True))
         details = [
             f"{n}={v:g}" for n, v in parameters.items() if not spec.name or len(given[n]) > 1
         ]
         if not spec.name:
-            details += filter(None, [spec.scale == "rank" and "rank", spec.metric])
+            details += filter(None, ["rank" * (spec.scale == "rank"), spec.metric])
         name = (spec.name or spec.type) + (f"({', '.join(details)})" if details else "")
         yield f"{view}: {name}" if view and not (spec.name and spec.view) else name, parameters
 
@@ -138,8 +139,8 @@ def _no_features(spec: KernelSpec, field: str, view: str | None) -> str:
     if spec.type == "spectrum":
         return f"{where} has no column of sequences that are at least k long, as spectrum needs."
     return (
-        f"{where} has no column that a {spec.type} kernel can use: they are sequences, or were left "
-        "out as constant, empty or identifiers. To use one anyway, list it in keep."
+        f"{where} has no column that a {spec.type} kernel can use: they are sequences, or were "
+        "left out as constant, empty or identifiers. To use one anyway, list it in keep."
     )
 
 

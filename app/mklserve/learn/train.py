@@ -41,7 +41,8 @@ class Trained:
 
 def class_weights(given: str | Mapping[int, float] | None, labels: Array, n_classes: int) -> Array:
     if given == "balanced":
-        return len(labels) / (n_classes * np.maximum(np.bincount(labels, minlength=n_classes), 1))
+        counts = np.maximum(np.bincount(labels, minlength=n_classes), 1)
+        return np.asarray(len(labels) / (n_classes * counts))
     weights = given if isinstance(given, Mapping) else {}
     return np.array([weights.get(position, 1.0) for position in range(n_classes)])
 
@@ -75,8 +76,9 @@ def train(
     warnings = list(result.warnings)
     if landmarks:
         warnings.append(
-            f"The kernel matrices of {len(samples):,} rows do not fit in {budget / 2**20:,.0f} MB, so "
-            f"this is a low-rank (Nyström) model on {landmarks} landmark rows, fitted by the dual solver."
+            f"The kernel matrices of {len(samples):,} rows do not fit in {budget / 2**20:,.0f} "
+            f"MB, so this is a low-rank (Nyström) model on {landmarks} landmark rows, fitted by "
+            "the dual solver."
         )
     certificate = result.solution.certificate
     used = {
@@ -107,7 +109,8 @@ def train(
 
 
 class _Folds:
-    """What cross-validation found. The folds' matrices are freed before the final fit needs room."""
+    """What cross-validation found. The folds' matrices are freed before the final fit needs
+    room."""
 
     def __init__(self, samples: Samples, plan: Plan, budget: int, progress: Progress) -> None:
         search = Search(

@@ -135,8 +135,8 @@ def _suggest_views(columns: Sequence[Column]) -> dict[str, list[str]]:
     names = [column.name for column in columns if not column.left_out]
     groups: dict[str, list[str]] = {}
     for name in names:
-        prefix = re.match(r"[^\W_]+[_.:\s-]|[^\W\d_]+(?=\d+$)", name)
-        groups.setdefault(prefix[0] if prefix else "", []).append(name)
+        match = re.match(r"[^\W_]+[_.:\s-]|[^\W\d_]+(?=\d+$)", name)
+        groups.setdefault(match[0] if match else "", []).append(name)
     shared = {prefix: group for prefix, group in groups.items() if prefix and len(group) > 2}
     if not 2 <= len(shared) <= _MOST_SUGGESTED_VIEWS:
         return {}

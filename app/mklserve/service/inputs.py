@@ -42,11 +42,11 @@ def labelled_table(
 ) -> tuple[Table, Request]:
     """The table, and the request completed with the options that a data set was stored with."""
     require_one_source(request, dataset_id=request.dataset_id, file=file)
-    if request.dataset_id is not None:
-        stored = datasets.stored_options(context, request.dataset_id)
+    if (dataset_id := request.dataset_id) is not None:
+        stored = datasets.stored_options(context, dataset_id)
         inherited = stored.model_fields_set - request.model_fields_set - {"name"}
         request = request.model_copy(update={name: getattr(stored, name) for name in inherited})
-        table = datasets.stored_table(context, request.dataset_id, request.read)
+        table = datasets.stored_table(context, dataset_id, request.read)
     elif file is not None:
         hint = [request.target] if isinstance(request.target, str) else []
         table = read_table(file, request.read, context.limits, hint)

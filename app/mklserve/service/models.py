@@ -104,7 +104,8 @@ def predict(
 
 
 def predict_at_once(context: Context, request: PredictRequest) -> dict[str, Any] | None:
-    """`predict`, or None unless that takes no waiting: on a network, a file or a long computation."""
+    """`predict`, or None unless that takes no waiting: on a network, a file or a long
+    computation."""
     if not context.database.is_sqlite or len(request.X or request.records or ()) > _FEW_ROWS:
         return None
     model = context.cache.peek(locate(context, request.model_id).id)

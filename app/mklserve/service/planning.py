@@ -116,8 +116,8 @@ def _split(labels: Labels, request: TrainRequest) -> tuple[Array, Array]:
     cut = len(order) - round(request.holdout * len(order))
     if not len(labels.classes) <= cut < len(order):
         raise InvalidInputError(
-            f"holdout: a fraction of {request.holdout:g} of {len(order)} rows leaves no row to test "
-            "on, or not one of each class to train on."
+            f"holdout: a fraction of {request.holdout:g} of {len(order)} rows leaves no row to "
+            "test on, or not one of each class to train on."
         )
     return np.sort(order[:cut]), np.sort(order[cut:])
 
@@ -168,8 +168,8 @@ def _check_signs(plan: Plan, features: Any) -> None:
             kernel.scale != "none" or (features[:, list(kernel.features)] < 0).sum()
         ):
             raise InvalidInputError(
-                f"Kernel '{kernel.name}' needs counts or bits, but its columns hold negative values or "
-                "are scaled. Give it other columns, and leave its scale at 'none'."
+                f"Kernel '{kernel.name}' needs counts or bits, but its columns hold negative "
+                "values or are scaled. Give it other columns, and leave its scale at 'none'."
             )
 
 
@@ -180,7 +180,8 @@ def _class_weights(options: LearningOptions, labels: Labels, rows: Array) -> Arr
     positions = class_positions(list(given), labels.classes)
     if unknown := [name for name, position in zip(given, positions, strict=True) if position < 0]:
         raise InvalidInputError(
-            f"params.class_weight: there is no class {listing(unknown)}; there are {listing(labels.classes)}."
+            f"params.class_weight: there is no class {listing(unknown)}; there are "
+            f"{listing(labels.classes)}."
         )
     return class_weights(
         dict(zip(positions, given.values(), strict=True)), labels.codes[rows], len(labels.classes)
@@ -217,7 +218,8 @@ def _labelled_rows(
         label for label, found in zip(labels.classes, positions, strict=True) if found < 0
     ]:
         warnings.append(
-            f"The holdout has classes that training lacks, which count as errors: {listing(unknown)}."
+            "The holdout has classes that training lacks, which count as errors: "
+            f"{listing(unknown)}."
         )
     rows = np.flatnonzero(labels.codes >= 0)
     return encoder.encode(table)[rows], positions[labels.codes[rows]]

@@ -66,7 +66,8 @@ def _repeated(context: Context, idempotency: Idempotency) -> str | None:
     row = context.jobs.with_key(idempotency.key)
     if row is not None and row.request_digest != idempotency.request_digest:
         raise ConflictError(
-            f"This Idempotency-Key was used for a different request, which made {row.id}. Use a new key."
+            f"This Idempotency-Key was used for a different request, which made {row.id}. Use a "
+            "new key."
         )
     return None if row is None else str(row.id)
 

@@ -38,7 +38,8 @@ class Files:
             self._system, self._root = fsspec.url_to_fs(str(url), use_listings_cache=False)
         except (ImportError, ValueError) as error:
             raise InvalidInputError(
-                f"MKLSERVE_STORAGE_URL cannot be used: {error}. For s3://, install mklserve's s3 extra."
+                f"MKLSERVE_STORAGE_URL cannot be used: {error}. For s3://, install mklserve's s3 "
+                "extra."
             ) from None
         self._local = "file" in self._system.protocol
 

@@ -14,11 +14,11 @@ from mklserve.store.database import Database
 from mklserve.store.queue import Queue
 from mklserve.store.tables import jobs
 
-JobRow = sa.Row[Any]
+JobRow = sa.Row[*tuple[Any, ...]]
 
 _UNFINISHED = jobs.c.status.in_(("queued", "running"))
 _ADMISSION_LOCK = 0x6D6B6C71
-_REFERENCE = sa.bindparam("reference")
+_REFERENCE = sa.bindparam("reference", type_=sa.Text)
 _LOCATE = (
     sa.select(jobs.c.id, jobs.c.status, jobs.c.error, jobs.c.file, jobs.c.checksum)
     .where(jobs.c.kind == "model", (jobs.c.id == _REFERENCE) | (jobs.c.name == _REFERENCE))
@@ -108,7 +108,7 @@ class Jobs:
     def counts(self) -> dict[str, int]:
         with self._database.read() as connection:
             counted = sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)
-            return dict(connection.execute(counted).all())  # type: ignore[arg-type]
+            return dict(connection.execute(counted).all())
 
     def unfinished(self) -> Sequence[JobRow]:
         with self._database.read() as connection:

@@ -42,7 +42,8 @@ class Queue:
         return self._client
 
     def enqueue(self, connection: sa.Connection, job_id: str) -> str:
-        """Enqueue in the caller's transaction, so that a job and its row exist together or not at all."""
+        """Enqueue in the caller's transaction, so that a job and its row exist together or not
+        at all."""
         workflow_id = uuid.uuid4().hex
         self.prepare().enqueue_in_transaction(
             connection,

@@ -41,7 +41,8 @@ def read(text: IO[str], limits: Limits) -> Table:
 
 
 def _read_header(lines: Iterator[tuple[int, str]], limits: Limits) -> tuple[list[str], list[str]]:
-    names, types = [], []
+    names: list[str] = []
+    types: list[str] = []
     for number, line in lines:
         if line.lower().startswith("@data") and names:
             return names, types

@@ -1,4 +1,5 @@
-"""Finds the table in the lines of a text file or a sheet: past a title, with or without a header."""
+"""Finds the table in the lines of a text file or a sheet: past a title, with or without a
+header."""
 
 import re
 from collections import Counter
@@ -185,8 +186,9 @@ def _data_rows(
 
 def _ragged(line: Line, width: int) -> InvalidInputError:
     return InvalidInputError(
-        f"The rows are ragged: line {line.number} has {len(line.cells)} cells where the others have "
-        f"{width}. Quote any cell that holds the delimiter, or name the delimiter in read.delimiter."
+        f"The rows are ragged: line {line.number} has {len(line.cells)} cells where the others "
+        f"have {width}. Quote any cell that holds the delimiter, or name the delimiter in "
+        "read.delimiter."
     )
 
 
