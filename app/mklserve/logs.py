@@ -50,3 +50,4 @@ def configure_logging(settings: Settings) -> None:
     logging.getLogger("dbos").handlers = [handler]  # It adds a handler of its own if it finds none.
     logging.getLogger("dbos").propagate = False
     logging.captureWarnings(True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # Never shown.

@@ -41,7 +41,7 @@ class InlineData(Strict):
     """Rows as objects of column name and value."""
     gram: dict[str, list[Row]] | None = None
     """Precomputed kernels by name, each with one row a sample and one column a training sample."""
-    read: ReadOptions = ReadOptions()
+    read: ReadOptions = Field(default_factory=ReadOptions)
 
 
 class LabelledData(InlineData, ColumnOptions):

@@ -97,8 +97,7 @@ class Gate:
                     message = await receive()
             except TimeoutError:
                 raise RequestTimeoutError(
-                    f"The body stalled, or came at under 10 kB/s, for {patience:g} s. Send it "
-                    "again."
+                    f"The body stalled, or came at under 10 kB/s, for {patience:g} s."
                 ) from None
             waited += time.monotonic() - start
             size, more = size + len(message.get("body", b"")), message.get("more_body", False)

@@ -60,7 +60,9 @@ def serve(context: Context, listener: socket.socket) -> None:
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server: uvicorn.Server = uvicorn.Server(config)
-    gc.freeze()  # Otherwise each full collection walks every imported module, for 100 ms.
+    # Otherwise collections walk every imported module and, again and again, a large batch's rows.
+    gc.freeze()
+    gc.set_threshold(200_000)
     host, port = listener.getsockname()[:2]
     _logger.info("serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
     server.run([listener])

@@ -191,10 +191,8 @@ def _(weights: KernelWeights) -> None:
 def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None:
     low, high = found.interval
     caveat = "; tuning saw them, so it is a little optimistic" if found.seen_by_tuning else ""
-    print(
-        f"{title} accuracy: {found.accuracy:.1%} ({confidence:.4g}% interval {low:.1%} to "
-        f"{high:.1%})"
-    )
+    interval = f"{confidence:.4g}% interval {low:.1%} to {high:.1%}"
+    print(f"{title} accuracy: {found.accuracy:.1%} ({interval})")
     print(f"Measured on {found.rows:,} rows{caveat}.\n")
     narrow = len(found.classes) <= _WIDEST_CONFUSION
     header = [

@@ -13,6 +13,8 @@ from mklserve.data.table import Array, Table, numbered_names, unique_names
 from mklserve.errors import InvalidInputError
 from mklserve.names import listing
 
+_CELLS_AT_ONCE = 20_000  # Converting holds the GIL, and other requests need their turn.
+
 
 def from_rows(rows: Any, columns: Sequence[object] | None, limits: Limits) -> Table:
     """`rows` is a list of lists, a 2-D array or a sparse matrix."""
@@ -122,9 +124,13 @@ def _numeric_block(rows: Any) -> Any:
         return sparse.csr_array(rows, dtype=np.float64)
     if isinstance(rows, np.ndarray):
         return rows.astype(np.float64, copy=False) if rows.dtype.kind in "biuf" else None
-    if not set(map(type, chain.from_iterable(rows))) <= {float, int, type(None)}:
-        return None
-    try:
-        return np.array(rows, dtype=np.float64)
-    except OverflowError:
-        return None
+    matrix, step = np.empty((len(rows), len(rows[0]))), 1 + _CELLS_AT_ONCE // (1 + len(rows[0]))
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        if not set(map(type, chain.from_iterable(some))) <= {float, int, type(None)}:
+            return None
+        try:
+            matrix[start : start + step] = some
+        except OverflowError:
+            return None
+    return matrix

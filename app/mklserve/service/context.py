@@ -27,4 +27,4 @@ class Context:
         self.cache = ModelCache(settings.model_cache_mb * 2**20)
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()

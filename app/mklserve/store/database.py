@@ -1,6 +1,7 @@
 """The connection to SQLite or PostgreSQL, and its migrations."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._watcher: sqlite3.Connection | None = None
+        self._watching = threading.Lock()
         if self.is_sqlite:
             self.engine = sa.create_engine(
                 self.url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1
@@ -48,6 +51,24 @@ class Database:
             if self.is_sqlite:  # Waits for the lock now; a later upgrade to it would fail at once.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def change_count(self) -> int | None:
+        """A number that differs after any commit by any process; None where that is not known.
+        It takes microseconds, where a query takes a quarter of a small prediction's time."""
+        if not self.is_sqlite:
+            return None
+        with self._watching:
+            try:
+                if self._watcher is None:  # SQLite reports the commits of *other* connections.
+                    self._watcher = sqlite3.connect(str(self.url.database), check_same_thread=False)
+                return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+            except sqlite3.Error:
+                return None
+
+    def close(self) -> None:
+        self.engine.dispose()
+        if self._watcher:
+            self._watcher.close()
 
     def now(self) -> Any:
         """The time by the database's clock, so that machines whose clocks differ still agree."""

@@ -4,6 +4,7 @@ processes that race, one wins and the other learns that it lost."""
 import time
 import uuid
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -17,6 +18,7 @@ from mklserve.store.tables import jobs
 JobRow = sa.Row[*tuple[Any, ...]]
 
 _UNFINISHED = jobs.c.status.in_(("queued", "running"))
+_LONGEST_REFERENCE = 100
 _ADMISSION_LOCK = 0x6D6B6C71
 _REFERENCE = sa.bindparam("reference", type_=sa.Text)
 _LOCATE = (
@@ -50,6 +52,7 @@ def storable(text: str) -> str:
 class Jobs:
     def __init__(self, database: Database, queue: Queue) -> None:
         self._database, self._queue = database, queue
+        self._remembered = lru_cache(maxsize=256)(lambda reference, _: self._locate(reference))
 
     def add(self, values: dict[str, Any], most_waiting: int) -> bool:
         """Insert and enqueue. False if another job has taken its idempotency key."""
@@ -89,6 +92,12 @@ class Jobs:
 
     def locate_model(self, reference: str) -> JobRow | None:
         """By id; or the newest ready model of that name; or its newest of any status."""
+        changes = self._database.change_count()
+        if changes is None or len(reference) > _LONGEST_REFERENCE:
+            return self._locate(reference)
+        return self._remembered(reference, changes)
+
+    def _locate(self, reference: str) -> JobRow | None:
         with self._database.read() as connection:
             return connection.execute(_LOCATE, {"reference": storable(reference)}).first()
 

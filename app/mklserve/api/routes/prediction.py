@@ -1,16 +1,28 @@
 """POST /predict."""
 
+from collections.abc import Callable, Coroutine
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
 
 from mklserve.api.bodies import context_of, json_reply, read_body
 from mklserve.api.openapi import FILE, FLAG, PREDICT_EXAMPLES, SPEC, request_body
 from mklserve.schemas import Prediction, PredictRequest
 from mklserve.service import models
 
-router = APIRouter(tags=["prediction"])
-
 _SMALL_BODY = 4096
+
+
+class _PlainRoute(APIRoute):
+    """Skips FastAPI's search for dependencies, which is a tenth of a small prediction's time."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
 
 
 @router.post(
