@@ -50,4 +50,6 @@ def configure_logging(settings: Settings) -> None:
     logging.getLogger("dbos").handlers = [handler]  # It adds a handler of its own if it finds none.
     logging.getLogger("dbos").propagate = False
     logging.captureWarnings(True)
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # Never shown.
+    # None of this is shown, and the logging manual's "Optimization" says how not to collect it.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None

@@ -136,6 +136,10 @@ def test_libsvm_keeps_zeros_implicit_and_may_lack_the_last_features():
     assert dense(result.encoder.encode(read("3:1 9:5\n"))).tolist() == [[0, 0, 1]]
 
 
+def test_skipping_a_row_of_empty_cells_is_reported():
+    assert "lines 3." in read("a,b\n1,2\n,\n3,4\n,\n").warnings[0]
+
+
 def test_sparse_arff():
     result = prepared(ARFF + "{0 2, 2 b}\n{1 5}\n{0 1, 1 1}\n")
     assert result.features.tolist() == [[2, 0], [0, 5], [1, 1]]

@@ -2,13 +2,14 @@
 so it is parsed here, off the event loop, rather than by FastAPI."""
 
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any, TypeVar
 
 import orjson
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 
@@ -19,12 +20,20 @@ from mklserve.service.context import Context
 from mklserve.store.files import checksum_of
 
 Schema = TypeVar("Schema", bound=BaseModel)
+Result = TypeVar("Result")
 
 _LARGEST_FORM_FIELD = 2**24
 
 
 def context_of(request: Request) -> Context:
     return request.app.state.context  # type: ignore[no-any-return]
+
+
+async def run_bulky(request: Request, work: Callable[[], Result]) -> Result:
+    """Read training data on a thread, a few at a time: a burst of uploads must take neither all the
+    memory nor the threads that predictions need."""
+    async with request.app.state.bulky_turns:
+        return await run_in_threadpool(work)
 
 
 def json_reply(content: Any) -> Response:

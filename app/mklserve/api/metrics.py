@@ -38,13 +38,18 @@ class Metrics(Collector):
             buckets=_LATENCY_BUCKETS,
             registry=self._registry,
         )
+        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
 
     def observe(self, method: str, route: str, status_code: int, seconds: float) -> None:
         method = method if method in _METHODS else "other"
-        self._requests.labels(method, route, status_code).inc()
-        self._latency.labels(method, route).observe(seconds)
+        key = (method, route, status_code)
+        if key not in self._series:  # Looking a series up by its labels is slow.
+            self._series[key] = self._requests.labels(*key), self._latency.labels(method, route)
+        requests, latency = self._series[key]
+        requests.inc()
+        latency.observe(seconds)
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

@@ -1,9 +1,12 @@
 """Builds the application, and serves it."""
 
+import asyncio
 import gc
 import logging
 import socket
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import uvicorn
@@ -16,12 +19,14 @@ from mklserve.api.openapi import describe
 from mklserve.api.pages import add_pages
 from mklserve.api.problems import handle_errors
 from mklserve.api.routes import datasets, inference, models, operations, prediction, training
+from mklserve.errors import UnavailableError
 from mklserve.service.context import Context
 from mklserve.service.warmup import warm_prediction, warm_reading
 
 _logger = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 5
+_BULKY_AT_ONCE = 3
 
 
 def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False) -> FastAPI:
@@ -37,6 +42,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
         Metrics(context),
         is_stopping,
     )
+    app.state.bulky_turns = asyncio.Semaphore(_BULKY_AT_ONCE)
     for routes in (prediction, training, models, datasets, operations, inference):
         app.include_router(routes.router)
     add_pages(app)
@@ -48,9 +54,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
 
 def serve(context: Context, listener: socket.socket) -> None:
     """Until SIGTERM or SIGINT. Requests in flight get a few seconds to finish."""
-    context.queue.prepare()
     warm_prediction()
-    warm_reading()
     config = uvicorn.Config(
         create_app(context, lambda: server.should_exit),
         log_config=None,
@@ -65,4 +69,12 @@ def serve(context: Context, listener: socket.socket) -> None:
     gc.set_threshold(200_000)
     host, port = listener.getsockname()[:2]
     _logger.info("serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    threading.Thread(target=_prepare_for_training, args=(context,), daemon=True).start()
     server.run([listener])
+
+
+def _prepare_for_training(context: Context) -> None:
+    """Slow imports that predictions need not wait for."""
+    with suppress(UnavailableError):  # The first job tries again.
+        context.queue.prepare()
+    warm_reading()

@@ -82,6 +82,13 @@ class Encoder:
         """The features of a table that is to be predicted."""
         if self.gram_sizes or table.grams:
             return stack_grams(table, self.gram_sizes)
+        if (
+            self._is_plain
+            and not table.named
+            and isinstance(table.block, np.ndarray)
+            and len(table.names) == table.block_width == len(self.columns)
+        ):
+            return self._finite(table.block)  # The usual request, which needs none of what follows.
         return self.encode_at(Cells(table, self.decimal, self.day_first), self.locate(table))
 
     def locate(self, table: Table) -> dict[int, int]:
@@ -131,6 +138,11 @@ class Encoder:
     def _all_numeric(self) -> bool:
         return all(self.columns[position].kind == "numeric" for position in self._scalars)
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the features are simply the columns."""
+        return self._all_numeric and not self._flagged and len(self._scalars) == len(self.columns)
+
     def _encode_scalars(self, cells: Cells, sources: list[int]) -> Any:
         table = cells.table
         if self._all_numeric and sources and max(sources) < table.block_width:
@@ -142,6 +154,9 @@ class Encoder:
             values = np.empty((table.n_rows, len(sources)))
             for feature, (position, source) in enumerate(zip(self._scalars, sources, strict=True)):
                 values[:, feature] = _scalar(cells, source, self.columns[position])
+        return self._finite(values)
+
+    def _finite(self, values: Any) -> Any:
         stored = values.data if sparse.issparse(values) else values
         if (np.abs(stored) > _LARGEST_NUMBER).any():
             rows, features = (abs(values) > _LARGEST_NUMBER).nonzero()

@@ -75,6 +75,7 @@ class Table:
         self.append(unique_names([*self.names, "y"])[-1], labels)
 
 
+_USUAL_NAMES = [f"x{position}" for position in range(1000)]  # Made once, not for every request.
 _CELL_TYPES = (str, int, float, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -97,7 +98,7 @@ def cell_text(value: object) -> str:
 
 
 def numbered_names(count: int) -> list[str]:
-    return [f"x{position}" for position in range(count)]
+    return _USUAL_NAMES[:count] + [f"x{position}" for position in range(len(_USUAL_NAMES), count)]
 
 
 def unique_names(names: Iterable[object], warnings: list[str] | None = None) -> list[str]:

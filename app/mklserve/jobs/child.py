@@ -122,6 +122,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
     with suppress(EOFError, BrokenPipeError):
         while True:
             task: Task = pipe.recv()
+            last_report = 0.0
             try:
                 pipe.send(("done", execute_stored(*task, files, progress)))
             except MKLServeError as error:

@@ -18,7 +18,7 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.basis import Family
 from mklserve.learn.compiled import compiled
-from mklserve.learn.parallel import map_threads, spans, split_work, task_count
+from mklserve.learn.parallel import map_threads, spans, task_count
 from mklserve.learn.tables import add_looked_up, locate, store_positions, with_slopes
 
 _BLOCK_ENTRIES = 300_000
@@ -143,11 +143,9 @@ class KernelBank:
     def multiply(self, weights: Array, vectors: Array) -> Array:
         """`vectors` (count x size) times the Gram matrix on the first `size` rows."""
         combination, size = self.combine(weights), vectors.shape[1]
-        rounded, product = np.ascontiguousarray(vectors, dtype=np.float32), np.empty(vectors.shape)
-        map_threads(
-            lambda rows: _multiply(combination, rows.start, rows.stop, rounded, product),
-            split_work(size, size),
-        )
+        rounded, tasks = np.ascontiguousarray(vectors, dtype=np.float32), task_count(size**2 // 16)
+        parts = map_threads(lambda task: _multiply(combination, task, tasks, rounded), range(tasks))
+        product = np.sum(parts, axis=0)
         return np.asarray(product + weights @ self.offsets * vectors.sum(axis=1, keepdims=True))
 
     def scores(self, weights: Array, coefficients: Array) -> Array:
@@ -227,15 +225,21 @@ def _scores(combination: Combination, coefficients: Array) -> Array:
 
 
 @compiled
-def _multiply(combination: Combination, start: int, stop: int, vectors: Array, out: Array) -> None:
+def _multiply(combination: Combination, first: int, stride: int, vectors: Array) -> Array:
+    """Part of a product with a symmetric matrix: each entry below the diagonal serves twice."""
     row = np.empty(vectors.shape[1], dtype=np.float32)
-    for i in range(start, stop):
-        fill_row(combination, i, row)
+    product, mirrored = np.zeros(vectors.shape), np.zeros_like(vectors)
+    for i in range(first, len(row), stride):
+        fill_row(combination, i, row[: i + 1])
         for v in range(len(vectors)):
-            vector, total = vectors[v], np.float32(0)
-            for j in range(len(row)):
+            vector, above = vectors[v], mirrored[v]
+            own, total = vector[i], row[i] * vector[i]
+            for j in range(i):
                 total += row[j] * vector[j]
-            out[v, i] = total
+                above[j] += row[j] * own
+            product[v, i] = total
+    product += mirrored
+    return product
 
 
 @compiled

@@ -29,7 +29,7 @@ from mklserve.options import as_list
 _MOST_ROWS = 3000  # More would rank the settings no better, at a quadratic price.
 _FIRST_COST, _COST_STEP, _COST_RANGE = 4.0, 4.0, (0.05, 5000.0)
 _FIRST_BETA, _BETA_STEP, _BETA_STEPS = 1e-4, math.sqrt(10), 7
-_SPARSE_P = 1.1
+_SPARSER_PS = (1.1, 1.05, 1.02)
 _WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
 
 
@@ -95,7 +95,7 @@ class Search:
         for algorithm in others:
             best = _best([best, *self._rivals(best, algorithm)])
         if plan.tunes_p:
-            best = _best([best, *self._try(replace(best.setting, p=_SPARSE_P), best.cost, best)])
+            best = self._lower_p(best)
         if ALGORITHMS[best.setting.algorithm].penalty and plan.options.params.beta is None:
             best = self._raise_beta(best)
         self._chosen = best
@@ -158,6 +158,15 @@ class Search:
                 best = step
             if best is not start:
                 break
+        return best
+
+    def _lower_p(self, best: Trial) -> Trial:
+        """With many views of unequal worth, a sparser norm can gain several points."""
+        for p in (p for p in _SPARSER_PS if p < best.setting.p):
+            step = _best([best, *self._try(replace(best.setting, p=p), best.cost, best)])
+            if step is best:
+                break
+            best = step
         return best
 
     def _raise_beta(self, best: Trial) -> Trial:

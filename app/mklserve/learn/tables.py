@@ -47,7 +47,7 @@ def with_slopes(values: Array) -> Array:
     table = np.zeros((len(values), 2))
     table[:, 0] = values
     table[:-1, 1] = np.diff(values)
-    table[np.abs(table) < 1e-25] = 0  # Denormal numbers are a hundred times slower.
+    table[np.abs(table) < 1e-20] = 0  # Denormal products are a hundred times slower.
     return table
 
 

@@ -11,7 +11,7 @@ from mklserve.service.machine import memory_limit
 
 _MB = 2**20
 _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
-_COPIES_OF_DATA = 4  # As loaded, as scaled, and two temporaries.
+_COPIES_OF_DATA = 6  # As loaded, as scaled for up to three distances, and two temporaries.
 
 
 def _worker_memory(context: Context) -> int:

@@ -1,5 +1,6 @@
 """The sending end of the DBOS queue, which lives in the same database as the jobs."""
 
+import threading
 import uuid
 from typing import TYPE_CHECKING
 
@@ -23,23 +24,27 @@ class Queue:
         self._database = database
         self.url = database.url.render_as_string(hide_password=False)
         self._client: DBOSClient | None = None
+        self._preparing = threading.Lock()
 
     def prepare(self) -> "DBOSClient":
         """Create or upgrade DBOS's own tables. Call it outside a transaction, which it would wait
         for. It is not done at start-up because local commands never need the queue."""
-        if self._client is None:
-            from dbos import DBOS, DBOSClient
-
-            try:
-                DBOS.migrate(self.url)
-            except sa.exc.DBAPIError as error:
-                raise UnavailableError(f"The database is unavailable: {error.orig}") from error
-            self._client = DBOSClient(
-                system_database_engine=self._database.engine,
-                application_name=APPLICATION,
-                retry_connection_errors=False,
-            )
+        with self._preparing:
+            self._client = self._client or self._connect()
         return self._client
+
+    def _connect(self) -> "DBOSClient":
+        from dbos import DBOS, DBOSClient
+
+        try:
+            DBOS.migrate(self.url)
+        except sa.exc.DBAPIError as error:
+            raise UnavailableError(f"The database is unavailable: {error.orig}") from error
+        return DBOSClient(
+            system_database_engine=self._database.engine,
+            application_name=APPLICATION,
+            retry_connection_errors=False,
+        )
 
     def enqueue(self, connection: sa.Connection, job_id: str) -> str:
         """Enqueue in the caller's transaction, so that a job and its row exist together or not

@@ -1,9 +1,8 @@
 """Stored uploads and the built-in examples."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
-from mklserve.api.bodies import context_of, read_body
+from mklserve.api.bodies import context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, SPEC, TEXT, request_body
 from mklserve.api.routes.models import Limit, Offset
 from mklserve.errors import InvalidInputError
@@ -26,10 +25,11 @@ async def upload_dataset(request: Request, response: Response) -> Dataset:
     async with read_body(request) as body:
         if "file" not in body.files:
             raise InvalidInputError("Send the data set as a multipart upload named 'file'.")
-        dataset = await run_in_threadpool(
+        dataset = await run_bulky(
+            request,
             lambda: datasets.create(
                 context_of(request), body.files["file"], body.parse(DatasetRequest), body.file_name
-            )
+            ),
         )
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset

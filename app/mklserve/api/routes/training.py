@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from mklserve.api.bodies import context_of, read_body
+from mklserve.api.bodies import context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, SPEC, TEXT, TRAIN_EXAMPLES, request_body
 from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
 from mklserve.service import models, training
@@ -74,7 +74,7 @@ async def train(
                 else None,
             )
 
-        model_id = await run_in_threadpool(submit)
+        model_id = await run_bulky(request, submit)
     model = await wait_for(request, lambda: models.get(context, model_id), wait)
     return _accepted(response, f"/models/{model_id}", model, wait)
 
@@ -103,7 +103,7 @@ async def compare(
                 else None,
             )
 
-        job_id = await run_in_threadpool(submit)
+        job_id = await run_bulky(request, submit)
     comparison = await wait_for(request, lambda: models.get_comparison(context, job_id), wait)
     return _accepted(response, f"/comparisons/{job_id}", comparison, wait)
 

@@ -14,7 +14,7 @@ from mklserve.data.labels import TARGET_NAMES
 from mklserve.data.limits import Limits
 from mklserve.data.table import Table, numbered_names, unique_names
 from mklserve.errors import InvalidInputError
-from mklserve.names import fold
+from mklserve.names import fold, listing
 from mklserve.options import ReadOptions
 
 _SAMPLE_LINES = 1000
@@ -36,7 +36,8 @@ class Line(NamedTuple):
 def table_from_lines(
     lines: Iterator[Line], options: ReadOptions, limits: Limits, known: Sequence[str]
 ) -> Table:
-    lines = (line for line in lines if any(map(str.strip, line.cells)))
+    hollow: list[int] = []
+    lines = _without_empty(lines, hollow)
     sample = list(islice(lines, 2 * _LONGEST_TITLE))
     if not sample:
         raise InvalidInputError("The file is empty.")
@@ -53,6 +54,10 @@ def table_from_lines(
         )
     body = chain(sample[start + (header is not None) :], lines)
     columns = _collect(_data_rows(body, width, header, warnings), width, limits)
+
+    # Someone who matches predictions to rows by position has to know.
+    if among_rows := [number for number in hollow if number > sample[start].number]:
+        warnings.append(f"Skipped the rows whose cells are all empty: lines {listing(among_rows)}.")
 
     # A delimiter at the end of each line, or a sheet's margin, makes a column that is not one.
     def is_margin(position: int) -> bool:
@@ -71,6 +76,18 @@ def table_from_lines(
         options=options.model_copy(update={"header": header is not None}),
         warnings=warnings,
     )
+
+
+def _without_empty(lines: Iterator[Line], hollow: list[int]) -> Iterator[Line]:
+    """Notes in `hollow` the lines of delimiters alone that come before a filled one."""
+    pending: list[int] = []
+    for line in lines:
+        if any(map(str.strip, line.cells)):
+            hollow += pending
+            pending.clear()
+            yield line
+        elif len(line.cells) > 1 and len(hollow) + len(pending) < _SAMPLE_LINES:
+            pending.append(line.number)
 
 
 def _find_start(
