@@ -148,6 +148,24 @@ def test_the_guessed_target_is_reported():
     assert "column 'kind' is the target" in result.warnings[0]
 
 
+def test_a_constant_last_column_is_not_taken_for_the_target():
+    columns = {"site": ["x", "y", "z"] * 4, "a": SIZES, "kind": LABELS, "note": ["ok"] * N}
+    assert prepared(from_columns(columns, NO_LIMITS)).encoder.target == "kind"
+
+
+def test_labels_that_look_alike_are_reported():
+    assert "separate classes: 'A', 'a'" in prepared(table(label=["A", *LABELS[1:]])).warnings[1]
+
+
+def test_numbers_with_units_are_reported():
+    assert "have units" in prepared(table(c=[f"{row % 7}.5 kg" for row in range(N)])).warnings[1]
+
+
+def test_a_row_of_units_without_a_label_is_left_out():
+    result = prepared("size,label\nkg,\n1.5,a\n2.5,b\n")
+    assert (result.features[1:].tolist(), labels_of(result)) == ([[1.5], [2.5]], ["a", "b"])
+
+
 def test_a_column_that_gives_the_answer_away_is_reported():
     columns = {"region": [0, 0, 1, 1] * 30, "size": SIZES * 10, "label": list("abcd") * 30}
     assert "'region' follows the target" in prepared(from_columns(columns, NO_LIMITS)).warnings[-1]

@@ -17,6 +17,7 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|no\.?|#"
     r"|unnamed: \d+|\.\.\.1)|.*[a-z]I[Dd]"
 )
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d]{1,8}")
 _REASONS = {
     "identifier": "row numbers or identifiers, by the look of it",
     "constant": "the same value in every row",
@@ -92,11 +93,11 @@ def _describe(
 ) -> Column:
     name, array = cells.table.names[position], cells.table.column(position)
     if kind == "numeric" or (kind is None and not pa.types.is_boolean(array.type)):
-        values, unread = (part[rows] for part in cells.numbers(position))
-        if kind or is_number_type(array) or _mostly_numbers(values, unread):
-            column = _numeric(name, values, position == 0 or cells.table.named)
-            if unread.any():
-                words = sorted(set(cells.texts(position).take(rows[unread]).to_pylist()))
+        values, unread = cells.numbers(position)
+        if kind or is_number_type(array) or _mostly_numbers(values[rows], unread[rows]):
+            column = _numeric(name, values[rows], position == 0 or cells.table.named)
+            if unread.any():  # In any row: those that are not trained on are encoded too.
+                words = sorted(set(cells.texts(position).filter(unread).to_pylist()))
                 warnings.append(
                     f"Column {name!r} is numeric, so {int(unread.sum())} of its cells count as "
                     f"missing: {listing(words, 3)}. If they are categories, say so in types."
@@ -111,6 +112,11 @@ def _describe(
     left_out = "empty" if not seen else "constant" if len(seen) == 1 and not missing else None
     if kind != "categorical":
         return Column(name, kind, left_out, missing)
+    if len(seen) > 5 and all(_WITH_UNIT.fullmatch(word) for word in seen):
+        warnings.append(
+            f"Column {name!r} is read as text, since its numbers have units: {listing(seen, 2)}. "
+            "Move the unit to the header to have them read as numbers."
+        )
     known = len(rows) - missing
     repeats = known - len(seen)
     if repeats <= known / 10 and (known >= 8 or (known > 2 and _IDENTIFIER_NAME.fullmatch(name))):

@@ -18,7 +18,7 @@ from mklserve.data.columns import Column
 from mklserve.data.grams import stack_grams
 from mklserve.data.table import Array, Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import ColumnIndex, listing
+from mklserve.names import ColumnIndex, fold, listing
 
 _LARGEST_NUMBER = 1e100  # Squares and sums of anything smaller stay finite.
 _ONE_NUMBER = ("numeric", "boolean", "date")
@@ -193,9 +193,9 @@ def _scalar(cells: Cells, source: int, column: Column) -> Array:
 
 def _one_hot(column: Column, words: list[str], codes: Array) -> Array:
     """An unseen category sets no feature."""
-    features = {word and word.casefold(): i for i, word in enumerate(column.words)}
+    features = {word and fold(word): i for i, word in enumerate(column.words)}
     features |= {word: i for i, word in enumerate(column.words)}
-    chosen = [features.get(word, features.get(word.casefold(), -1)) for word in words]
+    chosen = [features.get(word, features.get(fold(word), -1)) for word in words]
     by_row = np.array([*chosen, features.get(None, -1)])[codes]
     return np.asarray(by_row[:, None] == np.arange(len(column.words)))
 

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -94,29 +95,39 @@ def _typed(words: list[str]) -> list[Any]:
 
 def guess_target(cells: Cells) -> int:
     """A column named like a label; else the last, if it can be one; else the likeliest other."""
-    names = cells.table.names
-    folded = [fold(name) for name in names]
-    named = [folded.index(name) for name in TARGET_NAMES if name in folded]
-    last = len(names) - 1
-    candidates = list(
-        dict.fromkeys([*named, last, *range(len(names))[:3], *range(last, -1, -1)[:50]])
-    )
-    likely = []
-    for position in candidates:
+    folded = [fold(name) for name in cells.table.names]
+    named, last = [folded.index(name) for name in TARGET_NAMES if name in folded], len(folded) - 1
+
+    @cache
+    def classes_at(position: int) -> str | None:
+        """Whether its classes would be "words" or "numbers"; None if it has none."""
         labels = read_labels(cells, position)
         if len(labels.classes) < 2 or labels.why_not_classes():
-            continue
-        wordy = any(_as_number(label) is None for label in labels.classes)
-        balanced = len(labels.classes) <= _FEW_CLASSES or labels.counts.min() >= 5
-        if position in named or (position == last and (wordy or balanced)):
-            return position
-        if (wordy and np.median(labels.counts) > 1) or (
-            position == 0 and balanced and labels.counts.min() > 1
-        ):
-            likely.append((not wordy, position))
-    # A last column with one value is a one-class target, not a reason to learn another column.
-    single = len(read_labels(cells, (named or [last])[0]).classes) == 1
-    return min(likely)[1] if likely and not (named or single) else (named or [last])[0]
+            return None
+        repeated = position in (*named, last) or np.median(labels.counts) > 1
+        if any(_as_number(label) is None for label in labels.classes):
+            return "words" if repeated else None
+        few = len(labels.classes) <= _FEW_CLASSES or labels.counts.min() >= 5
+        return "numbers" if position in named or (few and repeated) else None
+
+    usual = named or [last]
+    if found := [position for position in usual if classes_at(position)]:
+        return found[0]
+    if named:
+        return named[0]
+    others = [*range(last, -1, -1)[:50], *range(last)[:3]]
+    wordy = (position for position in others if classes_at(position) == "words")
+    # Beside numbers alone, a last column of one value is a one-class target.
+    single = len(read_labels(cells, last).classes) == 1
+    return next(wordy, 0 if classes_at(0) and not single else last)
+
+
+def lookalikes(classes: list[Label]) -> list[Label]:
+    """The classes that differ from another only in case, spaces, a full stop or Unicode form."""
+    groups: dict[str, list[Label]] = {}
+    for label in classes:
+        groups.setdefault(fold(cell_text(label)).rstrip("."), []).append(label)
+    return [label for group in groups.values() if len(group) > 1 for label in group]
 
 
 def find_target(cells: Cells, target: str | int | None, warnings: list[str]) -> int:

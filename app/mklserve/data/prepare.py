@@ -9,7 +9,7 @@ import numpy as np
 from mklserve.data.cells import Cells
 from mklserve.data.columns import Column, describe_columns, left_out_warnings
 from mklserve.data.encoder import Encoder, kmers
-from mklserve.data.labels import Labels, check_labels, find_target, read_labels
+from mklserve.data.labels import Labels, check_labels, find_target, lookalikes, read_labels
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.table import Array, Table
 from mklserve.errors import InvalidInputError
@@ -37,6 +37,10 @@ def read_target(table: Table, options: ColumnOptions, limits: Limits) -> tuple[i
     if len(unlabelled):
         table.warnings.append(
             f"Left out {len(unlabelled)} rows without a label: rows {listing(unlabelled.tolist())}."
+        )
+    if alike := lookalikes(labels.classes):
+        table.warnings.append(
+            f"These labels look alike, but are separate classes: {listing(alike)}."
         )
     if rare := [label for label, n in zip(labels.classes, labels.counts, strict=True) if n < 3]:
         table.warnings.append(

@@ -42,8 +42,8 @@ export function table(header, rows) {
 
 export function bar(value, largest, text, kind = "first") {
   const filled = el("i");
-  filled.style.width = `${(55 * Math.max(0, value)) / (largest > 0 ? largest : 1)}%`;
-  return el(`div.bar.${kind}`, {}, filled, text);
+  filled.style.width = `${(100 * Math.max(0, value)) / (largest > 0 ? largest : 1)}%`;
+  return el(`div.bar.${kind}`, {}, el("b", {}, text), el("span", {}, filled));
 }
 
 export function dropZone(title, note, onFile, size = "large") {

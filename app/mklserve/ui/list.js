@@ -69,7 +69,7 @@ export async function comparePage(ids) {
   const views = new Set(entries.flatMap(([, report]) => report.views.map(({ name }) => name)));
   const importance = (name) => (_, report) => {
     const share = report.views.find((view) => view.name === name)?.importance;
-    return share == null ? "–" : bar(share, 0.5 + 0.5 * share, (100 * share).toFixed(1), "second");
+    return share == null ? "–" : bar(share, 1, (100 * share).toFixed(1), "second");
   };
   return el("div.stack", {},
     el("h1", {}, "Compare models"),

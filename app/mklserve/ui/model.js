@@ -31,7 +31,7 @@ function heading(model, ...actions) {
   const remove = async () => {
     if (await confirmAndDelete([model])) location.hash = "#/models";
   };
-  return el("div", {},
+  return el("div.heading", {},
     el("div.row", {}, el("h1", {}, titleOf(model)), badge(model.status),
       actions.map(([label, work]) => button(label, "plain", work)), button("Delete", "danger", remove)),
     hint(`Predicts ${model.target} · ${model.id} · ${new Date(model.created_at).toLocaleString()}`),
@@ -89,11 +89,11 @@ async function ended(model) {
 }
 
 function figures(model, report, tested) {
-  const caveat = tested?.seen_by_tuning ? ", a little optimistic since tuning saw these rows" : "";
+  const caveat = tested?.seen_by_tuning ? "; a little optimistic, as tuning saw these rows" : "";
   return el("div.figures", {},
     tested
       ? figure(report.holdout ? "Holdout accuracy" : "Cross-validated accuracy", percent(tested.accuracy),
-          `95% likely ${tested.interval.map(percent).join(" to ")}${caveat}`)
+          `95% interval ${tested.interval.map(percent).join(" to ")}${caveat}`)
       : figure("Accuracy", "–", "not measured; train with evaluate"),
     figure("Data", `${count(model.n_rows)} rows`, `${count(model.columns.length)} columns, ${model.classes.length} classes`),
     figure("Algorithm", model.algorithm, report.tuning ? `best of ${report.tuning.trials.length} settings` : "as given"),
@@ -116,7 +116,7 @@ function viewCard(views) {
 
 function kernelCard(kernels) {
   const largest = largestOf(kernels, "weight");
-  return card("Kernel weights", "Each kernel is one way to compare rows; a longer bar carries more of the model.",
+  return card("Kernel weights", `Each of the ${kernels.length} kernels is one way to compare rows; a longer bar carries more of the model.`,
     table(["Kernel", "Weight"], kernels.toSorted((a, b) => b.weight - a.weight).map((kernel) =>
       [kernel.name, bar(kernel.weight, largest, percent(kernel.weight))])));
 }

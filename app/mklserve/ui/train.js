@@ -110,7 +110,7 @@ function trainForm(area, dataset, columns) {
     el("div.fields", {}, field("Target", target), field("Model name", name), field("Algorithm", algorithm), field("Hold out for testing", holdout)),
     !dataset.kernels.length && [
       field("Views", views),
-      hint(`${suggested.length ? "Suggested from the columns' prefixes. " : "Optional. "}One a line, as name = columns or patterns. Each gets its own kernels and its own importance.`),
+      hint(`${suggested.length ? "Suggested from the columns' prefixes. " : "Optional. "}Write one view on each line, as name = columns or patterns. Each gets its own kernels and importance.`),
     ],
     el("div.row", {}, el("button.primary", { disabled: !dataset.target }, "Train")),
     status,

@@ -90,6 +90,8 @@ def _binary_format(file: IO[bytes], limits: Limits) -> FileFormat | None:
 def _text_format(start: str) -> FileFormat:
     if re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|\[[^\]\n]*\][ \t\r]*\n\s*\[)', start):
         return "json"
+    if re.match(r'(?:```|//|#).*\n\s*\[?\s*\{\s*"', start):  # Broken JSON must not pass for CSV.
+        return "json"
     if re.search(r"(?im)^[ \t]*@(relation|attribute)\s", start):
         return "arff"
     return "libsvm" if libsvm.recognises(start) else "csv"

@@ -4,6 +4,7 @@ import math
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mklserve.names import listing
 from mklserve.options import ReadOptions
 
 FORMATS = ("xlsx", "parquet", "npz")
+_SHEET_SAMPLE = 500
 
 
 def read(file: IO[bytes], options: ReadOptions, limits: Limits, known: Sequence[str]) -> Table:
@@ -49,8 +51,7 @@ def _read_xlsx(
         }
         if options.sheet and options.sheet not in sheets:
             raise InvalidInputError(f"read.sheet: the workbook has only {listing(sheets)}.")
-        cells = {name: (s.max_row or 0) * (s.max_column or 0) for name, s in sheets.items()}
-        name = options.sheet or max(cells, key=cells.__getitem__)
+        name = options.sheet or max(sheets, key=lambda title: _sampled_cells(sheets[title], limits))
         rows = list(_sheet_lines(sheets[name], limits))
     width = max((len(line.cells) for line in rows), default=0)
     limits.check_shape(len(rows) - 1, width)
@@ -59,6 +60,11 @@ def _read_xlsx(
     if len(sheets) > 1 and not options.sheet:
         table.warnings.append(f"Read {name!r}, the largest sheet; read.sheet picks another.")
     return table
+
+
+def _sampled_cells(sheet: Any, limits: Limits) -> int:
+    """Counted, since the size that a file states for a sheet is often wrong or absent."""
+    return sum(line.filled for line in islice(_sheet_lines(sheet, limits), _SHEET_SAMPLE))
 
 
 def _sheet_lines(sheet: Any, limits: Limits) -> Iterator[Line]:
