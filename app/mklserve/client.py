@@ -158,6 +158,12 @@ class Client:
     def _start(
         self, path: str, data: Any, y: Any, options: dict[str, Any], uploads: dict[str, Any]
     ) -> Any:
+        params = options.get("params")
+        if isinstance(params, Mapping) and isinstance(
+            weights := params.get("class_weight"), Mapping
+        ):
+            by_text = {str(label): weight for label, weight in weights.items()}
+            options = {**options, "params": {**params, "class_weight": by_text}}
         body = _body(data, options if y is None else {**options, "y": y}, uploads)
         body["headers"] = {**body.get("headers", {}), "Idempotency-Key": uuid.uuid4().hex}
         return self._send("POST", path, **body).json()
@@ -241,6 +247,8 @@ def _path(collection: str, item: str | Model) -> str:
 
 def _plain(value: Any) -> Any:
     """For json.dumps: arrays, series, our own option classes and dates."""
+    if hasattr(value, "columns") and value.shape[1] == 1:
+        return value.to_numpy().ravel().tolist()
     for method in ("tolist", "to_list", "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -288,7 +296,10 @@ def _body(data: Any, fields: dict[str, Any], uploads: dict[str, Any]) -> dict[st
     if isinstance(data, str | os.PathLike) or hasattr(data, "columns") or hasattr(data, "tocsr"):
         uploads = {"file": _as_file(data), **uploads}
     elif isinstance(data, Mapping):
-        fields = {"gram": data, **fields}
+        is_record = all(
+            isinstance(cell, str) or not hasattr(cell, "__len__") for cell in data.values()
+        )
+        fields = {"records": [data], **fields} if is_record else {"gram": data, **fields}
     elif data is not None:
         is_records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
         fields = {"records" if is_records else "X": data, **fields}

@@ -2,6 +2,7 @@
 
 import difflib
 import fnmatch
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -43,6 +44,12 @@ class ColumnIndex:
 
     def require(self, selector: str | int, field: str) -> int:
         """One column, by name or by position from 0."""
+        if (
+            isinstance(selector, str)
+            and self.find(selector) is None
+            and re.fullmatch(r"-?[0-9]{1,9}", selector)
+        ):
+            selector = int(selector)  # Forms and command lines can only send text.
         if isinstance(selector, int):
             if not -len(self.names) <= selector < len(self.names):
                 raise InvalidInputError(

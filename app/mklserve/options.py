@@ -129,6 +129,12 @@ class ColumnOptions(Strict):
     types: dict[str, ColumnKind] = {}
     """Column name or glob to type, in place of the detected one."""
 
+    @property
+    def known_names(self) -> list[str]:
+        """What the header must hold. Digits may be a position, and so say nothing."""
+        named = isinstance(self.target, str) and not self.target.lstrip("-").isdigit()
+        return [str(self.target)] if named else []
+
 
 def as_list(value: object) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]

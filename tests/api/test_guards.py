@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,11 @@ def test_limits(site):
         assert reply.status_code == 413
         assert setting in reply.json()["detail"]
     assert server.post("/train", content=iter([b" " * 60_000] * 2)).status_code == 413
+    for path, kind in (("/predict", "multipart/x"), ("/v2/models/m/infer", "multipart/form-data")):
+        assert (
+            server.post(path, content=b" " * 150_000, headers={"Content-Type": kind}).status_code
+            == 413
+        )
     assert "nested too deeply" in server.post("/train", content="[" * 5000 + "]" * 5000).text
 
     def status_before_the_body(length):
@@ -108,9 +114,13 @@ def test_limits(site):
 
 
 def test_a_job_that_cannot_fit_is_refused_with_the_figure(site):
-    reply = site.server("--no-worker", memory_limit_mb=100).post("/train", json=TINY)
+    server = site.server("--no-worker", memory_limit_mb=500)
+    server.submit(TINY)
+    # Small as a file, but 5,000 x 1,000 once it is dense.
+    content = "".join(f"{row % 2} {1 + row % 1000}:1\n" for row in range(5000))
+    reply = server.post("/train", files={"file": ("data", content)})
     assert reply.status_code == 413
-    assert "needs about 350 MB of memory, but a worker has 100 MB" in reply.json()["detail"]
+    assert re.search(r"needs about 5\d\d MB of memory, but a worker has 500 MB", reply.text)
 
 
 def test_an_idempotency_key_makes_one_job(any_site):

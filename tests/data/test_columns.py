@@ -131,7 +131,7 @@ def test_file_labels_come_back_as_written(texts, labels):
 
 def test_rows_without_a_label_are_reported():
     assert (
-        "2 rows without a label: rows 1, 12"
+        "rows without a label: 1, 12"
         in prepared(table(label=[None, *LABELS[1:-1], ""])).warnings[1]
     )
 
@@ -169,3 +169,33 @@ def test_a_row_of_units_without_a_label_is_left_out():
 def test_a_column_that_gives_the_answer_away_is_reported():
     columns = {"region": [0, 0, 1, 1] * 30, "size": SIZES * 10, "label": list("abcd") * 30}
     assert "'region' follows the target" in prepared(from_columns(columns, NO_LIMITS)).warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("training", "rows", "features"),
+    [
+        ("400,410,class\n1.5,2,0\n3,4.5,1\n", "410,400\n7,8\n", [[8, 7]]),
+        ("a;class\n0,5;x\n1,5;y\n", 'a\n0,25\n""\n2,5\n', [[0.25], [np.nan], [2.5]]),
+        ("city,class\nNew York,x\nOslo,y\n", "city\nNew York\nOslo\n", [[1, 0], [0, 1]]),
+        ("p,x\nq,y\np,x\nq,y\n", "w\nq\np\n", [[0, 0], [0, 1], [1, 0]]),
+        ("# a b class\n1.5 2 0.000000e+00\n3 4.5 1.000000e+00\n", "b,a\n7,8\n", [[8, 7]]),
+        ('{"data": [[1, 2], [3, 5]], "target": [0, 1]}', "[[7, 8]]", [[7, 8]]),
+        ('{"0": {"a": 1, "class": 0}, "1": {"a": 3, "class": 1}}', "a\n7\n", [[7]]),
+        ("0 1:1 2:3\n1 1:2 2:1\n", "2:7\n1:8\n", [[0, 7], [8, 0]]),
+    ],
+)
+def test_small_files_are_predicted_row_for_row(training, rows, features):
+    encoder = prepared(training).encoder
+    np.testing.assert_array_equal(dense(encoder.encode(read(rows, known=encoder.names))), features)
+
+
+def test_coded_categories_match_across_spellings_and_unseen_ones_are_reported():
+    encoder = prepared("z,class\n1.0,a\n2.0,b\n", types={"z": "categorical"}).encoder
+    rows = from_rows([[2], [1.0], [9]], None, NO_LIMITS)
+    assert encoder.encode(rows).tolist() == [[0, 1], [1, 0], [0, 0]]
+    assert "does not know: '9'" in rows.warnings[0]
+
+
+def test_libsvm_files_must_count_from_the_same_index():
+    with pytest.raises(InvalidInputError, match="from 0"):
+        prepared("0 1:1 2:3\n1 1:2 2:1\n").encoder.encode(read("0 0:1 1:3\n"))

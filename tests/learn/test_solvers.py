@@ -224,3 +224,14 @@ def test_the_low_rank_path_comes_close_to_the_exact_one(estimator, extra):
     assert 0.99 * exact.objective_ <= low_rank.objective_ <= 1.06 * exact.objective_
     assert low_rank.weights_ == pytest.approx(exact.weights_, abs=0.05)
     assert np.mean(low_rank.predict(X[2000:]) == exact.predict(X[2000:])) > 0.98
+
+
+def test_the_low_rank_path_is_exact_for_a_kernel_of_low_rank():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1)) + 0.1 * rng.normal(size=(600, 4))
+    options = {"kernels": [{"type": "linear"}], "algorithm": "l2-mkl", "alpha": 0.002, "tol": 1e-3}
+    with pytest.warns(UserWarning, match="low-rank"):
+        low_rank = MKLClassifier(**options, memory_mb=0).fit(X, X[:, 0] > 0)
+    assert low_rank.objective_ == pytest.approx(
+        MKLClassifier(**options).fit(X, X[:, 0] > 0).objective_, rel=3e-3
+    )

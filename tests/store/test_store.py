@@ -19,7 +19,7 @@ from mklserve.service.machine import cgroup_limits
 from mklserve.service.planning import plan_training
 from mklserve.service.predictor import load
 from mklserve.settings import Settings
-from mklserve.store.files import DamagedFileError, checksum_of
+from mklserve.store.files import DamagedFileError, Files, checksum_of
 from mklserve.store.tables import jobs, metadata
 from tests.api.test_main_job import FIXED, TINY
 
@@ -87,6 +87,13 @@ def test_a_write_that_breaks_at_any_step_leaves_no_model(local, tmp_path, monkey
             train(local)
     assert models.page(local, 10, 0).total == 0
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_patient_write_outlasts_an_outage(tmp_path, monkeypatch):
+    (tmp_path / "a").touch()  # A file is in the folder's way, until the first pause.
+    monkeypatch.setattr("time.sleep", lambda _: (tmp_path / "a").unlink())
+    Files(Settings(data_dir=tmp_path), patience=60).write("a/b", io.BytesIO(b"content"))
+    assert (tmp_path / "a" / "b").read_bytes() == b"content"
 
 
 def test_a_model_file_holds_no_class_of_ours_or_scikit_learns(local, tmp_path):

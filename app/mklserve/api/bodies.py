@@ -11,7 +11,7 @@ import orjson
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
-from starlette.datastructures import UploadFile
+from starlette.datastructures import Headers, UploadFile
 
 from mklserve.data.readers.json_text import parse_json
 from mklserve.errors import InvalidInputError, MKLServeError, UnavailableError
@@ -25,13 +25,17 @@ Result = TypeVar("Result")
 _LARGEST_FORM_FIELD = 2**24
 
 
+def is_form(headers: Headers) -> bool:
+    return headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
 def context_of(request: Request) -> Context:
     return request.app.state.context  # type: ignore[no-any-return]
 
 
 async def run_bulky(request: Request, work: Callable[[], Result]) -> Result:
-    """Read training data on a thread, a few at a time: a burst of uploads must take neither all the
-    memory nor the threads that predictions need."""
+    """Read a large input on a thread, a few at a time: a burst of them must take neither all the
+    memory nor the threads that small requests need."""
     async with request.app.state.bulky_turns:
         return await run_in_threadpool(work)
 
@@ -69,7 +73,7 @@ class Body:
 async def read_body(
     request: Request, file_fields: Sequence[str] = ("file",)
 ) -> AsyncIterator[Body]:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    if not is_form(request.headers):
         yield Body(await request.body())
         return
     try:

@@ -13,6 +13,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mklserve.api.access import Access
+from mklserve.api.bodies import is_form
 from mklserve.api.metrics import Metrics
 from mklserve.api.problems import problem, problem_for
 from mklserve.data.limits import enforce
@@ -52,7 +53,7 @@ class Gate:
 
         try:
             self._access.check(method, path, headers)
-            await self._app(scope, self._bounded(receive, headers), send_marked)
+            await self._app(scope, self._bounded(receive, path, headers), send_marked)
         except MKLServeError as error:
             await problem_for(path, error)(scope, receive, send_marked)
         except Exception:
@@ -78,9 +79,9 @@ class Gate:
             request_id.reset(token)
         return None
 
-    def _bounded(self, receive: Receive, headers: Headers) -> Receive:
+    def _bounded(self, receive: Receive, path: str, headers: Headers) -> Receive:
         """`receive`, refusing a body that is too large or too slow as soon as that is known."""
-        is_upload = headers.get("content-type", "").lower().startswith("multipart/")
+        is_upload = is_form(headers) and not path.startswith("/v2")  # Only these go to disk.
         setting = "max_upload_mb" if is_upload else "max_json_mb"
         limit, patience = getattr(self._settings, setting), self._settings.body_timeout_seconds
         enforce(int(headers.get("content-length", 0)) / 2**20, limit, "MB", setting)

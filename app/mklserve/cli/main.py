@@ -246,7 +246,7 @@ def _backend(url: str | None) -> "Backend":
 
 def _number(text: str | None) -> float | None:
     try:
-        return float(text or "")
+        return float(text[:-1]) / 100 if text and text.endswith("%") else float(text or "")
     except ValueError:
         return None
 

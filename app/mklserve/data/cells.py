@@ -32,6 +32,7 @@ _TIDYING = (
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _PLAIN_DATES = (
     "%Y/%m/%d",
+    "%Y-%m",
     "%d.%m.%Y",
     "%d %b %Y",
     "%d %B %Y",

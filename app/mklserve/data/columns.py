@@ -15,7 +15,7 @@ from mklserve.names import listing
 _MOST_CATEGORIES = 100
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|no\.?|#"
-    r"|unnamed: \d+|\.\.\.1)|.*[a-z]I[Dd]"
+    r"|unnamed: [\d.]+|\.\.\.1)|.*[a-z]I[Dd]"
 )
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d]{1,8}")
 _REASONS = {

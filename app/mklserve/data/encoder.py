@@ -16,9 +16,9 @@ from scipy import sparse
 from mklserve.data.cells import Cells
 from mklserve.data.columns import Column
 from mklserve.data.grams import stack_grams
-from mklserve.data.table import Array, Table
+from mklserve.data.table import Array, Table, loose_key
 from mklserve.errors import InvalidInputError
-from mklserve.names import ColumnIndex, fold, listing
+from mklserve.names import ColumnIndex, listing
 
 _LARGEST_NUMBER = 1e100  # Squares and sums of anything smaller stay finite.
 _ONE_NUMBER = ("numeric", "boolean", "date")
@@ -94,6 +94,10 @@ class Encoder:
     def locate(self, table: Table) -> dict[int, int]:
         """For each used column, where it is in `table`; -1 if a LIBSVM file leaves it out."""
         width, expected = len(table.names), len(self.columns)
+        if table.open_ended and table.names[0] == "0" and self.names[0] == "1":
+            raise InvalidInputError(
+                "This LIBSVM file counts its features from 0, but the model's counted from 1."
+            )
         if table.named:
             index = ColumnIndex(table.names)
             found = {position: index.find(self.names[position]) for position in self.used}
@@ -127,7 +131,13 @@ class Encoder:
         for position in self._worded:
             column = self.columns[position]
             encode = _kmer_counts if column.kind == "sequence" else _one_hot
-            parts.append(encode(column, *cells.categories(located[position])))
+            words, codes = cells.categories(located[position])
+            parts.append(encode(column, words, codes))
+            if column.kind == "categorical" and -1 in (found := _categories_of(column, words)):
+                unseen = listing([word for word, i in zip(words, found, strict=True) if i < 0], 3)
+                cells.table.warnings.append(
+                    f"Column {column.name!r} has categories that the model does not know: {unseen}."
+                )
         if len(parts) == 1:
             return scalars
         if any(sparse.issparse(part) for part in parts):
@@ -193,11 +203,15 @@ def _scalar(cells: Cells, source: int, column: Column) -> Array:
 
 def _one_hot(column: Column, words: list[str], codes: Array) -> Array:
     """An unseen category sets no feature."""
-    features = {word and fold(word): i for i, word in enumerate(column.words)}
-    features |= {word: i for i, word in enumerate(column.words)}
-    chosen = [features.get(word, features.get(fold(word), -1)) for word in words]
-    by_row = np.array([*chosen, features.get(None, -1)])[codes]
+    missing = column.words.index(None) if None in column.words else -1
+    by_row = np.array([*_categories_of(column, words), missing])[codes]
     return np.asarray(by_row[:, None] == np.arange(len(column.words)))
+
+
+def _categories_of(column: Column, words: list[str]) -> list[int]:
+    exact = {word: i for i, word in enumerate(column.words) if word is not None}
+    loose = {loose_key(word): i for word, i in exact.items()}
+    return [exact[word] if word in exact else loose.get(loose_key(word), -1) for word in words]
 
 
 def kmers(sequence: str, k: int) -> Counter[str]:

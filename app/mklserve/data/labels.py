@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mklserve.data.cells import Cells
 from mklserve.data.limits import Limits, enforce
-from mklserve.data.table import Array, cell_text
+from mklserve.data.table import Array, cell_text, loose_key
 from mklserve.errors import InvalidInputError
 from mklserve.names import ColumnIndex, fold, listing
 
@@ -86,6 +86,10 @@ def _typed(words: list[str]) -> list[Any]:
     """Text labels become numbers or booleans only if all of them would be written back the same."""
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", word) for word in words):
         return [int(word) for word in words]
+    if all(
+        re.fullmatch(r"-?[0-9]\.[0-9]{6,}e\+0[0-9]", w) and float(w).is_integer() for w in words
+    ):
+        return [int(float(word)) for word in words]  # numpy.savetxt writes whole numbers so.
     if set(words) <= {"true", "false"}:
         return [word == "true" for word in words]
     if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", w) and repr(float(w)) == w != "-0.0" for w in words):
@@ -123,24 +127,17 @@ def guess_target(cells: Cells) -> int:
 
 
 def lookalikes(classes: list[Label]) -> list[Label]:
-    """The classes that differ from another only in case, spaces, a full stop or Unicode form."""
+    """The classes that differ from another only in their spelling."""
     groups: dict[str, list[Label]] = {}
     for label in classes:
-        groups.setdefault(fold(cell_text(label)).rstrip("."), []).append(label)
+        groups.setdefault(loose_key(cell_text(label)), []).append(label)
     return [label for group in groups.values() if len(group) > 1 for label in group]
 
 
 def find_target(cells: Cells, target: str | int | None, warnings: list[str]) -> int:
     table = cells.table
     if target is not None:
-        index = ColumnIndex(table.names)
-        if (
-            isinstance(target, str)
-            and index.find(target) is None
-            and re.fullmatch(r"-?[0-9]{1,9}", target)
-        ):
-            target = int(target)  # Forms and command lines can only send text.
-        return index.require(target, "target")
+        return ColumnIndex(table.names).require(target, "target")
     if table.target is not None:
         return table.target
     if not table.names:

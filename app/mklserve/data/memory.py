@@ -48,7 +48,11 @@ def from_records(records: Sequence[Any], limits: Limits) -> Table:
             raise InvalidInputError(f"Record {number} is not an object of column names and values.")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     limits.check_shape(len(records), len(keys))
-    return from_columns({key: [record.get(key) for record in records] for key in keys}, limits)
+    table = from_columns({key: [record.get(key) for record in records] for key in keys}, limits)
+    if any(len(record) < len(keys) for record in records):
+        patchy = [key for key in keys if not all(key in record for record in records)]
+        table.warnings.append(f"Some records lack {listing(patchy)}, which count as missing there.")
+    return table
 
 
 def from_columns(columns: Mapping[Any, Sequence[Any]], limits: Limits) -> Table:

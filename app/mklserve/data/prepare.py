@@ -36,7 +36,8 @@ def read_target(table: Table, options: ColumnOptions, limits: Limits) -> tuple[i
     unlabelled = np.flatnonzero(labels.codes < 0) + 1
     if len(unlabelled):
         table.warnings.append(
-            f"Left out {len(unlabelled)} rows without a label: rows {listing(unlabelled.tolist())}."
+            f"Left out the rows without a label: {listing(unlabelled.tolist())}."
+            + " Merged cells fill only their first row." * (table.options.format == "xlsx")
         )
     if alike := lookalikes(labels.classes):
         table.warnings.append(

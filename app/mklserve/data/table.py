@@ -1,6 +1,7 @@
 """The one form that every reader produces."""
 
 import datetime
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.names import fold, listing
 from mklserve.options import ReadOptions
 
 Array = npt.NDArray[Any]
@@ -54,7 +55,7 @@ class Table:
                 row = next(i for i, value in enumerate(values) if type(value) is kind)
                 raise InvalidInputError(
                     f"Row {row + 1} of column {listing([name])} holds a {kind.__name__}; "
-                    "a cell must be a number, text, a boolean or null."
+                    "a cell must be a number, text, a boolean or null. Flatten it into columns."
                 )
         try:
             array = pa.array(values, from_pandas=True) if len(kinds) <= 1 else None
@@ -66,13 +67,13 @@ class Table:
         self.names.append(name)
         self.arrays.append(array)
 
-    def append_labels(self, labels: Sequence[Any], source: str) -> None:
+    def append_labels(self, labels: Sequence[Any], source: str, name: str = "y") -> None:
         if len(labels) != self.n_rows:
             raise InvalidInputError(
                 f"{source} has {self.n_rows} rows but y has {len(labels)} labels; they must match."
             )
         self.target = len(self.names)
-        self.append(unique_names([*self.names, "y"])[-1], labels)
+        self.append(unique_names([*self.names, name])[-1], labels)
 
 
 _USUAL_NAMES = [f"x{position}" for position in range(1000)]  # Made once, not for every request.
@@ -95,6 +96,11 @@ def cell_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return str(value)
+
+
+def loose_key(text: str) -> str:
+    """The same for spellings that differ only in case, spaces, Unicode form, or as 1 and 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", fold(text)).rstrip(".")
 
 
 def numbered_names(count: int) -> list[str]:

@@ -25,6 +25,7 @@ from mklserve.settings import Settings
 _logger = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 0.2
+_STORAGE_PATIENCE = 60  # A store that restarts should not cost a long fit its result.
 _LARGEST_IDLE_SIZE = 2**30  # Beyond this a new child is the only way to give the memory back.
 
 
@@ -111,7 +112,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
     from mklserve.store.files import Files
 
     warm_training()
-    files, last_report = Files(settings), 0.0
+    files, last_report = Files(settings, _STORAGE_PATIENCE), 0.0
 
     def progress(fraction: float, stage: str) -> None:
         nonlocal last_report

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.bank import Combination, KernelBank, add_row_to_scores, fill_row, fill_rows
+from mklserve.learn.bank import Combination, KernelBank, add_outer, fill_row, fill_rows
 from mklserve.learn.compiled import compiled
 from mklserve.learn.parallel import map_threads, split_work
 from mklserve.learn.row_step import inspect_row, optimise_row
@@ -126,7 +126,7 @@ def _fill_and_score(
     for i in support:
         fill_row(combination, i, gram[i])
         filled[i] = True
-        add_row_to_scores(gram[i], coefficients[i], scores)
+        add_outer(gram[i], coefficients[i], scores)
     return scores
 
 
@@ -175,7 +175,7 @@ def _sweep(rows: _Rows, combination: Combination, damping: float, least_violatio
         if not filled[i]:
             fill_row(combination, i, gram[i])
             filled[i] = True
-        add_row_to_scores(gram[i], change, scores)
+        add_outer(gram[i], change, scores)
         for c in range(len(change)):
             totals[_SUM, c] += change[c]
             totals[_ALONG_V, c] += v[i] * change[c]
@@ -230,7 +230,7 @@ def _ascend_shrunken(
         for c in range(len(change)):
             change[c] = copy.coefficients[a, c] - rows.coefficients[i, c]
             rows.coefficients[i, c] = copy.coefficients[a, c]
-        add_row_to_scores(rows.gram[i], change, rows.scores)
+        add_outer(rows.gram[i], change, rows.scores)
     return updates
 
 

@@ -204,7 +204,7 @@ def fill_rows(combination: Combination, rows: Array, gram: Array, filled: Array)
 
 
 @compiled
-def add_row_to_scores(row: Array, coefficients: Array, scores: Array) -> None:
+def add_outer(row: Array, coefficients: Array, scores: Array) -> None:
     """scores[c] += coefficients[c] * row, for the few classes whose coefficient is not zero."""
     for c in range(len(coefficients)):
         coefficient, class_scores = coefficients[c], scores[c]
@@ -220,7 +220,7 @@ def _scores(combination: Combination, coefficients: Array) -> Array:
     for i in range(len(coefficients)):
         if coefficients[i].any():
             fill_row(combination, i, row)
-            add_row_to_scores(row, coefficients[i], scores)
+            add_outer(row, coefficients[i], scores)
     return scores
 
 

@@ -14,7 +14,8 @@ from mklserve.learn.setting import Setting
 
 _BOUND_NOTE = (
     "The bound holds for a kernel, a norm and a rho fixed in advance. Here the kernel weights and "
-    "the norm were learned, and r² is the largest on the training rows, so read it as a guide."
+    "the norm were learned, and r² is the largest on the training rows or landmarks, so it is a "
+    "guide."
 )
 _RATES_NOTE = (
     "Rates, not guarantees: their constants are unknown and are set to 1, and the theory takes its "

@@ -89,6 +89,8 @@ def fit(
         if solution.certificate.gap <= params.tol:
             break
 
+    if not np.isfinite(solution.certificate.gap):
+        raise InvalidInputError("The fit overflowed. Scale the columns, or raise alpha.")
     if objective.thresholds.any() and _is_empty(solution, params.tol):
         raise InvalidInputError(_beta_too_large(problem, setting, found))
     if solution.certificate.gap > params.tol:

@@ -10,7 +10,7 @@ to Speed Up Kernel Machines", NIPS 2000.
 import numpy as np
 
 from mklserve.learn.arrays import Array, Matrix
-from mklserve.learn.bank import KernelBank
+from mklserve.learn.bank import KernelBank, add_outer
 from mklserve.learn.compiled import compiled
 from mklserve.learn.expansion import Expansion
 from mklserve.learn.parallel import map_threads, spans, split_work
@@ -88,7 +88,8 @@ class LowRankProblem:
         # The first direction of wide kernels is a huge constant, which would stall the ascent. It
         # acts as a bias, and shrinking it to the size of the rest only regularises that bias a bit.
         rest = values[:-1][usable[:-1]].sum()
-        if 0 < rest < values[-1]:
+        is_constant = self.bank.tabulated.all() and vectors[:, -1].sum() ** 2 > 0.9 * len(values)
+        if is_constant and 0 < rest < values[-1]:
             factors[-1] *= np.sqrt(rest / values[-1])
         self._weights, self._whitener = weights, vectors * factors
         kernel = Expansion(
@@ -102,19 +103,10 @@ class LowRankProblem:
 
 
 @compiled
-def _move_planes(planes: Array, change: Array, features: Array) -> None:
-    for c in range(len(planes)):
-        plane, amount = planes[c], change[c]
-        if amount != 0:
-            for j in range(len(features)):
-                plane[j] += amount * features[j]
-
-
-@compiled
 def _planes(features: Array, coefficients: Array) -> Array:
     planes = np.zeros((coefficients.shape[1], features.shape[1]))
     for i in range(len(features)):
-        _move_planes(planes, coefficients[i], features[i])
+        add_outer(features[i], coefficients[i], planes)
     return planes
 
 
@@ -163,6 +155,6 @@ def _sweep(
             for value in features[i]:
                 curvature += value * value
             optimise_row(gradient, coefficients[i], labels[i], bounds[i], curvature, change)
-            _move_planes(planes, change, features[i])
+            add_outer(features[i], change, planes)
             updates += 1
     return updates

@@ -51,7 +51,8 @@ class Certificate:
 
     @property
     def gap(self) -> float:
-        return max(0.0, (self.primal - self.dual) / self.primal)
+        """Rounding, or an approximate kernel, can put the bound above the objective."""
+        return abs(self.primal - self.dual) / self.primal
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from scipy import sparse
 from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.metric import learn_metric
 
-SCALES = ("standard", "minmax", "rank", "none")
 WIDEST_DENSIFIED = 2000  # Narrower sparse input is treated exactly as its dense twin would be.
 _QUANTILES = 33
 

@@ -80,7 +80,7 @@ class Search:
         self._deadline = time.monotonic() + (options.time_budget or math.inf)
         self._out_of_time = False
         self._sets = _affordable_sets(plan, len(samples), budget)[: None if plan.tunes else 1]
-        self._trials: list[Trial] = []
+        self._trials: list[Trial] = []  # Without their models, which would fill the memory.
         rng = np.random.default_rng(options.params.seed)
         fitting = math.isqrt(budget // (options.folds * exact_size(1, len(families(plan.kernels)))))
         count = max(min(_MOST_ROWS, fitting), 100, 2 * samples.n_classes)
@@ -91,17 +91,17 @@ class Search:
 
     def run(self) -> Trial:
         plan, (first, *others) = self._plan, self._plan.algorithms
-        best = self._tune(first, self._sets)
+        (best,) = self._tune(first, self._sets)
         for algorithm in others:
             best = _best([best, *self._rivals(best, algorithm)])
         if plan.tunes_p:
             best = self._lower_p(best)
         if ALGORITHMS[best.setting.algorithm].penalty and plan.options.params.beta is None:
             best = self._raise_beta(best)
-        self._chosen = best
         return best
 
-    def record(self) -> dict[str, Any]:
+    def record(self, best: Trial) -> dict[str, Any]:
+        chosen = next(t for t in self._trials if (t.setting, t.merit) == (best.setting, best.merit))
         return {
             "scoring": self._plan.options.scoring,
             "folds": self.folds.n_folds,
@@ -112,29 +112,29 @@ class Search:
                     **asdict(t.setting),
                     "score": t.score,
                     "merit": t.merit,
-                    "chosen": t is self._chosen,
+                    "chosen": t is chosen,
                 }
                 for t in self._trials
             ],
         }
 
-    def _tune(self, algorithm: str, sets: Sequence[str]) -> Trial:
-        tunes_alpha = self._plan.options.params.alpha is None
-        found: list[Trial] = []
+    def _tune(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
+        """The best trial, if there was time for any."""
+        cost = _FIRST_COST if self._plan.options.params.alpha is None else None
+        best: list[Trial] = []
         for name in sets:
             last = None
             for setting in _starts(self._plan, name, algorithm, self._samples.n_classes):
-                tried = self._try(
-                    self._with_beta(setting), _FIRST_COST if tunes_alpha else None, last
-                )
-                found += [self._walk_cost(trial) if tunes_alpha else trial for trial in tried]
-                last = found[-1] if tried else None
-        return _best(found)
+                if tried := self._try(self._with_beta(setting), cost, last):
+                    last = self._walk_cost(tried[0]) if cost else tried[0]
+                    best = [_best([*best, last])]
+        return best
 
     def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
-        """Another algorithm, on the best kernels."""
+        """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and
+        p."""
         if best.cost is None:
-            return [] if self._expired() else [self._tune(algorithm, [best.setting.kernel_set])]
+            return self._tune(algorithm, [best.setting.kernel_set])
         rival = self._with_beta(replace(best.setting, algorithm=algorithm))
         close = [t for t in self._try(rival, best.cost, best) if t.merit > best.merit]
         return [self._walk_cost(trial) for trial in close]
@@ -180,13 +180,10 @@ class Search:
                 break
         return best
 
-    def _expired(self) -> bool:
-        self._out_of_time = bool(self._trials) and time.monotonic() > self._deadline
-        return self._out_of_time
-
     def _try(self, setting: Setting, cost: float | None, neighbour: Trial | None) -> list[Trial]:
         """The trial; or nothing, once the time budget is spent."""
-        if self._expired():
+        self._out_of_time = bool(self._trials) and time.monotonic() > self._deadline
+        if self._out_of_time:
             return []
         members = self._plan.kernel_sets[setting.kernel_set]
         if cost is not None:
@@ -194,9 +191,10 @@ class Search:
                 setting, alpha=self.folds.strength(setting, members) / (cost * len(self._samples))
             )
         models = self.folds.run(setting, members, neighbour.models if neighbour else None)
-        self._trials.append(Trial(setting, cost, *self._judge(models), models))
+        trial = Trial(setting, cost, *self._judge(models), models)
+        self._trials.append(replace(trial, models=[]))
         self._progress(len(self._trials) / (len(self._trials) + 6))
-        return self._trials[-1:]
+        return [trial]
 
     def _judge(self, models: Sequence[FoldModel]) -> tuple[float, float]:
         """The score, and the merit. A count of errors is too coarse to rank close settings, so

@@ -118,7 +118,7 @@ class _Folds:
         )
         best = search.run()
         self.setting = best.setting
-        self.tuning = search.record() if plan.tunes else None
+        self.tuning = search.record(best) if plan.tunes else None
         self.sharpness: float | None = None
         self.evaluation: dict[str, Any] | None = None
         self.importance: dict[str, tuple[float, float]] = {}

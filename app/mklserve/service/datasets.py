@@ -25,9 +25,9 @@ _MOST_SUGGESTED_VIEWS = 40
 def create(
     context: Context, file: IO[bytes], request: DatasetRequest, file_name: str | None = None
 ) -> Dataset:
-    hint = [request.target] if isinstance(request.target, str) else []
+    context.datasets.page(1, 0)  # Fails now if the database is down, not after storing the file.
     described = _describe(
-        read_table(file, request.read, context.limits, hint), request, context.limits
+        read_table(file, request.read, context.limits, request.known_names), request, context.limits
     )
     dataset_id, size = new_id(), file.seek(0, 2)
     checksum = context.files.write(f"datasets/{dataset_id}/upload", file)

@@ -48,8 +48,7 @@ def labelled_table(
         request = request.model_copy(update={name: getattr(stored, name) for name in inherited})
         table = datasets.stored_table(context, dataset_id, request.read)
     elif file is not None:
-        hint = [request.target] if isinstance(request.target, str) else []
-        table = read_table(file, request.read, context.limits, hint)
+        table = read_table(file, request.read, context.limits, request.known_names)
     else:
         table = inline_table(request, context.limits)
 

@@ -6,6 +6,7 @@ from mklserve.errors import LimitExceededError
 from mklserve.learn.arrays import Matrix
 from mklserve.learn.memory import plan_footprint
 from mklserve.learn.plan import Plan
+from mklserve.learn.scaling import WIDEST_DENSIFIED
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
 
@@ -25,7 +26,11 @@ def kernel_budget(context: Context, features: Matrix, n_classes: int, plan: Plan
     """The bytes that kernel matrices may take on a worker. Refuses a job that would not fit
     even as the smallest low-rank model."""
     settings, limit = context.settings, _worker_memory(context)
-    data = 1.5 * features.data.nbytes if sparse.issparse(features) else features.nbytes
+    if sparse.issparse(features):  # What a kernel on few columns reads is made dense.
+        narrow = {k.features for k in plan.kernels if len(k.features) <= WIDEST_DENSIFIED}
+        data = 1.5 * features.data.nbytes + 8 * features.shape[0] * sum(map(len, narrow))
+    else:
+        data = features.nbytes
     fixed = _PROCESS + _COPIES_OF_DATA * data
     budget = int(max(0, min(settings.kernel_memory_mb * _MB, 0.7 * (limit - fixed))))
     needed = fixed + max(

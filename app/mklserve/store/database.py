@@ -39,8 +39,8 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except sa.exc.IntegrityError:
-            raise
+        except (sa.exc.IntegrityError, sa.exc.DataError, sa.exc.ProgrammingError):
+            raise  # Waiting would not help.
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise UnavailableError(f"The database is unavailable: {cause}") from error

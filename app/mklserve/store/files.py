@@ -7,15 +7,18 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import fsspec
 
 from mklserve.errors import InvalidInputError, UnavailableError
 from mklserve.settings import Settings
+
+Result = TypeVar("Result")
 
 
 class DamagedFileError(Exception):
@@ -32,7 +35,9 @@ def checksum_of(file: IO[bytes]) -> str:
 
 
 class Files:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, patience: float = 0) -> None:
+        """`patience` is how many seconds of an outage a read or a write waits out."""
+        self._patience = patience
         try:
             url = settings.storage_url or settings.data_dir.resolve()
             self._system, self._root = fsspec.url_to_fs(str(url), use_listings_cache=False)
@@ -53,16 +58,31 @@ class Files:
             cause = error.strerror if isinstance(error, OSError) and error.strerror else error
             raise UnavailableError(f"The storage is unavailable: {cause}.") from error
 
+    def _patiently(self, operation: Callable[[], Result]) -> Result:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                with self._reaching():
+                    return operation()
+            except UnavailableError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(1)
+
     def write(self, path: str, content: IO[bytes]) -> str:
         """Store the whole of `content`, and return its checksum."""
         checksum, target = checksum_of(content), f"{self._root}/{path}"
+
+        def store() -> None:
+            content.seek(0)
+            if self._local:
+                _write_atomically(Path(target), content)
+            else:  # An object appears only when its upload completes.
+                with self._system.open(target, "wb") as file:
+                    shutil.copyfileobj(content, file)
+
         try:
-            with self._reaching():
-                if self._local:
-                    _write_atomically(Path(target), content)
-                else:  # An object appears only when its upload completes.
-                    with self._system.open(target, "wb") as file:
-                        shutil.copyfileobj(content, file)
+            self._patiently(store)
         except DamagedFileError:
             raise UnavailableError(
                 "The storage is unavailable: its folder or bucket is missing."
@@ -72,15 +92,20 @@ class Files:
     @contextmanager
     def read(self, path: str, checksum: str) -> Iterator[IO[bytes]]:
         source = f"{self._root}/{path}"
-        with self._reaching():
-            file: IO[bytes] = Path(source).open("rb") if self._local else tempfile.TemporaryFile()  # noqa: SIM115
-        with file:
-            with self._reaching():
-                if not self._local:
+        with ExitStack() as opened:
+
+            def fetch() -> tuple[IO[bytes], str]:
+                file: IO[bytes]
+                if self._local:
+                    file = opened.enter_context(Path(source).open("rb"))
+                else:
+                    file = opened.enter_context(tempfile.TemporaryFile())
                     with self._system.open(source, "rb") as remote:
                         shutil.copyfileobj(remote, file)
-                intact = checksum_of(file) == checksum
-            if not intact:
+                return file, checksum_of(file)
+
+            file, found = self._patiently(fetch)
+            if found != checksum:
                 raise DamagedFileError("is corrupt: its checksum does not match")
             yield file
 

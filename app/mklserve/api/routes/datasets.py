@@ -42,9 +42,9 @@ def list_datasets(request: Request, limit: Limit = 100, offset: Offset = 0) -> D
 
 
 @router.get("/datasets/{dataset_id}")
-def get_dataset(request: Request, dataset_id: str, target: str | None = None) -> Dataset:
+async def get_dataset(request: Request, dataset_id: str, target: str | None = None) -> Dataset:
     """With `target`, how it would be read with that label column."""
-    return datasets.get(context_of(request), dataset_id, target)
+    return await run_bulky(request, lambda: datasets.get(context_of(request), dataset_id, target))
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

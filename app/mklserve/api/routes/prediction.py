@@ -1,18 +1,19 @@
 """POST /predict."""
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
-from mklserve.api.bodies import context_of, json_reply, read_body
+from mklserve.api.bodies import context_of, json_reply, read_body, run_bulky
 from mklserve.api.openapi import FILE, FLAG, PREDICT_EXAMPLES, SPEC, request_body
 from mklserve.schemas import Prediction, PredictRequest
 from mklserve.service import models
 
-_SMALL_BODY = 4096
+_SMALL_BODY, _BULKY_BODY = 2**12, 2**22
 
 
 class _PlainRoute(APIRoute):
@@ -50,7 +51,8 @@ async def predict(request: Request) -> Response:
             answer = models.predict_at_once(context, body.parse(PredictRequest))
             if answer is not None:
                 return json_reply(answer)
-        return await run_in_threadpool(
+        is_bulky = body.files or len(body.document) > _BULKY_BODY
+        return await (partial(run_bulky, request) if is_bulky else run_in_threadpool)(
             lambda: json_reply(
                 models.predict(context, body.parse(PredictRequest), body.files.get("file"))
             )

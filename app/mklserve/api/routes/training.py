@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from mklserve.api.bodies import context_of, read_body, run_bulky
+from mklserve.api.bodies import Body, context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, SPEC, TEXT, TRAIN_EXAMPLES, request_body
 from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
 from mklserve.service import models, training
@@ -40,6 +40,10 @@ async def wait_for(request: Request, look: Callable[[], AnyJob], seconds: float)
         await asyncio.sleep(min(0.02 + waited / 20, 0.25, seconds - waited))
 
 
+def _idempotency(kind: str, key: str | None, body: Body) -> training.Idempotency | None:
+    return training.Idempotency(f"{kind} {key}", body.digest()) if key else None
+
+
 def _accepted(response: Response, location: str, job: AnyJob, wait: float) -> AnyJob:
     response.headers["Location"] = location
     response.status_code = 200 if wait and job.ended else 202
@@ -69,9 +73,7 @@ async def train(
                 context,
                 lambda: plan_training(context, asked, files.get("file"), files.get("holdout_file")),
                 asked.name,
-                training.Idempotency(f"model {idempotency_key}", body.digest())
-                if idempotency_key
-                else None,
+                _idempotency("model", idempotency_key, body),
             )
 
         model_id = await run_bulky(request, submit)
@@ -98,9 +100,7 @@ async def compare(
                 context,
                 lambda: training.plan_comparison(context, asked, body.files.get("file")),
                 None,
-                training.Idempotency(f"comparison {idempotency_key}", body.digest())
-                if idempotency_key
-                else None,
+                _idempotency("comparison", idempotency_key, body),
             )
 
         job_id = await run_bulky(request, submit)

@@ -137,7 +137,9 @@ def _read_npz(file: IO[bytes], limits: Limits) -> Table:
     elif "X" in members:
         table = from_rows(load("X"), names, limits)
     else:
-        raise InvalidInputError(f"The .npz file needs an array X or K, but has {listing(members)}.")
+        raise InvalidInputError(
+            f"The .npz file has {listing(members)}; save it with savez(file, X=X, y=y), or K=K."
+        )
     if "y" in members:
         table.append_labels(load("y").ravel().tolist(), "K" if table.grams else "X")
     return table

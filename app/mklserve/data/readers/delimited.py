@@ -12,6 +12,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers.grid import Line, table_from_lines
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
+from mklserve.names import fold
 from mklserve.options import ReadOptions
 
 _ALIGNED = "  "  # Runs of two or more spaces, so that a cell may hold single ones.
@@ -27,6 +28,8 @@ def read(text: IO[str], options: ReadOptions, limits: Limits, known: Sequence[st
     delimiter = options.delimiter
     if sample and (hint := re.fullmatch(r'"?sep=([^"\n])"?\n', sample[0])):  # Excel writes this.
         delimiter, sample[0] = delimiter or hint[1], "\n"
+    if not delimiter and sample and fold(sample[0].strip().strip('"')) in map(fold, known):
+        delimiter = "\t"  # One column, whose cells may hold spaces or decimal commas.
     delimiter = delimiter or _detect(sample)
     options = options.model_copy(update={"delimiter": delimiter[0]})
     return table_from_lines(_split(chain(sample, lines), delimiter), options, limits, known)
@@ -52,6 +55,7 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
         ended = True
         yield from ()
 
+    lines = (line if line.strip(" \n") else "\n" for line in lines)
     reader = csv.reader(chain(lines, mark_end()), delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:

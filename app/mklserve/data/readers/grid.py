@@ -81,8 +81,11 @@ def table_from_lines(
 def _without_empty(lines: Iterator[Line], hollow: list[int]) -> Iterator[Line]:
     """Notes in `hollow` the lines of delimiters alone that come before a filled one."""
     pending: list[int] = []
+    narrow = False
     for line in lines:
-        if any(map(str.strip, line.cells)):
+        # In a file of one column, "" is how a missing value is written.
+        if any(map(str.strip, line.cells)) or (line.cells == [""] and narrow):
+            narrow = len(line.cells) == 1
             hollow += pending
             pending.clear()
             yield line
@@ -98,6 +101,7 @@ def _find_start(
 
     def header_at(start: int) -> list[str] | None:
         cells = sample[start].cells
+        cells = cells[1:] if cells[0] == "#" and len(cells) == width + 1 else cells  # numpy.savetxt
         body = [line.cells for line in sample[start + 1 :] if len(line.cells) == width]
         if len(cells) == width - 1 and body:
             if not any(row[-1].strip() for row in body):
@@ -114,7 +118,9 @@ def _find_start(
         return [cells[0].removeprefix("# "), *cells[1:]] if is_header else None
 
     def is_title(line: Line) -> bool:
-        comment = line.cells[0].startswith("#") and len(line.cells) != width
+        comment = (
+            line.cells[0].startswith("#") and len(line.cells) - (line.cells[0] == "#") != width
+        )
         return comment or line.filled <= fullest / 2 or len(line.cells) < width - 1
 
     for start, line in enumerate(sample[:_LONGEST_TITLE]):
@@ -134,7 +140,7 @@ def _is_header(first: list[str], body: list[list[str]], known: Sequence[str]) ->
     cells = [cell.strip() for cell in first]
     shared = {fold(cell) for cell in cells} & {fold(name) for name in known}
     wordy = any(not _NUMBER_LIKE.fullmatch(name) for name in shared)
-    if wordy or len(shared) > max(2, len(cells) * 0.8):
+    if wordy or (shared and len(shared) >= 0.8 * min(len(cells), len(known))):
         return True
     numbers = [cell for cell in cells if _NUMBER_LIKE.fullmatch(cell)]
     if not body:
@@ -143,22 +149,27 @@ def _is_header(first: list[str], body: list[list[str]], known: Sequence[str]) ->
         return True  # A data frame's default names.
 
     words_over_numbers = strangers = familiar = 0
+    others = [row for row in body if row != first]  # Joined files repeat their header.
     positions = range(len(cells))
     for position in {*positions[:_HEADER_COLUMNS], *positions[-_HEADER_COLUMNS:]}:
-        cell, below = cells[position], {row[position].strip() for row in body if row != first}
+        cell, below = cells[position], {row[position].strip() for row in others}
         below = {value for value in below if value.lower() not in MISSING}
         if cell.lower() in MISSING or cell in numbers or not below:
             continue
         if sum(bool(_NUMBER_LIKE.fullmatch(value)) for value in below) >= 0.8 * len(below):
+            if position in (0, len(cells) - 1) and all(map(_NUMBER_LIKE.fullmatch, below)):
+                return True  # The name of the labels or of the rows, whatever the others are.
             words_over_numbers += cell not in below or len(below) > 10
-        elif cell in below:
+        elif cell in below or len(others) < len(body):
             familiar += 1
         elif fold(cell) in TARGET_NAMES:
             return True
         elif len(below) <= len(body) / 2:
             strangers += 1
     if not numbers:
-        return bool(words_over_numbers) or strangers >= familiar
+        # To a model that was trained without names, strangers are only unseen categories.
+        nameless = list(known[:1]) == numbered_names(1)
+        return bool(words_over_numbers) or (strangers >= familiar and not nameless)
     if len(numbers) > 3 and (strangers or words_over_numbers) and _is_ordered(numbers):
         return True  # Wavelengths or years, beside a name or two.
     return words_over_numbers >= len(numbers)

@@ -5,6 +5,7 @@ from typing import IO, Any
 
 import orjson
 
+from mklserve.data.labels import TARGET_NAMES
 from mklserve.data.limits import Limits
 from mklserve.data.memory import from_columns, from_grams, from_records, from_rows
 from mklserve.data.table import Table
@@ -54,18 +55,20 @@ def _from_document(document: Any, limits: Limits) -> Table:
     if isinstance(document.get("gram"), dict):
         table = from_grams(document["gram"], limits)
     elif rows and isinstance(rows[0], list):
-        table = from_rows(rows, field("columns"), limits)
+        table = from_rows(rows, field("columns") or field("feature_names"), limits)
     elif rows and isinstance(rows[0], dict):
         return from_records(rows, limits)
     elif all(isinstance(column, list) for column in document.values()):
         return from_columns(document, limits)
     elif all(isinstance(column, dict) for column in document.values()):
         index = list(dict.fromkeys(key for column in document.values() for key in column))
+        if all(map(str.isdigit, document)) and not all(map(str.isdigit, index)):
+            return from_records(list(document.values()), limits)  # Keyed by row, not by column.
         limits.check_shape(len(index), len(document))
         columns = {name: [column.get(key) for key in index] for name, column in document.items()}
         return from_columns(columns, limits)
     else:
         return from_records([document], limits)
-    if field("y"):
-        table.append_labels(document["y"], "X")
+    if key := next(filter(field, ("y", *TARGET_NAMES)), None):
+        table.append_labels(document[key], "X", key)
     return table

@@ -16,7 +16,9 @@ _PAIRS = re.compile(r"([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:|\s*$|\s+#
 
 def recognises(start: str) -> bool:
     lines = [line.strip() for line in start.splitlines()[:50]]
-    lines = [line for line in lines if line and not line.startswith("#") and len(line.split()) > 1]
+    lines = [
+        line for line in lines if line and not line.startswith("#") and re.search(r"[\s:]", line)
+    ]
     return bool(lines) and bool(_PAIRS.match(lines[0]))
 
 
