@@ -7,6 +7,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -153,6 +154,18 @@ def test_processes_that_start_together_share_one_state(any_site):
     assert second.predict("shared", X=[[0, 1]])["model_id"] == jobs[-1]
     first.delete(f"/models/{jobs[-1]}")
     assert second.predict("shared", X=[[0, 1]])["model_id"] == jobs[-2]
+
+
+def test_a_model_is_deleted_while_it_predicts(any_site):
+    server = any_site.server()
+    body = {"model_id": server.train({**TINY, **FIXED})["id"], "X": [[0, 1]] * 5000}
+    with ThreadPoolExecutor(4) as pool:
+        pending = [pool.submit(server.post, "/predict", json=body) for _ in range(40)]
+        pending[0].result()
+        assert server.delete(f"/models/{body['model_id']}").status_code == 204
+    for reply in (future.result() for future in pending):
+        assert reply.status_code == 404 or reply.json()["predictions"] == ["a"] * 5000
+    assert server.post("/predict", json=body).status_code == 404
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import numpy as np
 
 from mklserve.data.encoder import Encoder
 from mklserve.data.limits import Limits
-from mklserve.data.memory import from_arrow, from_columns, from_grams, from_records, from_rows
+from mklserve.data.memory import from_arrow, from_grams, from_records, from_rows
 from mklserve.data.readers import read_table
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError, UnreadableModelError
@@ -26,7 +26,7 @@ _TABLE_BYTES = 400_000  # A generous size for one family's look-up table.
 
 
 class Predictor:
-    """Its methods take a data frame, an array, a list of rows or of records, a file's path, or
+    """Its methods take a data frame, an array, a record, a list of rows or of records, a file's path, or
     for precomputed kernels a dict of matrices."""
 
     def __init__(self, state: formats.State) -> None:
@@ -110,7 +110,11 @@ class Predictor:
             with Path(data).open("rb") as file:
                 return self.read(file, ReadOptions(), limits)
         if isinstance(data, Mapping):
-            return (from_grams if self.encoder.gram_sizes else from_columns)(data, limits)
+            return (
+                from_grams(data, limits)
+                if self.encoder.gram_sizes
+                else from_records([data], limits)
+            )
         if hasattr(data, "columns"):
             return from_arrow(frame_to_arrow(data))
         if isinstance(data, list) and data and isinstance(data[0], Mapping):

@@ -32,9 +32,9 @@ def warm_training() -> None:
     features = np.random.default_rng(0).normal(size=(n_rows, 2))
     samples = Samples(features, np.arange(n_rows) % 2, 2, layout.indicators, np.ones(2))
     for solver, budget in (("mirror", 2**30), ("dual", 0)):
-        params = Params.model_validate({"alpha": 1, "solver": solver, "max_epochs": 2})
+        params = Params.model_validate({"alpha": [1, 0.1], "solver": solver, "max_epochs": 2})
         options = LearningOptions(
-            algorithm="conv-mkl", kernels=[KernelSpec(type="rbf")], params=params, evaluate=True
+            algorithm="conv-mkl", kernels=[KernelSpec(type="rbf")], params=params
         )
         train(samples, make_plan(options, layout), budget)
 
