@@ -13,7 +13,8 @@ from mklserve.service.warmup import warm_training
 
 def signatures():
     compiled = [found for found in gc.get_objects() if type(found) is CPUDispatcher]
-    return {(f.__name__, str(s)) for f in compiled if "mklserve" in f.__module__ for s in f.signatures}
+    ours = [function for function in compiled if "mklserve" in function.__module__]
+    return {(function.__name__, str(types)) for function in ours for types in function.signatures}
 
 warm_training()
 warmed = signatures()

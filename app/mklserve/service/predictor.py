@@ -26,8 +26,8 @@ _TABLE_BYTES = 400_000  # A generous size for one family's look-up table.
 
 
 class Predictor:
-    """Its methods take a data frame, an array, a record, a list of rows or of records, a file's path, or
-    for precomputed kernels a dict of matrices."""
+    """Its methods take a data frame, an array, a record, a list of rows or of records, a file's
+    path, or for precomputed kernels a dict of matrices."""
 
     def __init__(self, state: formats.State) -> None:
         self._state = state
