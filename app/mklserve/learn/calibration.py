@@ -13,7 +13,7 @@ def probabilities(scores: Array, sharpness: float) -> Array:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def fit_sharpness(scores: Array, labels: Array) -> float:
+def fit_sharpness(scores: Array, labels: Array, row_weights: Array | None = None) -> float:
     """Minimises the log loss. Like Platt, it doubts the labels by one row's worth, so that
     folds without an error do not yield certainty."""
     n_rows = len(labels)
@@ -21,13 +21,15 @@ def fit_sharpness(scores: Array, labels: Array) -> float:
     if not spread > 0:
         return 1.0
     doubt = 1 / (n_rows + 2)
-    wanted = np.mean((1 - doubt) * scores[np.arange(n_rows), labels] + doubt * scores.mean(axis=1))
+    wanted = (1 - doubt) * scores[np.arange(n_rows), labels] + doubt * scores.mean(axis=1)
     low, high, sharpness = 1e-3 / spread, 1e4 / spread, 2 / spread
     for _ in range(40):  # Newton's method on a convex loss, kept inside a shrinking bracket.
         chances = probabilities(scores, sharpness)
         expected = np.sum(chances * scores, axis=1)
-        slope = expected.mean() - wanted
-        curvature = np.mean(np.sum(chances * scores**2, axis=1) - expected**2)
+        slope = np.average(expected - wanted, weights=row_weights)
+        curvature = np.average(
+            np.sum(chances * scores**2, axis=1) - expected**2, weights=row_weights
+        )
         low, high = (low, sharpness) if slope > 0 else (sharpness, high)
         proposal = sharpness - slope / max(curvature, 1e-300)
         if abs(proposal - sharpness) < 1e-4 * sharpness:

@@ -29,7 +29,7 @@ from mklserve.options import as_list
 _MOST_ROWS = 3000  # More would rank the settings no better, at a quadratic price.
 _FIRST_COST, _COST_STEP, _COST_RANGE = 4.0, 4.0, (0.05, 5000.0)
 _FIRST_BETA, _BETA_STEP, _BETA_STEPS = 1e-4, math.sqrt(10), 7
-_SPARSER_PS = (1.1, 1.05, 1.02)
+_SPARSE_P = 1.1  # Pays with many unequal views. Lower values won in the folds but not beyond them.
 _WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
 
 
@@ -95,7 +95,7 @@ class Search:
         for algorithm in others:
             best = _best([best, *self._rivals(best, algorithm)])
         if plan.tunes_p:
-            best = self._lower_p(best)
+            best = _best([best, *self._try(replace(best.setting, p=_SPARSE_P), best.cost, best)])
         if ALGORITHMS[best.setting.algorithm].penalty and plan.options.params.beta is None:
             best = self._raise_beta(best)
         return best
@@ -160,15 +160,6 @@ class Search:
                 break
         return best
 
-    def _lower_p(self, best: Trial) -> Trial:
-        """With many views of unequal worth, a sparser norm can gain several points."""
-        for p in (p for p in _SPARSER_PS if p < best.setting.p):
-            step = _best([best, *self._try(replace(best.setting, p=p), best.cost, best)])
-            if step is best:
-                break
-            best = step
-        return best
-
     def _raise_beta(self, best: Trial) -> Trial:
         """A small beta changes little, so the ladder is climbed until it does clear harm."""
         last = best
@@ -200,9 +191,9 @@ class Search:
         """The score, and the merit. A count of errors is too coarse to rank close settings, so
         merit is the same score with each row counted by its calibrated probabilities."""
         scores, labels = self.folds.scores(models), self.folds.labels
-        name, weights = self._plan.options.scoring, self._samples.class_weights[:, None]
-        weights = weights if name == "accuracy" else np.ones(1)
-        chances = probabilities(scores, fit_sharpness(scores, labels))
+        name, class_weights = self._plan.options.scoring, self._samples.class_weights
+        weights = class_weights[:, None] if name == "accuracy" else np.ones(1)
+        chances = probabilities(scores, fit_sharpness(scores, labels, class_weights[labels]))
         hard = scoring.score(weights * scoring.hard_confusion(labels, scores), name)
         return hard, scoring.score(weights * scoring.confusion(labels, chances), name)
 
