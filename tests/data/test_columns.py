@@ -157,6 +157,11 @@ def test_labels_that_look_alike_are_reported():
     assert "separate classes: 'A', 'a'" in prepared(table(label=["A", *LABELS[1:]])).warnings[1]
 
 
+def test_categories_that_look_alike_are_reported():
+    colours = ["Red", *(["red", "blue"] * N)[1:N]]
+    assert "separate categories: 'Red', 'red'" in prepared(table(c=colours)).warnings[1]
+
+
 def test_numbers_with_units_are_reported():
     assert "have units" in prepared(table(c=[f"{row % 7}.5 kg" for row in range(N)])).warnings[1]
 

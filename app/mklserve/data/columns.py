@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from mklserve.data.cells import TRUTH, Cells, is_number_type
-from mklserve.data.table import Array
+from mklserve.data.table import Array, lookalikes
 from mklserve.names import listing
 
 _MOST_CATEGORIES = 100
@@ -127,6 +127,10 @@ def _describe(
             "told apart."
         )
     commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:_MOST_CATEGORIES])
+    if not left_out and (alike := lookalikes(commonest)):
+        warnings.append(
+            f"In column {name!r} these look alike, but are separate categories: {listing(alike)}."
+        )
     return Column(name, kind, left_out, missing, [*commonest, *([None] if missing else [])])
 
 

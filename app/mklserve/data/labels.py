@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mklserve.data.cells import Cells
 from mklserve.data.limits import Limits, enforce
-from mklserve.data.table import Array, cell_text, loose_key
+from mklserve.data.table import Array, cell_text
 from mklserve.errors import InvalidInputError
 from mklserve.names import ColumnIndex, fold, listing
 
@@ -124,14 +124,6 @@ def guess_target(cells: Cells) -> int:
     # Beside numbers alone, a last column of one value is a one-class target.
     single = len(read_labels(cells, last).classes) == 1
     return next(wordy, 0 if classes_at(0) and not single else last)
-
-
-def lookalikes(classes: list[Label]) -> list[Label]:
-    """The classes that differ from another only in their spelling."""
-    groups: dict[str, list[Label]] = {}
-    for label in classes:
-        groups.setdefault(loose_key(cell_text(label)), []).append(label)
-    return [label for group in groups.values() if len(group) > 1 for label in group]
 
 
 def find_target(cells: Cells, target: str | int | None, warnings: list[str]) -> int:

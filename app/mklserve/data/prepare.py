@@ -9,9 +9,9 @@ import numpy as np
 from mklserve.data.cells import Cells
 from mklserve.data.columns import Column, describe_columns, left_out_warnings
 from mklserve.data.encoder import Encoder, kmers
-from mklserve.data.labels import Labels, check_labels, find_target, lookalikes, read_labels
+from mklserve.data.labels import Labels, check_labels, find_target, read_labels
 from mklserve.data.limits import Limits, enforce
-from mklserve.data.table import Array, Table
+from mklserve.data.table import Array, Table, lookalikes
 from mklserve.errors import InvalidInputError
 from mklserve.names import ColumnIndex, listing
 from mklserve.options import DEFAULT_KMER, ColumnOptions, KernelSpec, as_list

@@ -103,6 +103,14 @@ def loose_key(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", fold(text)).rstrip(".")
 
 
+def lookalikes(values: Iterable[object]) -> list[object]:
+    """The values that differ from another only in their spelling."""
+    groups: dict[str, list[object]] = {}
+    for value in values:
+        groups.setdefault(loose_key(cell_text(value)), []).append(value)
+    return [value for group in groups.values() if len(group) > 1 for value in group]
+
+
 def numbered_names(count: int) -> list[str]:
     return _USUAL_NAMES[:count] + [f"x{position}" for position in range(len(_USUAL_NAMES), count)]
 
