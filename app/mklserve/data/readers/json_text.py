@@ -8,13 +8,16 @@ import orjson
 from mklserve.data.labels import TARGET_NAMES
 from mklserve.data.limits import Limits
 from mklserve.data.memory import from_columns, from_grams, from_records, from_rows
+from mklserve.data.readers import json_pieces
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
 
 
 def parse_json(document: bytes | str, what: str) -> Any:
     try:
-        return orjson.loads(document)
+        return (
+            json_pieces.loads(document) if isinstance(document, bytes) else orjson.loads(document)
+        )
     except orjson.JSONDecodeError as error:
         problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
     if "depth" in problem or "recursion" in problem:
