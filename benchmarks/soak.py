@@ -60,7 +60,7 @@ def main() -> None:
             apis = [site.server("--no-worker") for _ in range(2)]
             for _ in range(2):
                 site.worker()
-            client, job = Client(apis[0].url, retries=8), noise_job(100)
+            client, job = Client(apis[0].url, retries=8), noise_job(500)
             X, y = job.pop("X"), job.pop("y")
             first = client.train(X, y, **job).id
             expected = client.predict(first, ROW, scores=True).scores
