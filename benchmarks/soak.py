@@ -17,6 +17,7 @@ from mklserve import Client, MKLServeError
 from tests.harness import Postgres, Server, Site, eventually, noise_job
 
 JOBS, KILLS = 200, 50
+EPOCHS = 500  # Keeps the workers busy, so that a kill lands in a fit.
 ROW = [[0.1, 0.2, 0.3]]
 
 
@@ -52,6 +53,10 @@ def predict_steadily(
         tally[outcome] += 1
 
 
+def counted(tally: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in tally.most_common())
+
+
 def main() -> None:
     rng, done, predictions, kills = random.Random(0), threading.Event(), Counter(), Counter()
     with closing(Postgres()) as postgres, tempfile.TemporaryDirectory() as folder:
@@ -60,7 +65,7 @@ def main() -> None:
             apis = [site.server("--no-worker") for _ in range(2)]
             for _ in range(2):
                 site.worker()
-            client, job = Client(apis[0].url, retries=8), noise_job(500)
+            client, job = Client(apis[0].url, retries=8), noise_job(EPOCHS)
             X, y = job.pop("X"), job.pop("y")
             first = client.train(X, y, **job).id
             expected = client.predict(first, ROW, scores=True).scores
@@ -99,12 +104,12 @@ def main() -> None:
     lost = len(set(accepted) - {model.id for model in models if model.ended})
     facts = {
         "jobs accepted, and stored": f"{len(accepted)}, {len(models)}",
-        "kills": dict(kills),
+        "kills": counted(kills),
         "attempts started": starts,
         "ready, and predicting as the undisturbed model": f"{len(ready)}, {same}",
         "failed": [model.error for model in models if model.status == "failed"] or 0,
         "lost": lost,
-        "predictions": dict(predictions),
+        "predictions": counted(predictions),
         "seconds": round(time.monotonic() - start),
     }
     print_table(("soak", "measured"), facts.items())
