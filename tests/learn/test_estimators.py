@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -123,3 +123,13 @@ def test_displays_draw_the_models_own_figures():
         == model.gap_
     )
     assert len(mklserve.SpectrumDisplay.from_estimator(model, ax=axes[2]).lines_) == 21
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dual_recovers_when_mirror_ends_far_off(seed):
+    rows, labels = make_blobs(50, centers=3, cluster_std=20, random_state=0)
+    options = {"alpha": 0.002, "beta": 0.007, "p": 1.1, "class_weight": {0: 1e3, 1: 1e-4, 2: 1e-4}}
+    model = SMSDMKL(seed=seed, **options).fit(rows, labels)
+    alone = SMSDMKL(solver="dual", **options).fit(rows, labels)
+    assert model.converged_
+    assert model.objective_ == pytest.approx(alone.objective_, rel=0.02)

@@ -25,6 +25,7 @@ from mklserve.options import Params
 
 MIRROR_EPOCHS, DUAL_EPOCHS = 300, 3000
 _MIRROR_CHECKS = 15
+_USEFUL_GAP = 0.5
 
 Problem = ExactProblem | LowRankProblem
 
@@ -52,7 +53,7 @@ def fit(
     eigenvalues: int = 0,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Fit:
-    """Run `solvers` in turn until one reaches `params.tol`. Each starts where the last stopped."""
+    """Run `solvers` in turn until one reaches `params.tol`."""
     problem = _problem(samples, kernels, landmarks, params.seed)
     bank = problem.bank
     progress(0.1)
@@ -82,8 +83,9 @@ def fit(
             solution = solve_mirror(
                 problem, objective, params.tol, epochs, params.seed, observe, every
             )
-            mu = solution.mu if solution.mu.any() else mu
         else:
+            if len(used) > 1:
+                mu = _take_over(problem, solution, mu)
             epochs = (len(used) == 1 and params.max_epochs) or DUAL_EPOCHS
             solution = solve_dual(problem, objective, mu, params.tol, epochs, observe)
         if solution.certificate.gap <= params.tol:
@@ -117,6 +119,15 @@ def fit(
         float((weights @ bank.diagonals).max()),
         warnings,
     )
+
+
+def _take_over(problem: Problem, stopped: Solution, uniform_mu: Array) -> Array:
+    """The μ to go on from. With a tiny α, `mirror` may stop at coefficients so large that undoing
+    them takes longer than starting afresh."""
+    if stopped.mu.any() and stopped.certificate.gap < _USEFUL_GAP:
+        return stopped.mu
+    problem.coefficients[:] = 0
+    return uniform_mu
 
 
 def _problem(
