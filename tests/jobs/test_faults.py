@@ -164,6 +164,7 @@ def test_a_model_is_deleted_while_it_predicts(any_site):
         pending[0].result()
         assert server.delete(f"/models/{body['model_id']}").status_code == 204
     for reply in (future.result() for future in pending):
+        assert reply.status_code in (200, 404), reply.text
         assert reply.status_code == 404 or reply.json()["predictions"] == ["a"] * 5000
     assert server.post("/predict", json=body).status_code == 404
 

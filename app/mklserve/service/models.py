@@ -2,7 +2,13 @@
 
 from typing import IO, Any
 
-from mklserve.errors import ConflictError, NotFoundError, NotReadyError, UnreadableModelError
+from mklserve.errors import (
+    ConflictError,
+    NotFoundError,
+    NotReadyError,
+    UnavailableError,
+    UnreadableModelError,
+)
 from mklserve.schemas import Comparison, Job, Model, ModelPage, PredictRequest
 from mklserve.service.context import Context
 from mklserve.service.inputs import inline_table, require_one_source
@@ -93,6 +99,9 @@ def predictor(context: Context, reference: str) -> Predictor:
             raise UnreadableModelError(
                 f"The file of model {row.id} {error}. Restore it from a backup, or train again."
             ) from None
+        except UnavailableError:
+            locate(context, row.id)  # An object store reports a delete in mid-read as a fault.
+            raise
 
     return context.cache.get(row.id, load)
 
