@@ -125,6 +125,7 @@ def test_displays_draw_the_models_own_figures():
     assert len(mklserve.SpectrumDisplay.from_estimator(model, ax=axes[2]).lines_) == 21
 
 
+@pytest.mark.filterwarnings("ignore:The model gives every training row the same class")
 @pytest.mark.parametrize("seed", range(4))
 def test_dual_recovers_when_mirror_ends_far_off(seed):
     rows, labels = make_blobs(50, centers=3, cluster_std=20, random_state=0)
