@@ -1,26 +1,19 @@
-"""What a release stored must open in every later one. The fixtures are never regenerated: a new
-format gets a new folder beside them."""
+"""What was stored in each format opens in every later one."""
 
 import json
-import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mklserve
+from tests.releases.stored import FIXTURES, restored
 
-RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
+RELEASES = sorted(FIXTURES.glob("format-*"))
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_stored_models_predict_as_they_did(site, release):
-    shutil.copytree(release / "data", site.data_dir)
-    with closing(sqlite3.connect(site.data_dir / "mklserve.db")) as database:
-        database.executescript((release / "database.sql").read_text())
-    server = site.server()
+    server = restored(site, release).server()
     expected = json.loads((release / "expected.json").read_text())
     for name, case in expected["models"].items():
         found = server.predict(name, scores=True, **case["rows"])

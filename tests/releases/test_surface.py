@@ -1,0 +1,131 @@
+"""A program written against a release keeps working: each release's surface is part of today's."""
+
+import copy
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.releases.surface import surface
+
+PINS = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*/surface.json"))
+PROSE = ("description", "summary", "title", "examples", "tags", "info")
+
+
+@pytest.fixture(scope="module")
+def today():
+    return surface()
+
+
+@pytest.fixture(params=PINS, ids=lambda path: path.parent.name)
+def released(request):
+    return json.loads(request.param.read_text())
+
+
+def call_breaks(old, new):
+    """Parameters keep their names, places and defaults; a new one is optional."""
+    positional = [p for p in old if p[1].startswith("POSITIONAL")]
+    moved = [p[0] for p, q in zip(positional, new, strict=False) if p[:2] != q[:2]]
+    now = {name: default for name, _, default in new}
+    changed = [
+        name for name, _, default in old if name not in now or default not in (None, now[name])
+    ]
+    required = [
+        name
+        for name, kind, default in new
+        if default is None and "VAR" not in kind and name not in [p[0] for p in old]
+    ]
+    return moved + changed + required
+
+
+def python_breaks(old, new):
+    for name, was in old.items():
+        now = new.get(name)
+        if now is None:
+            yield name
+            continue
+        for member, call in was.get("calls", {}).items():
+            found = now["calls"].get(member)
+            lost = ["gone"] if found is None else call_breaks(call, found)
+            yield from (f"{name}.{member}: {what}" for what in lost)
+        yield from (
+            f"{name}.{field}" for field in field_breaks(was.get("fields"), now.get("fields"))
+        )
+        if was.get("code") != now.get("code") or set(was.get("bases", [])) - {
+            *now.get("bases", [])
+        }:
+            yield name
+
+
+def field_breaks(old, new):
+    old, new = old or {}, new or {}
+    lost = [
+        name for name, default in old.items() if name not in new or default not in (None, new[name])
+    ]
+    return lost + [name for name, default in new.items() if default is None and name not in old]
+
+
+def command_breaks(old, new):
+    for name, parameters in old.items():
+        now = new.get(name, [])
+        for flags, required, default in parameters:
+            if flags and not any(
+                set(flags) <= set(f) and (r, d) == (required, default) for f, r, d in now
+            ):
+                yield f"{name} {flags[0]}"
+        places = [sum(not flags for flags, _, _ in found) for found in (parameters, now)]
+        needed = [sum(required for _, required, _ in found) for found in (parameters, now)]
+        if name not in new or places[1] < places[0] or needed[1] > needed[0]:
+            yield name
+
+
+def openapi_breaks(old, new, where=""):
+    """What the old document says, the new one says too, and it requires nothing more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        is_names = where.endswith("/properties")
+        if not is_names and isinstance(required := new.get("required"), list):
+            yield from (
+                f"{where} requires {n}" for n in required if n not in old.get("required", [])
+            )
+        for key, value in old.items():
+            if is_names or not (key in PROSE or (key == "required" and isinstance(value, list))):
+                yield from openapi_breaks(value, new.get(key, "gone"), f"{where}/{key}")
+    elif isinstance(old, list) and isinstance(new, list):
+        for item in old:
+            if all(any(openapi_breaks(item, other, where)) for other in new):
+                yield f"{where} lost {item}"
+    elif old != new:
+        yield where
+
+
+CHECKS = {
+    "python": python_breaks,
+    "commands": command_breaks,
+    "settings": field_breaks,
+    "openapi": openapi_breaks,
+}
+
+
+@pytest.mark.parametrize("part", CHECKS)
+def test_nothing_released_has_changed(released, today, part):
+    assert list(CHECKS[part](released[part], today[part])) == []
+
+
+@pytest.mark.parametrize(
+    ("part", "damage"),
+    [
+        ("python", lambda p: p.pop("load")),
+        ("python", lambda p: p["Client"]["calls"]["train"].reverse()),
+        ("python", lambda p: p["ConvMKL"]["calls"][""].append(["new", "KEYWORD_ONLY", None])),
+        ("python", lambda p: p["mklserve.options.Params"]["fields"].update(tol="0.1")),
+        ("commands", lambda p: p["train"].pop(1)),
+        ("settings", lambda p: p.pop("max_rows")),
+        ("openapi", lambda p: p["paths"].pop("/health")),
+        ("openapi", lambda p: p["components"]["schemas"]["Model"]["properties"].pop("fit")),
+        ("openapi", lambda p: p["components"]["schemas"]["PredictRequest"]["required"].append("X")),
+    ],
+)
+def test_a_break_would_be_noticed(released, part, damage):
+    changed = copy.deepcopy(released[part])
+    damage(changed)
+    assert list(CHECKS[part](released[part], changed))
