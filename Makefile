@@ -27,9 +27,7 @@ lint: .venv/dev
 	$(INSTALL) --editable '.[dev]'
 	@touch $@
 
-# numba does not notice when a function that a cached one calls has changed, so start afresh.
-.venv/compiled: .venv/installed $(wildcard app/mklserve/learn/*.py)
+.venv/compiled: .venv/installed $(wildcard app/mklserve/learn/*.py app/mklserve/learn/*/*.py)
 	@echo "Compiling the solvers; this takes under a minute, once."
-	@rm -f app/mklserve/learn/__pycache__/*.nb[ic]
 	$(BIN)/python -m mklserve.service.warmup
 	@touch $@

@@ -8,8 +8,7 @@ import numpy as np
 
 from benchmarks.common import PAPER_SETS, DataSet, Journal, parser, print_table
 from benchmarks.peers import boosting, log_loss, tuned_svc
-from mklserve.learn.calibration import probabilities
-from mklserve.learn.comparison import significantly_positive
+from mklserve.learn.comparison.compare import significantly_positive
 
 MOST_TRAINING_ROWS = 1600  # The SVC grid takes minutes a split beyond this.
 
@@ -26,14 +25,13 @@ UNSEEN = {
 
 def defaults(data: DataSet, train: np.ndarray, test: np.ndarray) -> dict[str, Any]:
     start = time.perf_counter()
-    trained, features = data.fit(train)
+    model = data.fit(train)
     seconds = time.perf_counter() - start
-    scores, y = trained.expansion.scores(features[test]), data.y[test]
+    chances, y = model.predict_proba(data.table)[test], data.y[test]
     return {
-        "accuracy": float(np.mean(scores.argmax(axis=1) == y)),
-        "log_loss": log_loss(probabilities(scores, trained.sharpness), y),
+        "accuracy": float(np.mean(chances.argmax(axis=1) == y)),
+        "log_loss": log_loss(chances, y),
         "seconds": seconds,
-        "choice": [trained.algorithm, trained.params["kernel_set"]],
     }
 
 

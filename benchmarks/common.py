@@ -5,25 +5,31 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
+from mklserve import Model
+from mklserve.data.cells import Cells
+from mklserve.data.labels import read_labels
 from mklserve.data.limits import Limits
-from mklserve.data.prepare import prepare, read_target
 from mklserve.data.readers import read_table
+from mklserve.data.roles import find_roles
 from mklserve.data.table import Table
-from mklserve.learn.layout import Layout
-from mklserve.learn.plan import make_plan
-from mklserve.learn.samples import Samples, stratified_order
-from mklserve.learn.scaling import fit_scaler
-from mklserve.learn.train import Trained, train
-from mklserve.options import ColumnOptions, LearningOptions, ReadOptions
-from mklserve.service.layout import layout_of
+from mklserve.learn.arrays import dense
+from mklserve.learn.kernels.layout import Layout
+from mklserve.learn.kernels.scaling import fit_scaler
+from mklserve.learn.samples import Samples
+from mklserve.learn.splits import stratified_order
+from mklserve.model.fit import fit
+from mklserve.model.prepare import prepare
+from mklserve.model.reading import read_rows
+from mklserve.model.study import Study
+from mklserve.options import FitOptions, PredictOptions, ReadOptions
 
 PAPER_SETS = (
     "iris",
@@ -50,11 +56,13 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 class DataSet:
     def __init__(self, folder: Path, name: str, **options: Any) -> None:
         self.name, self.path = name, min(folder.glob(f"*/{name}.*"), default=folder / name)
-        self.options = ColumnOptions(**options)
         with self.path.open("rb") as file:
             self.table: Table = read_table(file, ReadOptions(), Limits())
-        self.target, self.labels = read_target(self.table, self.options, Limits())
-        self.y = self.labels.codes
+        target = find_roles(Cells(self.table), FitOptions(**options), []).target
+        self.options, self.y = (
+            {**options, "target": target},
+            read_labels(Cells(self.table), target).codes,
+        )
 
     def split(self, seed: int, most_rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """A stratified 80/20 split. Rows beyond `most_rows` of training go to the test side."""
@@ -62,33 +70,27 @@ class DataSet:
         cut = min(int(0.8 * len(order)), most_rows or len(order))
         return np.sort(order[:cut]), np.sort(order[cut:])
 
-    def prepared(self, train: np.ndarray) -> Any:
-        return prepare(self.table, self.target, self.labels, train, self.options, Limits())
+    def _study(self, train: np.ndarray) -> Study:
+        """A row of weight zero takes no part in anything that is learned."""
+        weights = np.isin(np.arange(len(self.y)), train).astype(int).tolist()
+        return Study(self.table.with_role("weight", "sample_weight", weights))
+
+    def fit(self, train: np.ndarray, **options: Any) -> Model:
+        return fit(self._study(train), FitOptions(**self.options, **options))
 
     def samples(self, train: np.ndarray) -> tuple[Samples, Layout]:
         """Every row, encoded as the rows of `train` decide."""
-        prepared, n_classes = self.prepared(train), len(self.labels.classes)
-        layout = layout_of(prepared.encoder, train, sparse.issparse(prepared.features))
-        return Samples(
-            prepared.features, self.y, n_classes, layout.indicators, np.ones(n_classes)
-        ), layout
-
-    def fit(self, rows: np.ndarray, **options: Any) -> tuple[Trained, Any]:
-        """Train as the service does. Also gives every row's features."""
-        samples, layout = self.samples(rows)
-        return train(
-            samples.take(rows), make_plan(LearningOptions(**options), layout)
-        ), samples.features
+        prepared = prepare(self._study(train), FitOptions(**self.options), Limits())
+        features = read_rows(prepared.schema, self.table, PredictOptions(on_error="skip")).features
+        every = replace(prepared.samples, features=features, labels=self.y, row_weights=None)
+        return every, prepared.plan.layout
 
     def scaled(self, train: np.ndarray, scale: str = "standard") -> np.ndarray:
         """Every row as mklserve encodes, fills and scales it, fitted on `train`."""
         samples, _ = self.samples(train)
-        features = (
-            samples.features.toarray() if sparse.issparse(samples.features) else samples.features
-        )
-        return fit_scaler(features[train], np.arange(features.shape[1]), scale, samples.indicators)(
-            features
-        )
+        features = dense(samples.features)
+        columns = np.arange(features.shape[1])
+        return fit_scaler(features[train], columns, scale, samples.indicators)(features)
 
 
 def svc_gammas(X: np.ndarray) -> np.ndarray:

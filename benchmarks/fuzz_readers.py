@@ -13,7 +13,7 @@ import atheris
 with atheris.instrument_imports(include=["mklserve.data", "mklserve.names"]):
     from mklserve.data.limits import Limits
     from mklserve.errors import MKLServeError
-    from tests.data.reading import prepared, read
+    from tests.data.reading import encoded, prepared, read
     from tests.data.test_readers import SAME_TABLE
 
 LIMITS = Limits(16, 10**4, 10**4, 10**6)
@@ -21,8 +21,8 @@ LIMITS = Limits(16, 10**4, 10**4, 10**6)
 
 def read_anything(content: bytes) -> None:
     with suppress(MKLServeError):
-        encoder = prepared(read(content, LIMITS)).encoder
-        encoder.encode(read(content, LIMITS, encoder.names))
+        schema = prepared(read(content, LIMITS)).schema
+        encoded(schema, read(content, LIMITS, schema))
 
 
 def main() -> None:

@@ -30,8 +30,8 @@ def views_of(data: DataSet) -> dict[str, list[int]]:
 
 
 def ours(data: DataSet, train: np.ndarray, test: np.ndarray) -> float:
-    trained, features = data.fit(train, views=views_of(data))
-    return float(np.mean(trained.expansion.scores(features[test]).argmax(axis=1) == data.y[test]))
+    scores = data.fit(train, views=views_of(data)).scores(data.table)
+    return float(np.mean(scores[test].argmax(axis=1) == data.y[test]))
 
 
 def peers(data: DataSet, train: np.ndarray, test: np.ndarray) -> dict[str, float]:

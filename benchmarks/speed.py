@@ -18,9 +18,10 @@ from sklearn.datasets import make_classification
 from benchmarks.common import PAPER_SETS, DataSet, parser, peer_python, print_table
 from benchmarks.serving import serving
 from mklserve.data.limits import Limits
-from mklserve.data.prepare import prepare, read_target
 from mklserve.data.readers import read_table
-from mklserve.options import ColumnOptions, ReadOptions
+from mklserve.model.prepare import prepare
+from mklserve.model.study import Study
+from mklserve.options import FitOptions, ReadOptions
 
 
 class Problem:
@@ -170,10 +171,7 @@ def generated(folder: Path) -> None:
 def reading(folder: Path) -> None:
     def read(content: bytes) -> Any:
         table = read_table(io.BytesIO(content), ReadOptions(), Limits())
-        target, labels = read_target(table, ColumnOptions(), Limits())
-        return table, prepare(
-            table, target, labels, np.arange(table.n_rows), ColumnOptions(), Limits()
-        )
+        return table, prepare(Study(table), FitOptions(), Limits())
 
     values = np.random.default_rng(0).random((1000, 20)).round(4)
     lines = "".join(",".join(map(str, row)) + f",{'ab'[i % 2]}\n" for i, row in enumerate(values))

@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import PAPER_SETS, DataSet, Journal, parser, print_table
-from mklserve.learn.ascent import ExactProblem
-from mklserve.learn.bank import KernelBank
-from mklserve.learn.basis import fit_families
-from mklserve.learn.comparison import predict_with
-from mklserve.learn.memory import DEFAULT_BUDGET_MB
-from mklserve.learn.mirror import solve_mirror
+from mklserve.learn.comparison.compare import predict_with
+from mklserve.learn.gram.bank import KernelBank
+from mklserve.learn.gram.families import fit_families
+from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
+from mklserve.learn.gram.tails import spectra
 from mklserve.learn.parallel import single_threaded_blas
-from mklserve.learn.plan import make_plan
-from mklserve.learn.setting import Setting
-from mklserve.learn.tails import spectra
+from mklserve.learn.selection.plan import make_plan
+from mklserve.learn.solvers.ascent import ExactProblem
+from mklserve.learn.solvers.candidate import Candidate
+from mklserve.learn.solvers.mirror import solve_mirror
 from mklserve.options import LearningOptions
 
 CHECKPOINTED = ("conv-mkl", "smsd-mkl", "ufo-mkl")
@@ -44,14 +44,14 @@ def tuned_on_all_rows(data: DataSet, method: str) -> dict[str, float]:
         "evaluate": False,
         "params": {"solver": "dual"},
     }
-    return data.fit(np.arange(len(data.y)), **options)[0].params
+    return data.fit(np.arange(len(data.y)), **options).state.summary.params
 
 
 def best_checkpoint(data: DataSet, method: str, seed: int) -> float:
     (train, test), tuned = data.split(seed), tuned_on_all_rows(data, method)
     samples, layout = data.samples(train)
     kernels = make_plan(LearningOptions(kernels="paper"), layout).kernels
-    setting = Setting("paper", method, *(tuned[name] for name in ("alpha", "beta", "zeta", "p")))
+    setting = Candidate("paper", method, *(tuned[name] for name in ("alpha", "beta", "zeta", "p")))
     seen = []
 
     def checkpoint(_: object) -> None:

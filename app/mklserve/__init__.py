@@ -3,15 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mklserve import moved
 from mklserve.errors import MKLServeError
 
 if TYPE_CHECKING:
     from mklserve.client import Client
-    from mklserve.learn.display import ConvergenceDisplay, KernelWeightsDisplay, SpectrumDisplay
-    from mklserve.learn.estimators import SMSDMKL, ConvMKL, MKLClassifier
-    from mklserve.service.predictor import Predictor, load
+    from mklserve.display import ConvergenceDisplay, KernelWeightsDisplay, SpectrumDisplay
+    from mklserve.estimators import SMSDMKL, ConvMKL, MKLClassifier
+    from mklserve.model.model import Model, Predictor, load
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = [
     "SMSDMKL",
     "Client",
@@ -20,6 +21,7 @@ __all__ = [
     "KernelWeightsDisplay",
     "MKLClassifier",
     "MKLServeError",
+    "Model",
     "Predictor",
     "SpectrumDisplay",
     "load",
@@ -28,15 +30,19 @@ __all__ = [
 # Imported on first use, so that `import mklserve` does not pay for numba or scikit-learn.
 _HOMES = {
     "Client": "client",
-    "ConvMKL": "learn.estimators",
-    "SMSDMKL": "learn.estimators",
-    "MKLClassifier": "learn.estimators",
-    "ConvergenceDisplay": "learn.display",
-    "KernelWeightsDisplay": "learn.display",
-    "SpectrumDisplay": "learn.display",
-    "Predictor": "service.predictor",
-    "load": "service.predictor",
+    "ConvMKL": "estimators",
+    "SMSDMKL": "estimators",
+    "MKLClassifier": "estimators",
+    "ConvergenceDisplay": "display",
+    "KernelWeightsDisplay": "display",
+    "SpectrumDisplay": "display",
+    "Model": "model.model",
+    "Predictor": "model.model",
+    "load": "model.model",
 }
+
+
+moved.register()
 
 
 def __getattr__(name: str) -> Any:

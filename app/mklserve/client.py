@@ -1,25 +1,26 @@
 """A typed client for a running server."""
 
-import io
-import json
 import os
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
 
 from mklserve import errors
+from mklserve.request_bodies import body_of, study_body
 from mklserve.schemas import (
+    ColumnRanking,
     Comparison,
     Dataset,
     Health,
     Job,
     KernelWeights,
     Model,
+    OutOfFoldTable,
     Prediction,
     Report,
 )
@@ -35,6 +36,8 @@ _PAGE = 1000
 class Client:
     """Wherever a method takes `data`, it may be a data frame, a file's path, an array, a list of
     rows or of records, or a dict of precomputed kernels. Options are the fields of the REST API.
+    Among them `view_files` is a list of paths, or a dict of names and paths or frames, and
+    `gene_sets` a path, or a dict of names and members.
 
     A request that meets an outage or a full queue is sent up to `retries` more times. Training
     carries an idempotency key, so a repeat never makes a second model.
@@ -82,8 +85,7 @@ class Client:
         With `wait`, returns the ready model or raises TrainingFailedError, and calls `progress`
         with the model about twice a second.
         """
-        uploads = {} if holdout_data is None else {"holdout_file": _as_file(holdout_data)}
-        model = Model(**self._start("/train", data, y, options, uploads))
+        model = Model(**self._start("/train", study_body(data, y, options, holdout_data)))
         return self.wait(model.id, progress) if wait else model
 
     def wait(
@@ -95,7 +97,7 @@ class Client:
         self, data: Any = None, y: Any = None, *, progress: OnProgress | None = None, **options: Any
     ) -> Comparison:
         """Run the defaults and the paper's nine methods over the same splits."""
-        path = _path("comparisons", self._start("/comparisons", data, y, options, {})["id"])
+        path = _path("comparisons", self._start("/comparisons", study_body(data, y, options))["id"])
         try:
             return self._wait(Comparison, path, progress, None)
         finally:
@@ -104,7 +106,7 @@ class Client:
     def predict(
         self,
         model: str | Model,
-        data: Any,
+        data: Any = None,
         *,
         scores: bool = False,
         probabilities: bool = False,
@@ -112,7 +114,7 @@ class Client:
         **options: Any,
     ) -> Prediction:
         asked = {"scores": scores, "probabilities": probabilities, "contributions": contributions}
-        body = _body(data, {"model_id": _id(model), **asked, **options}, {})
+        body = body_of(data, {"model_id": _id(model), **asked, **options})
         return Prediction(**self._send("POST", "/predict", **body).json())
 
     def model(self, model: str | Model) -> Model:
@@ -131,6 +133,18 @@ class Client:
         )
         return Report(**reply.json())
 
+    def columns(
+        self, model: str | Model, view: str | None = None, limit: int | None = None
+    ) -> ColumnRanking:
+        """The columns by their importance."""
+        given = {name: value for name, value in (("view", view), ("limit", limit)) if value}
+        return ColumnRanking(
+            **self._send("GET", f"{_path('models', model)}/columns", params=given).json()
+        )
+
+    def out_of_fold(self, model: str | Model) -> OutOfFoldTable:
+        return OutOfFoldTable(**self._send("GET", f"{_path('models', model)}/out-of-fold").json())
+
     def export(self, model: str | Model, path: str | os.PathLike[str]) -> None:
         """Save a file that `mklserve.load` opens."""
         Path(path).write_bytes(self._send("GET", f"{_path('models', model)}/export").content)
@@ -143,7 +157,7 @@ class Client:
 
     def upload(self, data: Any, **options: Any) -> Dataset:
         """Store a data frame or a file, to train on by `dataset_id`."""
-        body = _body(None, options, {"file": _as_file(data)})
+        body = study_body(data, None, options)
         return Dataset(**self._send("POST", "/datasets", repeatable=False, **body).json())
 
     def datasets(self) -> list[Dataset]:
@@ -155,16 +169,7 @@ class Client:
     def health(self) -> Health:
         return Health(**self._send("GET", "/health").json())
 
-    def _start(
-        self, path: str, data: Any, y: Any, options: dict[str, Any], uploads: dict[str, Any]
-    ) -> Any:
-        params = options.get("params")
-        if isinstance(params, Mapping) and isinstance(
-            weights := params.get("class_weight"), Mapping
-        ):
-            by_text = {str(label): weight for label, weight in weights.items()}
-            options = {**options, "params": {**params, "class_weight": by_text}}
-        body = _body(data, options if y is None else {**options, "y": y}, uploads)
+    def _start(self, path: str, body: dict[str, Any]) -> Any:
         body["headers"] = {**body.get("headers", {}), "Idempotency-Key": uuid.uuid4().hex}
         return self._send("POST", path, **body).json()
 
@@ -243,67 +248,3 @@ def _path(collection: str, item: str | Model) -> str:
     if not _id(item).strip("."):  # It would address the collection, or its parent.
         raise errors.InvalidInputError(f"{item!r} is not an id or a name.")
     return f"/{collection}/{quote(_id(item), safe='')}"
-
-
-def _plain(value: Any) -> Any:
-    """For json.dumps: arrays, series, our own option classes and dates."""
-    if hasattr(value, "columns") and value.shape[1] == 1:
-        return value.to_numpy().ravel().tolist()
-    for method in ("tolist", "to_list", "isoformat"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    if hasattr(value, "model_dump"):
-        return value.model_dump(exclude_unset=True)
-    if type(value).__name__ == "NAType":
-        return None
-    raise errors.InvalidInputError(f"A {type(value).__name__} cannot be sent as JSON.")
-
-
-def _as_file(data: Any) -> tuple[str, IO[bytes]]:
-    if isinstance(data, str | os.PathLike):
-        try:
-            return Path(data).name, io.BytesIO(Path(data).read_bytes())
-        except OSError as error:
-            raise errors.InvalidInputError(f"Cannot read {data}: {error.strerror}.") from None
-    buffer = io.BytesIO()
-    if hasattr(data, "tocsr"):  # LIBSVM is the format that keeps it sparse.
-        matrix = data.tocsr().copy()
-        matrix.sum_duplicates()
-        for start, stop in zip(matrix.indptr, matrix.indptr[1:], strict=False):
-            pairs = {matrix.shape[1] - 1: 0.0} | dict(
-                zip(
-                    matrix.indices[start:stop].tolist(),
-                    matrix.data[start:stop].tolist(),
-                    strict=True,
-                )
-            )
-            buffer.write(
-                " ".join(
-                    ["0", *(f"{i + 1}:{float(v)!r}" for i, v in sorted(pairs.items()))]
-                ).encode()
-                + b"\n"
-            )
-        return "sparse.libsvm", buffer
-    import pyarrow.parquet
-
-    from mklserve.frames import frame_to_arrow
-
-    pyarrow.parquet.write_table(frame_to_arrow(data), buffer)
-    return "frame.parquet", buffer
-
-
-def _body(data: Any, fields: dict[str, Any], uploads: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(data, str | os.PathLike) or hasattr(data, "columns") or hasattr(data, "tocsr"):
-        uploads = {"file": _as_file(data), **uploads}
-    elif isinstance(data, Mapping):
-        is_record = all(
-            isinstance(cell, str) or not hasattr(cell, "__len__") for cell in data.values()
-        )
-        fields = {"records": [data], **fields} if is_record else {"gram": data, **fields}
-    elif data is not None:
-        is_records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
-        fields = {"records" if is_records else "X": data, **fields}
-    document = json.dumps(fields, default=_plain)
-    if uploads:
-        return {"files": uploads, "data": {"spec": document}}
-    return {"content": document, "headers": {"Content-Type": "application/json"}}

@@ -81,3 +81,9 @@ class ColumnIndex:
             if matches:
                 return matches
         return []
+
+
+def view_name(file_name: str) -> str:
+    """A file's stem: rna for data/rna.csv.gz."""
+    name = re.sub(r"(?i)\.(gz|zip)$", "", re.split(r"[/\\]", file_name)[-1])
+    return re.sub(r"(?<=.)\.[A-Za-z][A-Za-z0-9]{0,7}$", "", name)

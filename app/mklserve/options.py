@@ -1,13 +1,22 @@
 """What a user can ask for. The API, the command line and the estimators all check against these."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
+from mklserve.catalog import ALGORITHMS, COLUMN_KINDS, FILE_FORMATS
 from mklserve.errors import InvalidInputError
 
-AlgorithmName = Literal["auto", "conv-mkl", "smsd-mkl", "ufo-mkl", "l1-mkl", "l2-mkl"]
+if TYPE_CHECKING:
+    AlgorithmName = str
+    ColumnKind = str
+    FileFormat = str
+else:
+    AlgorithmName = Literal["auto", *ALGORITHMS]
+    ColumnKind = Literal[*COLUMN_KINDS]
+    FileFormat = Literal[*FILE_FORMATS]
+
 KernelTypeName = Literal[
     "rbf",
     "laplacian",
@@ -23,9 +32,7 @@ KernelTypeName = Literal[
     "precomputed",
 ]
 Scale = Literal["auto", "standard", "minmax", "rank", "none"]
-Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro"]
-ColumnKind = Literal["numeric", "categorical", "boolean", "date", "sequence"]
-FileFormat = Literal["csv", "xlsx", "parquet", "libsvm", "arff", "json", "npz"]
+Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro", "auc", "log_loss"]
 
 DEFAULT_KMER = 3
 
@@ -39,7 +46,16 @@ Positive = Annotated[float, Field(ge=1e-15, le=1e15, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, le=1e15, strict=True)]
 
 
-class Strict(BaseModel):
+class Lasting(BaseModel):
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from an earlier release lacks the fields that were added since."""
+        fields = type(self).model_fields.items()
+        defaults = {n: f.get_default(call_default_factory=True) for n, f in fields}
+        values = {**defaults, **state["__dict__"]}
+        super().__setstate__({**state, "__dict__": values})
+
+
+class Strict(Lasting):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
@@ -97,8 +113,10 @@ class LearningOptions(Strict):
     params: Params = Params()
     evaluate: bool | None = None
     """Run folds for accuracy, probabilities and importance. Default: if anything is tuned."""
+    nested: bool = False
+    """Repeat the whole search inside each fold, for an accuracy that tuning has not seen."""
     scoring: Scoring = "accuracy"
-    """The metric that tuning maximises."""
+    """The metric that tuning optimises."""
     folds: Annotated[int, Field(ge=2, le=20)] = 5
     time_budget: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """Seconds after which the search tries nothing new. The final fit still runs."""
@@ -117,11 +135,19 @@ class ReadOptions(Strict):
     """Whether 01/02/2024 is the first of February."""
     missing: list[str] | None = None
     """The texts that mean a missing value, in place of NA, N/A, NaN, null and ?."""
+    transpose: bool | None = None
+    """Whether the samples are the file's columns."""
 
 
 class ColumnOptions(Strict):
     target: Selector | None = None
     """The label column, by name or position. If left out, the choice is reported."""
+    id_column: Selector | None = None
+    """Names each sample, and is never a feature. Default: the identifier that is detected."""
+    group_column: Selector | None = None
+    """Rows of one group, such as a patient's, are never on both sides of a split."""
+    weight_column: Selector | None = None
+    """A weight of 2 counts a row twice in the loss."""
     drop: list[Selector] = []
     """Columns to leave out."""
     keep: list[Selector] = []
@@ -132,8 +158,34 @@ class ColumnOptions(Strict):
     @property
     def known_names(self) -> list[str]:
         """What the header must hold. Digits may be a position, and so say nothing."""
-        named = isinstance(self.target, str) and not self.target.lstrip("-").isdigit()
-        return [str(self.target)] if named else []
+        given = (self.target, self.id_column, self.group_column, self.weight_column)
+        return [name for name in given if isinstance(name, str) and not name.lstrip("-").isdigit()]
+
+
+class FitOptions(ColumnOptions, LearningOptions):
+    """All that decides which model a table gives."""
+
+    read: ReadOptions = Field(default_factory=ReadOptions)
+    holdout: Annotated[float, Field(gt=0, le=0.9)] | None = None
+    """A fraction of the rows to keep out of all training, for a true test accuracy."""
+
+
+class PredictOptions(Strict):
+    """All that decides what a model answers for a table."""
+
+    read: ReadOptions = Field(default_factory=ReadOptions)
+    scores: bool = False
+    probabilities: bool = False
+    contributions: bool = False
+    """Adds each view's part of the scores."""
+    coverage: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Adds sets of labels that hold the true one for this share of rows."""
+    explain: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Adds this many reasons for each row."""
+    allow_absent_views: bool = False
+    """Lets a table lack all the columns of a view."""
+    on_error: Literal["fail", "skip"] = "fail"
+    """With skip, a row that cannot be read is listed in errors, and its prediction is null."""
 
 
 def as_list(value: object) -> list[Any]:

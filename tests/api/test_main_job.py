@@ -153,7 +153,7 @@ def test_precomputed_kernels(server):
     assert "5 x 40 is expected" in reply.json()["detail"]
 
 
-def test_a_holdout_is_never_trained_on(server, iris_csv):
+def test_a_holdout_is_a_fraction_or_a_second_file(server, iris_csv):
     model = server.train(file=iris_csv, spec=json.dumps({"holdout": 0.2}))
     report = server.get(f"/models/{model['id']}/report?delta=0.1").json()
     assert (model["n_rows"], report["cross_validation"]["rows"], report["holdout"]["rows"]) == (

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mklserve.cli.output import spreadsheet_safe
+from mklserve.csv_text import spreadsheet_safe
 from tests.harness import free_port
 
 

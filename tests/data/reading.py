@@ -1,33 +1,35 @@
 import io
 
-import numpy as np
-from scipy import sparse
-
 from mklserve.data.limits import Limits
-from mklserve.data.prepare import prepare, read_target
 from mklserve.data.readers import read_table
-from mklserve.options import ColumnOptions, ReadOptions
+from mklserve.data.readers.source import Expected
+from mklserve.model.prepare import prepare
+from mklserve.model.reading import read_rows
+from mklserve.model.study import Study
+from mklserve.options import FitOptions, PredictOptions, ReadOptions
 
 NO_LIMITS = Limits()
 
 
-def read(content, limits=NO_LIMITS, known=(), **options):
+def read(content, limits=NO_LIMITS, schema=None, **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_table(io.BytesIO(content), ReadOptions(**options), limits, known)
+    expected = Expected(schema.names, schema.delimiter) if schema else Expected()
+    return read_table(io.BytesIO(content), ReadOptions(**options), limits, expected)
 
 
-def prepared(table, specs=(), **options):
-    table = read(table) if isinstance(table, str | bytes) else table
-    options = ColumnOptions(**options)
-    target, labels = read_target(table, options, NO_LIMITS)
-    return prepare(
-        table, target, labels, np.flatnonzero(labels.codes >= 0), options, NO_LIMITS, specs
-    )
+def prepared(table, **options):
+    table = read(table, **options.get("read", {})) if isinstance(table, str | bytes) else table
+    return prepare(Study(table), FitOptions(**options), NO_LIMITS)
 
 
-def dense(features):
-    return features.toarray() if sparse.issparse(features) else features
+def new_rows(schema, table, **options):
+    table = read(table, schema=schema) if isinstance(table, str | bytes) else table
+    return read_rows(schema, table, PredictOptions(**options))
+
+
+def encoded(schema, table, **options):
+    return new_rows(schema, table, **options).features
 
 
 def labels_of(result):
-    return [result.labels.classes[code] for code in result.labels.codes if code >= 0]
+    return [result.classes[code] for code in result.samples.labels]

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from mklserve.data.memory import from_columns, from_records, from_rows
+from mklserve.data.inline import from_columns, from_records, from_rows
 from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import dense
 from mklserve.options import KernelSpec
-from tests.data.reading import NO_LIMITS, dense, labels_of, prepared, read
+from tests.data.reading import NO_LIMITS, encoded, labels_of, new_rows, prepared, read
 
 N = 12
 SIZES, LABELS = [(7 * row) % 5 + 0.5 for row in range(N)], ["a", "b"] * (N // 2)
@@ -17,7 +18,7 @@ def table(**columns):
 
 
 def described(values, name="c", **options):
-    return prepared(table(**{name: values}), **options).encoder.columns[-1]
+    return prepared(table(**{name: values}), **options).schema.columns[-1]
 
 
 @pytest.mark.parametrize(
@@ -60,20 +61,20 @@ def test_useless_columns_are_left_out_unless_kept(name, values, reason):
 
 def test_a_slip_in_a_numeric_column_is_reported():
     result = prepared(table(c=[*map(str, SIZES[1:]), "12..5"]))
-    assert np.isnan(result.features[-1, 1])
+    assert np.isnan(result.samples.features[-1, 1])
     assert "'12..5'" in result.warnings[-1]
     with pytest.raises(InvalidInputError, match="Row 1 of column 'c' holds 'tall'"):
-        result.encoder.encode(from_records([{"size": 1, "c": "tall"}], NO_LIMITS))
+        encoded(result.schema, from_records([{"size": 1, "c": "tall"}], NO_LIMITS))
 
 
 def test_categories_unseen_missing_and_spelt_otherwise():
-    encoder = prepared(
+    schema = prepared(
         table(c=["red", "blue", None] * 4, code=[1, 2] * 6), types={"code": "categorical"}
-    ).encoder
+    ).schema
     rows = [
         {"size": 0, "c": c, "code": code} for c, code in [("RED", 1.0), ("green", "2"), (None, 9)]
     ]
-    assert encoder.encode(from_records(rows, NO_LIMITS)).tolist() == [
+    assert encoded(schema, from_records(rows, NO_LIMITS)).tolist() == [
         [0, 0, 1, 0, 1, 0],
         [0, 0, 0, 0, 0, 1],
         [0, 0, 0, 1, 0, 0],
@@ -83,24 +84,24 @@ def test_categories_unseen_missing_and_spelt_otherwise():
 def test_kmer_features_give_the_normalised_spectrum_kernel():
     columns = {"s": ["ABAB", "BAAC"] * 6, "label": LABELS}
     result = prepared(
-        from_columns(columns, NO_LIMITS), [KernelSpec(type="spectrum", columns="s", k=2)]
+        from_columns(columns, NO_LIMITS), kernels=[KernelSpec(type="spectrum", columns="s", k=2)]
     )
-    new = dense(result.encoder.encode(from_records([{"s": "ABZ"}], NO_LIMITS)))
+    new = dense(encoded(result.schema, from_records([{"s": "ABZ"}], NO_LIMITS)))
     # ABAB has AB twice and BA once; BAAC has BA, AA and AC; ABZ has AB and the unseen BZ.
-    features = dense(result.features)
+    features = dense(result.samples.features)
     assert features[0] @ features[1] == pytest.approx(1 / np.sqrt(5 * 3))
     assert features[0] @ new[0] == pytest.approx(2 / np.sqrt(5 * 2))
 
 
 def test_prediction_matches_columns_by_name_or_position():
-    encoder = prepared(table(Id=list(range(N)), weight=SIZES[::-1])).encoder
-    assert encoder.encode(read("extra, WEIGHT ,Size\nx,2,1\n")).tolist() == [[1, 2]]
-    assert encoder.encode(from_rows([[1, 99, 2]], None, NO_LIMITS)).tolist() == [[1, 2]]
-    assert encoder.encode(read("1,a,99,2\n", known=encoder.names)).tolist() == [[1, 2]]
+    schema = prepared(table(Id=list(range(N)), weight=SIZES[::-1])).schema
+    assert encoded(schema, read("extra, WEIGHT ,Size\nx,2,1\n")).tolist() == [[1, 2]]
+    assert encoded(schema, from_rows([[1, 99, 2]], None, NO_LIMITS)).tolist() == [[1, 2]]
+    assert encoded(schema, read("1,a,99,2\n", schema=schema)).tolist() == [[1, 2]]
     with pytest.raises(InvalidInputError, match=r"lacks columns.*'weight'"):
-        encoder.encode(read("size,other\n1,2\n"))
+        encoded(schema, read("size,other\n1,2\n"))
     with pytest.raises(InvalidInputError, match="has 2 columns but the model expects 3"):
-        encoder.encode(from_rows([[1, 2]], None, NO_LIMITS))
+        encoded(schema, from_rows([[1, 2]], None, NO_LIMITS))
 
 
 def typed(values):
@@ -150,7 +151,7 @@ def test_the_guessed_target_is_reported():
 
 def test_a_constant_last_column_is_not_taken_for_the_target():
     columns = {"site": ["x", "y", "z"] * 4, "a": SIZES, "kind": LABELS, "note": ["ok"] * N}
-    assert prepared(from_columns(columns, NO_LIMITS)).encoder.target == "kind"
+    assert prepared(from_columns(columns, NO_LIMITS)).schema.target == "kind"
 
 
 def test_labels_that_look_alike_are_reported():
@@ -168,7 +169,7 @@ def test_numbers_with_units_are_reported():
 
 def test_a_row_of_units_without_a_label_is_left_out():
     result = prepared("size,label\nkg,\n1.5,a\n2.5,b\n")
-    assert (result.features[1:].tolist(), labels_of(result)) == ([[1.5], [2.5]], ["a", "b"])
+    assert (result.samples.features.tolist(), labels_of(result)) == ([[1.5], [2.5]], ["a", "b"])
 
 
 def test_a_column_that_gives_the_answer_away_is_reported():
@@ -190,17 +191,17 @@ def test_a_column_that_gives_the_answer_away_is_reported():
     ],
 )
 def test_small_files_are_predicted_row_for_row(training, rows, features):
-    encoder = prepared(training).encoder
-    np.testing.assert_array_equal(dense(encoder.encode(read(rows, known=encoder.names))), features)
+    schema = prepared(training).schema
+    np.testing.assert_array_equal(dense(encoded(schema, read(rows, schema=schema))), features)
 
 
 def test_coded_categories_match_across_spellings_and_unseen_ones_are_reported():
-    encoder = prepared("z,class\n1.0,a\n2.0,b\n", types={"z": "categorical"}).encoder
+    schema = prepared("z,class\n1.0,a\n2.0,b\n", types={"z": "categorical"}).schema
     rows = from_rows([[2], [1.0], [9]], None, NO_LIMITS)
-    assert encoder.encode(rows).tolist() == [[0, 1], [1, 0], [0, 0]]
-    assert "does not know: '9'" in rows.warnings[0]
+    assert encoded(schema, rows).tolist() == [[0, 1], [1, 0], [0, 0]]
+    assert "does not know: '9'" in new_rows(schema, rows).warnings[0]
 
 
 def test_libsvm_files_must_count_from_the_same_index():
     with pytest.raises(InvalidInputError, match="from 0"):
-        prepared("0 1:1 2:3\n1 1:2 2:1\n").encoder.encode(read("0 0:1 1:3\n"))
+        encoded(prepared("0 1:1 2:3\n1 1:2 2:1\n").schema, read("0 0:1 1:3\n"))

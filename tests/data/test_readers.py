@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from mklserve.data.limits import Limits
 from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
-from tests.data.reading import dense, labels_of, prepared, read
+from mklserve.learn.arrays import dense
+from tests.data.reading import encoded, labels_of, prepared, read
 
 HEADER = ["petal size", "weight", "label"]
 ROWS = [
@@ -119,36 +120,39 @@ def test_the_same_table_however_it_is_saved(name):
         [size, np.nan if weight is None else weight, weight is None] for size, weight, _ in ROWS
     ]
     result = prepared(SAME_TABLE[name])
-    np.testing.assert_array_equal(result.features, expected)
+    np.testing.assert_array_equal(result.samples.features, expected)
     assert labels_of(result) == [row[2] for row in ROWS]
-    encoder = prepared(text()).encoder
+    schema = prepared(text()).schema
     if name != "npz":
         np.testing.assert_array_equal(
-            encoder.encode(read(SAME_TABLE[name], known=encoder.names)), expected
+            encoded(schema, read(SAME_TABLE[name], schema=schema)), expected
         )
 
 
 def test_libsvm_keeps_zeros_implicit_and_may_lack_the_last_features():
     result = prepared("# note\n+1 1:0.5 3:2\n-1 2:1 # why\n+1\n-1 qid:4 1:1 3:4\n")
     assert labels_of(result) == [1, -1, 1, -1]
-    assert dense(result.features).tolist() == [[0.5, 0, 2], [0, 1, 0], [0, 0, 0], [1, 0, 4]]
-    assert dense(result.encoder.encode(read("0 1:7\n"))).tolist() == [[7, 0, 0]]
-    assert dense(result.encoder.encode(read("3:1 9:5\n"))).tolist() == [[0, 0, 1]]
+    assert dense(result.samples.features).tolist() == [[0.5, 0, 2], [0, 1, 0], [0, 0, 0], [1, 0, 4]]
+    assert dense(encoded(result.schema, read("0 1:7\n"))).tolist() == [[7, 0, 0]]
+    assert dense(encoded(result.schema, read("3:1 9:5\n"))).tolist() == [[0, 0, 1]]
 
 
 def test_skipping_a_row_of_empty_cells_is_reported():
-    assert "lines 3." in read("a,b\n1,2\n,\n3,4\n,\n").warnings[0]
+    assert "lines 3." in read("a,b\n1,2\n,\n3,4\n,\n").notes[0]
 
 
 def test_sparse_arff():
     result = prepared(ARFF + "{0 2, 2 b}\n{1 5}\n{0 1, 1 1}\n")
-    assert result.features.tolist() == [[2, 0], [0, 5], [1, 1]]
+    assert result.samples.features.tolist() == [[2, 0], [0, 5], [1, 1]]
     assert labels_of(result) == ["b", "é", "é"]
 
 
 def test_a_stack_of_kernels():
     table = read(saved(lambda b: np.savez(b, K=np.ones((2, 3, 3)), y=[1, 2, 1], names=["a", "b"])))
-    assert {name: gram.shape for name, gram in table.grams.items()} == {"a": (3, 3), "b": (3, 3)}
+    assert {name: gram.values.shape for name, gram in table.grams.items()} == {
+        "a": (3, 3),
+        "b": (3, 3),
+    }
 
 
 @pytest.mark.parametrize(
@@ -162,7 +166,7 @@ def test_a_stack_of_kernels():
     ],
 )
 def test_headers_are_told_from_data(content, named):
-    assert read(content).named is named
+    assert read(content).origin.named is named
 
 
 @pytest.mark.parametrize(
@@ -193,11 +197,14 @@ def test_what_cannot_be_read_says_why(content, message):
 
 def test_options_settle_what_is_ambiguous():
     numbers, dates = "a;c\n1,234;x\n2,500;y\n", "a,c\n01/02/1970,x\n03/01/1970,y\n"
-    assert prepared(read(numbers, decimal=".")).features.ravel().tolist() == [1234, 2500]
-    encoder = prepared(read(numbers, decimal=",")).encoder
-    assert encoder.encode(read("a;b\n7,500;0\n")).tolist() == [[7.5]]
-    assert prepared(read(dates, day_first=True)).features.ravel().tolist() == [31, 2]
-    assert labels_of(prepared(read("a,c\n1,NA\n2,EU\n", missing=[]))) == ["NA", "EU"]
+    assert prepared(numbers, read={"decimal": "."}).samples.features.ravel().tolist() == [
+        1234,
+        2500,
+    ]
+    schema = prepared(numbers, read={"decimal": ","}).schema
+    assert encoded(schema, read("a;b\n7,500;0\n")).tolist() == [[7.5]]
+    assert prepared(dates, read={"day_first": True}).samples.features.ravel().tolist() == [31, 2]
+    assert labels_of(prepared("a,c\n1,NA\n2,EU\n", read={"missing": []})) == ["NA", "EU"]
 
 
 @pytest.mark.parametrize("name", ["clean", "xlsx", "parquet", "arff", "json lines", "npz"])
@@ -238,4 +245,4 @@ def test_damaged_files_give_a_table_or_a_clear_error(content, data):
         content[start : start + data.draw(st.integers(0, 8))] = data.draw(st.binary(max_size=4))
     with suppress(MKLServeError):
         result = prepared(read(bytes(content), Limits(16, 10**4, 10**4, 10**6)))
-        assert result.features.shape[0] == len(result.labels.codes)
+        assert result.samples.features.shape[0] == len(result.samples.labels)

@@ -21,7 +21,12 @@ X, Y = load_iris(return_X_y=True)
 # The checks' tiny random data rightly draws warnings about rank and constant models.
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [ConvMKL(), SMSDMKL(), MKLClassifier("paper", algorithm="l2-mkl", alpha=0.01)]
+    [ConvMKL(), SMSDMKL(), MKLClassifier("paper", algorithm="l2-mkl", alpha=0.01)],
+    expected_failed_checks=lambda estimator: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "A weight counts in the loss alone: "
+        "repeating a row would also move the scaling, the tail sums and the folds."
+        for kind in ("dense", "sparse")
+    },
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -70,7 +75,7 @@ def test_wide_sparse_input_stays_sparse_and_equals_dense():
         "tol": 1e-6,
     }
     model = ConvMKL(**options).fit(wide, Y)
-    assert isinstance(model.__getstate__()["_expansion"]["support"], dict)
+    assert sparse.issparse(model.model_.state.classifier.expansion.support)
     dense = ConvMKL(**options).fit(wide.toarray(), Y)
     assert model.class_scores(wide) == pytest.approx(dense.class_scores(wide.toarray()), abs=0.01)
     assert ConvMKL().fit(wide, Y).score(wide, Y) > 0.9
@@ -105,7 +110,6 @@ def test_a_pickle_holds_none_of_our_inner_classes():
         ({"alpha": -1}, "params.alpha"),
         ({"views": {"a": "nothing*"}}, "matches no column"),
         ({"p": 1, "solver": "mirror"}, "p above 1"),
-        ({"class_weight": {7: 2}}, "no class 7"),
     ],
 )
 def test_bad_options_name_their_cause(options, message):

@@ -10,9 +10,10 @@ from sklearn import metrics
 from sklearn.datasets import load_digits, load_wine, make_classification
 
 from mklserve import ConvMKL, MKLClassifier
-from mklserve.learn import bounds, scoring
-from mklserve.learn.calibration import fit_sharpness
-from mklserve.learn.comparison import significantly_positive
+from mklserve.learn.comparison.compare import significantly_positive
+from mklserve.learn.evidence import bounds, intervals
+from mklserve.learn.evidence import scores as scoring
+from mklserve.learn.evidence.calibration import fit_sharpness
 from tests.learn import naive
 
 X, Y = load_wine(return_X_y=True)
@@ -79,7 +80,10 @@ def test_calibration_recovers_the_true_sharpness():
 def test_scores_match_scikit_learns():
     rng = np.random.default_rng(0)
     labels, scores = rng.integers(4, size=200), rng.normal(size=(200, 4))
-    matrix, predicted = scoring.hard_confusion(labels, scores), scores.argmax(axis=1)
+    matrix, predicted = (
+        scoring.hard_confusion(labels, scores.argmax(axis=1), 4),
+        scores.argmax(axis=1),
+    )
     assert np.array_equal(matrix, metrics.confusion_matrix(labels, predicted))
     assert scoring.score(matrix, "balanced_accuracy") == pytest.approx(
         metrics.balanced_accuracy_score(labels, predicted)
@@ -91,11 +95,11 @@ def test_scores_match_scikit_learns():
 
 @pytest.mark.parametrize("right", [0, 37, 40])
 def test_intervals_match_scipys_exact_ones(right):
-    assert bounds.accuracy_interval(right, 40, 0.1) == pytest.approx(
+    assert intervals.accuracy_interval(right, 40, 0.1) == pytest.approx(
         tuple(stats.binomtest(right, 40).proportion_ci(0.9))
     )
     one_sided = stats.binomtest(right, 40, alternative="greater").proportion_ci(0.9)
-    assert bounds.accuracy_floor(right, 40, 0.1) == pytest.approx(one_sided.low)
+    assert intervals.accuracy_floor(right, 40, 0.1) == pytest.approx(one_sided.low)
 
 
 def test_the_margin_bound_on_a_worked_example():
@@ -109,9 +113,9 @@ def test_the_margin_bound_on_a_worked_example():
         "confidence_term",
         "bound",
     )
-    assert [found[term] for term in terms] == pytest.approx([0.375, 3, 18, 0.5, 18.875])
-    assert found["vacuous"]
-    assert not bounds.margin_bound(np.ones(10**6), 2, 1, 1, rho=1, delta=0.05)["vacuous"]
+    assert [getattr(found, term) for term in terms] == pytest.approx([0.375, 3, 18, 0.5, 18.875])
+    assert found.vacuous
+    assert not bounds.margin_bound(np.ones(10**6), 2, 1, 1, rho=1, delta=0.05).vacuous
 
 
 def test_rates_on_worked_examples():
@@ -120,8 +124,8 @@ def test_rates_on_worked_examples():
     assert bounds.xi(10, 2 * math.log(10)) == pytest.approx(24.593, abs=1e-3)
     # ln 100 = 4.605170, its cube is 97.66457, and the root of that is 9.882539.
     found = bounds.rates(100, 16, 2, math.exp(-1))
-    assert found["fast_rate"] == pytest.approx(32**2 * 0.9766457)
-    assert found["local_rademacher_rate"] == pytest.approx(32 * 0.9882539 + 0.04)
+    assert found.fast_rate == pytest.approx(32**2 * 0.9766457)
+    assert found.local_rademacher_rate == pytest.approx(32 * 0.9882539 + 0.04)
 
 
 def test_the_reported_bound_is_that_of_the_fitted_model():

@@ -5,13 +5,13 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import KernelCenterer
 
-from mklserve.learn.bank import KernelBank
-from mklserve.learn.basis import fit_families
-from mklserve.learn.expansion import Expansion
-from mklserve.learn.kernels import Kernel
-from mklserve.learn.measures import measure_against
+from mklserve.learn.gram.bank import KernelBank
+from mklserve.learn.gram.expansion import Expansion
+from mklserve.learn.gram.families import fit_families
+from mklserve.learn.gram.tails import spectra
+from mklserve.learn.kernels.kernel import Kernel
+from mklserve.learn.kernels.measures import measure_against
 from mklserve.learn.samples import Samples
-from mklserve.learn.tails import spectra
 from tests.learn import naive
 
 SPECS = [

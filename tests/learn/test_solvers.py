@@ -14,12 +14,12 @@ from sklearn.svm import LinearSVC
 
 from mklserve import SMSDMKL, ConvMKL, MKLClassifier
 from mklserve.errors import InvalidInputError
-from mklserve.learn.ascent import ExactProblem
-from mklserve.learn.dual import solve_dual
-from mklserve.learn.gmnp import fit_gmnp
-from mklserve.learn.mirror import solve_mirror
-from mklserve.learn.objective import Objective, default_p
-from mklserve.learn.row_step import optimise_row
+from mklserve.learn.comparison.gmnp import fit_gmnp
+from mklserve.learn.solvers.ascent import ExactProblem
+from mklserve.learn.solvers.dual import solve_dual
+from mklserve.learn.solvers.mirror import solve_mirror
+from mklserve.learn.solvers.objective import Objective, default_p
+from mklserve.learn.solvers.row_step import optimise_row
 from tests.learn import naive
 from tests.learn.test_kernels import bank_of
 

@@ -83,9 +83,12 @@ def test_models_uploads_and_queued_jobs_outlast_the_upgrade(site):
             "model": server.model(name),
         }
         assert_within({**expected, "rows": None, "file": None}, found)
-    for job_id in SERVED["queued"]:
+    for job_id, expected in SERVED["queued"].items():
         model = server.model(job_id, wait=60)
-        assert (model["status"], model["holdout_accuracy"] > 0.5) == ("ready", True)
+        assert model["status"] == "ready"
+        # The defaults may improve, so only their rough level is that of release 1.
+        assert model["cv_accuracy"] == pytest.approx(expected["cv_accuracy"], abs=0.15)
+        assert server.get(f"/models/{job_id}/report").json()["holdout"]["rows"] == 9
     results = server.get(f"/comparisons/{SERVED['comparison']}?wait=60").json()["results"]
     assert [result["method"] for result in results] == ["lmc", "conv-mkl"]
     dataset = SERVED["dataset"]

@@ -81,7 +81,9 @@ def command_breaks(old, new):
 
 def openapi_breaks(old, new, where=""):
     """What the old document says, the new one says too, and it requires nothing more."""
-    if isinstance(old, dict) and isinstance(new, dict):
+    if isinstance(old, dict) and "anyOf" not in old and isinstance(new, dict) and "anyOf" in new:
+        yield from openapi_breaks([old], new["anyOf"], where)
+    elif isinstance(old, dict) and isinstance(new, dict):
         is_names = where.endswith("/properties")
         if not is_names and isinstance(required := new.get("required"), list):
             yield from (

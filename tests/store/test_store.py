@@ -11,13 +11,13 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from mklserve import errors
+from mklserve import errors, load
 from mklserve.schemas import TrainRequest
 from mklserve.service import models, training
 from mklserve.service.context import Context
 from mklserve.service.machine import cgroup_limits
 from mklserve.service.planning import plan_training
-from mklserve.service.predictor import load
+from mklserve.service.prediction import ready_model
 from mklserve.settings import Settings
 from mklserve.store.files import DamagedFileError, Files, checksum_of
 from mklserve.store.tables import jobs, metadata
@@ -40,7 +40,7 @@ def local(tmp_path):
 
 
 def work(context):
-    return plan_training(context, TrainRequest(**TINY, **FIXED), None, None)
+    return plan_training(context, TrainRequest(**TINY, **FIXED))
 
 
 def train(context):
@@ -113,12 +113,12 @@ def test_a_bad_model_file_fails_alone(local, tmp_path):
             sa.update(jobs).where(jobs.c.id == newer.id).values(checksum=checksum_of(file))
         )
     with pytest.raises(errors.UnreadableModelError, match="corrupt"):
-        models.predictor(local, corrupt.id)
+        ready_model(local, corrupt.id)
     with pytest.raises(errors.UnreadableModelError, match="format 99, from a newer"):
-        models.predictor(local, newer.id)
+        ready_model(local, newer.id)
     with pytest.raises(errors.UnreadableModelError, match="not an exported"):
         load(tmp_path / sound.file)
-    assert models.predictor(local, sound.id).predict([[0, 1]]) == ["a"]
+    assert ready_model(local, sound.id).predict([[0, 1]]) == ["a"]
 
 
 def test_a_newer_database_is_refused(local, tmp_path):
@@ -131,7 +131,7 @@ def test_a_newer_database_is_refused(local, tmp_path):
 def test_the_cache_keeps_the_recently_used_within_its_size(local):
     first, second, third = (train(local) for _ in range(3))
     for model_id in (first, second, first, third):
-        models.predictor(local, model_id)
+        ready_model(local, model_id)
     assert [local.cache.peek(model_id) is not None for model_id in (first, second, third)] == [
         True,
         False,

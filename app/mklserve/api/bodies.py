@@ -15,14 +15,19 @@ from starlette.datastructures import Headers, UploadFile
 
 from mklserve.data.readers.json_text import parse_json
 from mklserve.errors import InvalidInputError, MKLServeError, UnavailableError
+from mklserve.names import listing, view_name
 from mklserve.options import parse
 from mklserve.service.context import Context
+from mklserve.service.inputs import Uploads
 from mklserve.store.files import checksum_of
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Result = TypeVar("Result")
 
+STUDY_FILES = ("file", "view_files", "gene_sets")
+
 _LARGEST_FORM_FIELD = 2**24
+_MOST_FILES = 200
 
 
 def is_form(headers: Headers) -> bool:
@@ -51,8 +56,13 @@ class Body:
     document: bytes  # The JSON body, or a form's `spec`.
     fields: dict[str, str] = field(default_factory=dict)
     files: dict[str, IO[bytes]] = field(default_factory=dict)
+    view_files: dict[str, IO[bytes]] = field(default_factory=dict)
     file_name: str | None = None
     is_form: bool = False
+
+    @property
+    def uploads(self) -> Uploads:
+        return Uploads(view_files=self.view_files, **self.files)
 
     def parse(self, schema: type[Schema]) -> Schema:
         what = "spec" if self.is_form else "The body"
@@ -64,6 +74,7 @@ class Body:
     def digest(self) -> str:
         """The same for the same content, whatever the multipart boundary."""
         files = sorted((name, checksum_of(file)) for name, file in self.files.items())
+        files += [(f"view {name}", checksum_of(file)) for name, file in self.view_files.items()]
         return hashlib.sha256(
             repr((sorted(self.fields.items()), files)).encode() + self.document
         ).hexdigest()
@@ -71,13 +82,15 @@ class Body:
 
 @asynccontextmanager
 async def read_body(
-    request: Request, file_fields: Sequence[str] = ("file",)
+    request: Request, file_fields: Sequence[str] = STUDY_FILES
 ) -> AsyncIterator[Body]:
     if not is_form(request.headers):
         yield Body(await request.body())
         return
     try:
-        form = await request.form(max_files=4, max_fields=32, max_part_size=_LARGEST_FORM_FIELD)
+        form = await request.form(
+            max_files=_MOST_FILES, max_fields=32, max_part_size=_LARGEST_FORM_FIELD
+        )
     except MKLServeError:
         raise
     except OSError as error:
@@ -94,10 +107,7 @@ async def read_body(
                     else value.encode()
                 ) or b"{}"
             elif isinstance(value, UploadFile):
-                if name not in file_fields or name in body.files:
-                    raise InvalidInputError(f"Unexpected file {name[:60]!r}; send one as 'file'.")
-                body.files[name] = value.file
-                body.file_name = body.file_name or value.filename
+                _add_file(body, name, value, file_fields)
             elif name in file_fields and value:
                 raise InvalidInputError(
                     f"{name} is text, not an upload. With curl, write -F {name}=@PATH."
@@ -107,3 +117,22 @@ async def read_body(
         yield body
     finally:
         await form.close()
+
+
+def _add_file(body: Body, name: str, upload: UploadFile, allowed: Sequence[str]) -> None:
+    if name not in allowed or name in body.files:
+        raise InvalidInputError(
+            f"Unexpected file {name[:60]!r}. This route takes {listing(allowed)}, and only "
+            "view_files may be repeated."
+        )
+    if name != "view_files":
+        body.files[name] = upload.file
+        body.file_name = upload.filename if name == "file" else body.file_name
+        return
+    view = view_name(upload.filename or "")
+    if not 0 < len(view) <= 200 or not view.isprintable() or view in body.view_files:
+        raise InvalidInputError(
+            f"view_files: a view is named by its file, so each file needs a name of its own, of at "
+            f"most 200 characters. {listing([upload.filename or ''])} will not do."
+        )
+    body.view_files[view] = upload.file

@@ -21,9 +21,17 @@ _ERRORS = {
 }
 
 FILE = {"type": "string", "format": "binary"}
+FILES = {"type": "array", "items": FILE, "description": "One for each view, named by its stem."}
 TEXT = {"type": "string", "default": ""}
 FLAG = {"type": "boolean", "default": False}
 SPEC = {**TEXT, "description": "Any other fields of the JSON body, as one JSON object."}
+STUDY = {
+    "file": FILE,
+    "view_files": FILES,
+    "gene_sets": FILE,
+    **dict.fromkeys(("target", "id_column", "group_column", "weight_column"), TEXT),
+    "spec": SPEC,
+}
 
 _FLOWERS = [[5.1, 3.5], [4.9, 3.0], [6.2, 2.9], [5.7, 2.8], [7.2, 3.6], [7.7, 3.0]]
 _SPECIES = ["setosa", "setosa", "versicolor", "versicolor", "virginica", "virginica"]
@@ -86,7 +94,7 @@ def request_body(
         shown = {name: {"value": value} for name, value in (examples or {}).items()}
         content["application/json"] = {"schema": _reference(model), "examples": shown}
     if form:
-        required = [name for name in ("file", "model_id") if name in form]
+        required = ["model_id" if "model_id" in form else "file"]
         content["multipart/form-data"] = {
             "schema": {"type": "object", "properties": form, "required": required}
         }

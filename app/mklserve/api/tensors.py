@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from mklserve.data.inline import from_columns, from_grams, from_rows
 from mklserve.data.limits import Limits
-from mklserve.data.memory import from_columns, from_grams, from_rows
-from mklserve.data.table import Table, cell_text
+from mklserve.data.spelling import cell_text
+from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.service.predictor import Predictor
+from mklserve.model.model import Model
 
 Datatype = Literal[
     "BOOL",
@@ -71,6 +72,7 @@ class InferenceResponse(BaseModel):
     model_name: str
     model_version: str
     id: str | None = None
+    parameters: dict[str, str] | None = None
     outputs: list[Tensor]
 
 
@@ -82,19 +84,19 @@ class ModelMetadata(BaseModel):
     outputs: list[TensorMetadata]
 
 
-def label_datatype(model: Predictor) -> Datatype:
+def label_datatype(model: Model) -> Datatype:
     kinds = set(map(type, model.classes))
     names: dict[type, Datatype] = {bool: "BOOL", int: "INT64", float: "FP64"}
     return names.get(kinds.pop(), "BYTES") if len(kinds) == 1 else "BYTES"
 
 
-def metadata(name: str, model: Predictor) -> ModelMetadata:
-    encoder = model.encoder
-    used = [encoder.columns[position] for position in encoder.used]
-    if encoder.gram_sizes:
-        inputs = [(kernel, "FP64", [-1, size]) for kernel, size in encoder.gram_sizes.items()]
+def metadata(name: str, model: Model) -> ModelMetadata:
+    schema = model.state.schema
+    used = [schema.columns[position] for position in schema.used]
+    if schema.grams:
+        inputs = [(kernel, "FP64", [-1, columns.size]) for kernel, columns in schema.grams.items()]
     elif all(column.kind == "numeric" for column in used):
-        inputs = [("X", "FP64", [-1, len(encoder.columns)])]
+        inputs = [("X", "FP64", [-1, len(schema.columns)])]
     else:
         inputs = [(c.name, "FP64" if c.kind == "numeric" else "BYTES", [-1]) for c in used]
     matrices = ["scores", "probabilities"] if model.has_probabilities else ["scores"]
@@ -109,7 +111,7 @@ def metadata(name: str, model: Predictor) -> ModelMetadata:
     return ModelMetadata.model_validate({"name": name, "versions": [model.model_id], **described})
 
 
-def to_table(request: InferenceRequest, binary: bytes, model: Predictor, limits: Limits) -> Table:
+def to_table(request: InferenceRequest, binary: bytes, model: Model, limits: Limits) -> Table:
     """`binary` holds the tensors that were sent after the JSON, as Triton's clients do by
     default."""
     tensors: dict[str, tuple[list[int], list[Any]]] = {}
@@ -135,9 +137,9 @@ def to_table(request: InferenceRequest, binary: bytes, model: Predictor, limits:
     def rows(shape: list[int], cells: list[Any]) -> list[list[Any]]:
         return [cells[first : first + shape[-1]] for first in range(0, len(cells), shape[-1])]
 
-    if model.encoder.gram_sizes:
+    if model.state.schema.grams:
         return from_grams({name: rows(*tensor) for name, tensor in tensors.items()}, limits)
-    if len(tensors) == 1 and request.inputs[0].name not in model.encoder.names:
+    if len(tensors) == 1 and request.inputs[0].name not in model.state.schema.names:
         return from_rows(rows(*tensors.popitem()[1]), None, limits)
     return from_columns({name: cells for name, (_, cells) in tensors.items()}, limits)
 
@@ -159,7 +161,7 @@ def _unpack(tensor: InputTensor, packed: bytes) -> list[Any]:
     return texts
 
 
-def to_tensor(name: str, values: Any, model: Predictor) -> dict[str, Any]:
+def to_tensor(name: str, values: Any, model: Model) -> dict[str, Any]:
     if name != "predictions":
         return {"name": name, "datatype": "FP64", "shape": values.shape, "data": values.ravel()}
     datatype = label_datatype(model)

@@ -1,25 +1,31 @@
 """The commands on the local data folder, with no server."""
 
 import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from mklserve.cli.backend import Options, Progress
+from mklserve.cli.backend import Options, Paths, Progress
 from mklserve.data.limits import enforce
 from mklserve.options import parse
 from mklserve.schemas import (
+    ColumnRanking,
     CompareRequest,
     Comparison,
     KernelWeights,
     Model,
+    OutOfFoldTable,
     Prediction,
     PredictRequest,
     Report,
     TrainRequest,
 )
-from mklserve.service import models, training
+from mklserve.service import models, prediction, training
 from mklserve.service.context import Context
-from mklserve.service.planning import plan_training
+from mklserve.service.inputs import Uploads
+from mklserve.service.planning import plan_comparison, plan_training
+from mklserve.service.prediction import ready_model
 from mklserve.settings import load_settings
 
 
@@ -27,43 +33,57 @@ class Local:
     def __init__(self) -> None:
         self._context = Context(load_settings())
 
-    def _open(self, path: Path) -> IO[bytes]:
-        if not path.is_file():  # A pipe such as /dev/stdin, which the readers could not seek in.
-            return io.BytesIO(path.read_bytes())
-        enforce(
-            path.stat().st_size / 2**20, self._context.settings.max_upload_mb, "MB", "max_upload_mb"
-        )
-        return path.open("rb")
+    @contextmanager
+    def _uploads(self, paths: Paths) -> Iterator[Uploads]:
+        with ExitStack() as stack:
 
-    def train(
-        self, file: Path, holdout: Path | None, options: Options, progress: Progress
-    ) -> Model:
+            def opened(path: Path) -> IO[bytes]:
+                if not path.is_file():  # A pipe such as /dev/stdin, which a reader cannot seek in.
+                    return io.BytesIO(path.read_bytes())
+                limit = self._context.settings.max_upload_mb
+                enforce(path.stat().st_size / 2**20, limit, "MB", "max_upload_mb")
+                return stack.enter_context(path.open("rb"))
+
+            yield Uploads(
+                opened(paths.file) if paths.file else None,
+                {name: opened(path) for name, path in paths.view_files.items()},
+                opened(paths.gene_sets) if paths.gene_sets else None,
+                opened(paths.holdout_file) if paths.holdout_file else None,
+            )
+
+    def train(self, paths: Paths, options: Options, progress: Progress) -> Model:
         request = parse(TrainRequest, options)
-        with self._open(file) as data, self._open(holdout) if holdout else io.BytesIO() as test:
-            work = plan_training(self._context, request, data, test if holdout else None)
+        with self._uploads(paths) as uploads:
+            work = plan_training(self._context, request, uploads)
         return training.train_here(self._context, work, request.name, progress)
 
-    def compare(self, file: Path, options: Options, progress: Progress) -> Comparison:
-        with self._open(file) as data:
-            work = training.plan_comparison(self._context, parse(CompareRequest, options), data)
+    def compare(self, paths: Paths, options: Options, progress: Progress) -> Comparison:
+        with self._uploads(paths) as uploads:
+            work = plan_comparison(self._context, parse(CompareRequest, options), uploads)
         return training.compare_here(self._context, work, progress)
 
-    def predict(self, model: str, file: Path, options: Options) -> Prediction:
-        with self._open(file) as data:
-            request = parse(PredictRequest, {**options, "model_id": model})
-            return Prediction(**models.predict(self._context, request, data))
+    def predict(self, model: str, paths: Paths, options: Options) -> Prediction:
+        request = parse(PredictRequest, {**options, "model_id": model})
+        with self._uploads(paths) as uploads:
+            return Prediction(**prediction.predict(self._context, request, uploads).as_json())
 
     def kernel_weights(self, model: str) -> KernelWeights:
-        return models.predictor(self._context, model).kernel_weights()
+        return ready_model(self._context, model).kernel_weights()
 
     def report(self, model: str, rho: float, delta: float) -> Report:
-        return models.predictor(self._context, model).report(rho, delta)
+        return ready_model(self._context, model).report(rho, delta)
+
+    def columns(self, model: str, view: str | None, limit: int | None) -> ColumnRanking:
+        return ready_model(self._context, model).columns(view, limit)
+
+    def out_of_fold(self, model: str) -> OutOfFoldTable:
+        return ready_model(self._context, model).out_of_fold()
 
     def models(self) -> list[Model]:
         return models.page(self._context, limit=10**9, offset=0).models
 
     def export(self, model: str, path: Path) -> None:
-        path.write_bytes(models.predictor(self._context, model).export())
+        path.write_bytes(ready_model(self._context, model).export())
 
     def delete(self, model: str) -> None:
         models.delete(self._context, model)

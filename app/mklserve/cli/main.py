@@ -1,17 +1,34 @@
 """The commands. Results go to standard output and everything else to standard error."""
 
-import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from mklserve import __version__, errors
-
-if TYPE_CHECKING:
-    from mklserve.cli.backend import Backend
+from mklserve.catalog import ALGORITHMS
+from mklserve.cli.arguments import (
+    FORMATS_HELP,
+    AsJson,
+    Drop,
+    File,
+    GeneSets,
+    Group,
+    IdColumn,
+    ModelId,
+    Spec,
+    Target,
+    Url,
+    ViewFiles,
+    Weight,
+    backend_of,
+    number_of,
+    options_of,
+    paths_of,
+    views_of,
+)
 
 _EXIT_CODES: dict[type[Exception], int] = {
     errors.InvalidInputError: 2,
@@ -30,27 +47,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet, LIBSVM, ARFF, JSON or npz.")
-]
-ModelId = Annotated[str, typer.Argument(metavar="MODEL", help="A model's id or name.")]
-Url = Annotated[
-    str | None, typer.Option(help="A server to use, in place of the local data folder.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Target = Annotated[
-    str | None, typer.Option(metavar="COL", help="The label column. Default: detected.")
-]
-Drop = Annotated[
-    list[str] | None, typer.Option(metavar="COL", help="Leave a column out. May be repeated.")
-]
-Spec = Annotated[
-    str | None,
-    typer.Option(
-        metavar="JSON", help="Any other fields of the API's request, or @FILE to read them."
-    ),
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -106,7 +102,7 @@ def train(
     drop: Drop = None,
     algorithm: Annotated[
         str | None,
-        typer.Option(help="conv-mkl, smsd-mkl, ufo-mkl, l1-mkl or l2-mkl. Default: auto."),
+        typer.Option(help=f"{', '.join(ALGORITHMS)}. Default: auto."),
     ] = None,
     holdout: Annotated[
         str | None, typer.Option(help="A fraction of the rows, or a second file, to test on.")
@@ -114,6 +110,14 @@ def train(
     time_budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Bound the search.")
     ] = None,
+    id_column: IdColumn = None,
+    group: Group = None,
+    weight: Weight = None,
+    view_files: ViewFiles = None,
+    gene_sets: GeneSets = None,
+    nested: Annotated[
+        bool, typer.Option("--nested", help="Measure an accuracy that tuning has not seen.")
+    ] = False,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -121,20 +125,26 @@ def train(
     """Train a model on a file."""
     from mklserve.cli import output
 
-    fraction = _number(holdout)
-    options = _options(
+    fraction = number_of(holdout)
+    options = options_of(
         spec,
         target=target,
         name=name,
-        views=_views(view),
+        views=views_of(view),
         drop=drop,
         algorithm=algorithm,
         holdout=fraction,
         time_budget=time_budget,
+        id_column=id_column,
+        group_column=group,
+        weight_column=weight,
+        nested=nested,
     )
     second_file = Path(holdout) if holdout and fraction is None else None
     with output.progress_bar() as progress:
-        model = _backend(url).train(file, second_file, options, progress)
+        model = backend_of(url).train(
+            paths_of(file, view_files, gene_sets, second_file), options, progress
+        )
     output.warn(model.warnings)
     output.show(model, as_json)
 
@@ -142,11 +152,28 @@ def train(
 @app.command()
 def predict(
     model: ModelId,
-    file: File,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help=FORMATS_HELP)] = None,
+    view_files: ViewFiles = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each class's probability.")
     ] = False,
     scores: Annotated[bool, typer.Option("--scores", help="Add each class's score.")] = False,
+    ids: Annotated[
+        bool,
+        typer.Option("--ids", help="Start with each row's id, and end with what is odd about it."),
+    ] = False,
+    coverage: Annotated[
+        float | None, typer.Option(help="Add the labels that cannot be ruled out, such as at 0.9.")
+    ] = None,
+    explain: Annotated[
+        int | None, typer.Option(metavar="COUNT", help="Add each row's reasons.")
+    ] = None,
+    skip_errors: Annotated[
+        bool, typer.Option("--skip-errors", help="Leave unreadable rows without an answer.")
+    ] = False,
+    allow_absent_views: Annotated[
+        bool, typer.Option("--allow-absent-views", help="Let the file lack whole views.")
+    ] = False,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -154,11 +181,18 @@ def predict(
     """Predict each row of a file, as CSV."""
     from mklserve.cli import output
 
-    prediction = _backend(url).predict(
-        model, file, _options(spec, probabilities=probabilities, scores=scores)
+    options = options_of(
+        spec,
+        probabilities=probabilities,
+        scores=scores,
+        coverage=coverage,
+        explain=explain,
+        on_error="skip" if skip_errors else None,
+        allow_absent_views=allow_absent_views,
     )
-    output.warn(prediction.warnings)
-    output.show(prediction, as_json)
+    prediction = backend_of(url).predict(model, paths_of(file, view_files), options)
+    # View files alone give rows in an order that only their ids can tell.
+    output.show_prediction(prediction, as_json, with_ids=ids or file is None)
 
 
 @app.command()
@@ -166,7 +200,7 @@ def weights(model: ModelId, url: Url = None, as_json: AsJson = False) -> None:
     """Show a model's weights by view and by kernel."""
     from mklserve.cli import output
 
-    output.show(_backend(url).kernel_weights(model), as_json)
+    output.show(backend_of(url).kernel_weights(model), as_json)
 
 
 @app.command()
@@ -182,7 +216,29 @@ def report(
     """Show a model's accuracy, errors and bounds."""
     from mklserve.cli import output
 
-    output.show(_backend(url).report(model, rho, delta), as_json)
+    output.show(backend_of(url).report(model, rho, delta), as_json)
+
+
+@app.command()
+def columns(
+    model: ModelId,
+    view: Annotated[str | None, typer.Option(help="Only this view's columns.")] = None,
+    limit: Annotated[int, typer.Option(min=1)] = 20,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's most important columns."""
+    from mklserve.cli import output
+
+    output.show(backend_of(url).columns(model, view, limit), as_json)
+
+
+@app.command()
+def out_of_fold(model: ModelId, url: Url = None, as_json: AsJson = False) -> None:
+    """Print what cross-validation answered for each training row, as CSV."""
+    from mklserve.cli import output
+
+    output.show(backend_of(url).out_of_fold(model), as_json)
 
 
 @app.command()
@@ -191,7 +247,7 @@ def models(url: Url = None, as_json: AsJson = False) -> None:
     from mklserve.cli import output
     from mklserve.schemas import ModelPage
 
-    found = _backend(url).models()
+    found = backend_of(url).models()
     output.show(ModelPage(models=found, total=len(found), limit=len(found), offset=0), as_json)
 
 
@@ -200,13 +256,13 @@ def export(
     model: ModelId, path: Annotated[Path, typer.Argument(metavar="PATH")], url: Url = None
 ) -> None:
     """Save a model as a file that mklserve.load() opens."""
-    _backend(url).export(model, path)
+    backend_of(url).export(model, path)
 
 
 @app.command()
 def delete(model_id: Annotated[str, typer.Argument(metavar="ID")], url: Url = None) -> None:
     """Delete a model, and stop its training."""
-    _backend(url).delete(model_id)
+    backend_of(url).delete(model_id)
 
 
 @app.command()
@@ -220,6 +276,11 @@ def compare(
     method: Annotated[
         list[str] | None, typer.Option(help="Run only this method. May be repeated.")
     ] = None,
+    id_column: IdColumn = None,
+    group: Group = None,
+    weight: Weight = None,
+    view_files: ViewFiles = None,
+    gene_sets: GeneSets = None,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -227,55 +288,22 @@ def compare(
     """Compare the defaults and the paper's nine methods on a file."""
     from mklserve.cli import output
 
-    options = _options(spec, target=target, drop=drop, splits=splits, methods=method)
+    options = options_of(
+        spec,
+        target=target,
+        drop=drop,
+        splits=splits,
+        methods=method,
+        id_column=id_column,
+        group_column=group,
+        weight_column=weight,
+    )
     with output.progress_bar() as progress:
-        comparison = _backend(url).compare(file, options, progress)
+        comparison = backend_of(url).compare(
+            paths_of(file, view_files, gene_sets), options, progress
+        )
     output.warn(comparison.warnings)
     output.show(comparison, as_json)
-
-
-def _backend(url: str | None) -> "Backend":
-    if url:
-        from mklserve.cli.backend import Remote
-
-        return Remote(url)
-    from mklserve.cli.local import Local
-
-    return Local()
-
-
-def _number(text: str | None) -> float | None:
-    try:
-        return float(text[:-1]) / 100 if text and text.endswith("%") else float(text or "")
-    except ValueError:
-        return None
-
-
-def _views(given: list[str] | None) -> dict[str, list[str]]:
-    views: dict[str, list[str]] = {}
-    for view in given or []:
-        name, equals, columns = view.partition("=")
-        if not equals:
-            raise errors.InvalidInputError(
-                f"--view takes NAME=COLUMNS, such as rna='rna_*', not {view!r}."
-            )
-        views.setdefault(name, []).extend(columns.split(","))
-    return views
-
-
-def _options(spec: str | None, **flags: Any) -> dict[str, Any]:
-    text = Path(spec[1:]).read_bytes() if spec and spec.startswith("@") else spec
-    try:
-        fields = json.loads(text or "{}")
-    except ValueError as error:
-        raise errors.InvalidInputError(f"--spec is not valid JSON: {error}.") from None
-    if not isinstance(fields, dict):
-        raise errors.InvalidInputError("--spec must be a JSON object.")
-    return fields | {
-        name: value
-        for name, value in flags.items()
-        if value or (isinstance(value, int | float) and value is not False)
-    }
 
 
 def main() -> None:

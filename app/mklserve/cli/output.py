@@ -1,6 +1,5 @@
 """How results look in a terminal or a pipe. A user's text is never taken as markup or a formula."""
 
-import csv
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,12 +12,15 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from mklserve.csv_text import out_of_fold_csv, prediction_csv
 from mklserve.schemas import (
+    ColumnRanking,
     Comparison,
     Evaluation,
     KernelWeights,
     Model,
     ModelPage,
+    OutOfFoldTable,
     Prediction,
     Report,
     ViewWeight,
@@ -26,18 +28,23 @@ from mklserve.schemas import (
 
 _BAR_WIDTH = 24
 _WIDEST_CONFUSION = 12
+_NO_FOLDS = "No folds were kept for this model. Train it again, with evaluate set to true."
 
 
 def show(result: BaseModel, as_json: bool) -> None:
     if as_json:
-        print(
-            result.model_dump_json(
-                indent=None if isinstance(result, Prediction) else 2,
-                exclude_none=isinstance(result, Prediction),
-            )
-        )
+        print(result.model_dump_json(indent=2))
     else:
         _render(result)
+
+
+def show_prediction(prediction: Prediction, as_json: bool, with_ids: bool) -> None:
+    warn([*prediction.warnings, *(f"row {e.row}: {e.detail}" for e in prediction.errors or ())])
+    if as_json:
+        unset = {name for name, value in prediction if value is None}
+        print(prediction.model_dump_json(exclude=unset))
+    else:
+        sys.stdout.writelines(prediction_csv(prediction, with_ids))
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -91,34 +98,28 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
-def spreadsheet_safe(label: object) -> str:
-    """A leading quote keeps a spreadsheet from running a label such as "=1+1". A signed number or
-    a lone sign, both common labels, cannot be a formula and stay as they are."""
-    text = str(label).lower() if isinstance(label, bool) else str(label)
-    formula = re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[-+]*[\d.]*(e[-+]?\d+)?", text)
-    return f"'{text}" if formula else text
-
-
 @singledispatch
 def _render(result: BaseModel) -> None:
     raise TypeError(type(result))
 
 
 @_render.register
-def _(prediction: Prediction) -> None:
-    extras = {"probability": prediction.probabilities, "score": prediction.scores}
-    matrices = {name: rows for name, rows in extras.items() if rows}
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(
-        [
-            "prediction",
-            *(f"{name}_{_text(label)}" for name in matrices for label in prediction.classes),
-        ]
+def _(table: OutOfFoldTable) -> None:
+    if table.rows is None:
+        warn([_NO_FOLDS])
+    sys.stdout.writelines(out_of_fold_csv(table))
+
+
+@_render.register
+def _(ranking: ColumnRanking) -> None:
+    if not ranking.columns:
+        return warn([_NO_FOLDS if ranking.columns is None else "The model has no columns."])
+    largest = ranking.columns[0].importance
+    rows = (
+        (c.name, c.view, f"{c.importance:.3f}", _bar(max(c.importance, 0), abs(largest)))
+        for c in ranking.columns
     )
-    for row, label in enumerate(prediction.predictions):
-        writer.writerow(
-            [spreadsheet_safe(label), *(value for rows in matrices.values() for value in rows[row])]
-        )
+    return _table(("column", "view", "importance", ""), rows, (2,))
 
 
 @_render.register
@@ -159,20 +160,33 @@ def _(page: ModelPage) -> None:
     _table(("id", "name", "status", "algorithm", "rows", "accuracy", "created"), rows, (4, 5))
 
 
+def _within(value: float | None, interval: tuple[float, float] | None) -> str:
+    if value is None or interval is None:
+        return ""
+    return f"{100 * value:.1f} ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+
+
 def _render_views(views: Sequence[ViewWeight]) -> None:
-    largest = max(view.weight for view in views)
     rows = (
         (
             view.name,
             _percent(view.weight),
-            _bar(view.weight, largest),
             ""
             if view.importance is None
             else f"{100 * view.importance:.1f} ± {100 * (view.importance_error or 0):.1f}",
+            _within(view.accuracy_alone, view.accuracy_alone_interval),
+            _within(view.loss_without, view.loss_without_interval),
         )
         for view in views
     )
-    _table(("view", "weight", "", "importance (points)"), rows, (1, 3))
+    header = (
+        "view",
+        "weight",
+        "importance (points)",
+        "accuracy alone (%)",
+        "loss without (points)",
+    )
+    _table(header, rows, range(1, 5))
 
 
 @_render.register
@@ -193,7 +207,10 @@ def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None
     caveat = "; tuning saw them, so it is a little optimistic" if found.seen_by_tuning else ""
     interval = f"{confidence:.4g}% interval {low:.1%} to {high:.1%}"
     print(f"{title} accuracy: {found.accuracy:.1%} ({interval})")
-    print(f"Measured on {found.rows:,} rows{caveat}.\n")
+    groups = f" in {found.groups:,} groups" if found.groups else ""
+    print(f"Measured on {found.rows:,} rows{groups}{caveat}.")
+    auc = "" if found.auc is None else f" The AUC is {found.auc:.3f}."
+    print(f"Always answering the commonest class gives {_percent(found.baseline)}.{auc}\n")
     narrow = len(found.classes) <= _WIDEST_CONFUSION
     header = [
         "class",
@@ -208,6 +225,10 @@ def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None
     )
     _table(header, rows, range(1, len(header)))
     print()
+    if found.by_group and len(found.by_group) <= _WIDEST_CONFUSION:
+        by_group = ((g.group, g.rows, _percent(g.accuracy)) for g in found.by_group)
+        _table(("group", "rows", "accuracy"), by_group, (1, 2))
+        print()
 
 
 @_render.register
@@ -221,6 +242,8 @@ def _(report: Report) -> None:
     if len(report.views) > 1:
         _render_views(report.views)
         print()
+    for note in report.notes:
+        print(note)
     if report.tuning:
         print(f"Tuning tried {len(report.tuning.trials)} settings, in {report.tuning.folds} folds.")
     print(f"The fit ended at a duality gap of {report.convergence[-1].gap:.2%}.")

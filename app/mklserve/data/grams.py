@@ -1,28 +1,78 @@
-"""Precomputed kernels at prediction: one row a new sample, one column a training sample."""
+"""Precomputed kernels: one row for each sample, and one column for each training sample."""
 
 import numpy as np
 
-from mklserve.data.table import Array, Table
+from mklserve.data.ids import IdIndex, ids_of
+from mklserve.data.schema import GramColumns, Schema
+from mklserve.data.table import Array, Gram, Table
 from mklserve.errors import InvalidInputError
 from mklserve.names import listing
 
 
-def stack_grams(table: Table, sizes: dict[str, int]) -> Array:
-    """The kernels side by side, in the order of training."""
-    if not sizes:
+def describe_grams(table: Table, rows: Array) -> dict[str, GramColumns]:
+    """A labelled kernel is put in the order of the table's rows, and needs only those that train."""
+    described = {}
+    for name, gram in table.grams.items():
+        if gram.ids is None:
+            if (shape := gram.values.shape)[0] != shape[1]:
+                raise InvalidInputError(
+                    f"Kernel {name!r} is {shape[0]} x {shape[1]}, which is not a kernel: a "
+                    "precomputed kernel is square, with a row and a column for each training "
+                    "sample. Send a feature table as X."
+                )
+            described[name] = GramColumns(gram.values.shape[1])
+            continue
+        assert table.id_position is not None
+        needed = np.isin(np.arange(table.n_rows), rows) & table.view_files[name].has
+        ids = [
+            i if use else None
+            for i, use in zip(ids_of(table, table.id_position), needed, strict=True)
+        ]
+        described[name] = GramColumns(table.n_rows, ids)
+    return described
+
+
+def gram_features(
+    schema: Schema, table: Table, allow_absent: bool
+) -> tuple[list[Array], dict[str, Array]]:
+    """The kernels in the order of training, and which rows each has."""
+    if table.grams and not schema.grams:
         raise InvalidInputError("This model was trained on columns; send X, records or a table.")
     grams = table.grams
-    if not table.named and len(grams) == len(sizes):
-        grams = dict(zip(sizes, grams.values(), strict=True))
-    if absent := [name for name in sizes if name not in grams]:
+    if not table.origin.named and len(grams) == len(schema.grams):
+        grams = dict(zip(schema.grams, grams.values(), strict=True))
+    lacking = [name for name in schema.grams if name not in grams]
+    may_lack = (allow_absent or table.view_files) and schema.views and (grams or schema.used)
+    if lacking and not may_lack:
         raise InvalidInputError(
-            f"This model was trained on precomputed kernels, and gram lacks {listing(absent)}."
+            f"This model was trained on precomputed kernels, and gram lacks {listing(lacking)}."
         )
-    for name, size in sizes.items():
-        if grams[name].shape[1] != size:
+    blocks, has = [], {}
+    for name, columns in schema.grams.items():
+        given = name in grams
+        blocks.append(
+            _aligned(name, grams[name], columns)
+            if given
+            else np.zeros((table.n_rows, columns.size))
+        )
+        file = table.view_files.get(name)
+        has[name] = file.has if file else np.full(table.n_rows, given)
+    return blocks, has
+
+
+def _aligned(name: str, gram: Gram, columns: GramColumns) -> Array:
+    n_rows, width = gram.values.shape
+    if gram.ids is not None and columns.ids is not None:
+        found = IdIndex(gram.ids).find(columns.ids)
+        if lacking := [i for i, at in zip(columns.ids, found, strict=True) if i and at < 0]:
             raise InvalidInputError(
-                f"Kernel {name!r} has the shape {table.n_rows} x {grams[name].shape[1]}, but "
-                f"{table.n_rows} x {size} is expected: one row for each new sample and one column "
-                "for each training sample."
+                f"Kernel {name!r} needs a column for each training sample, but lacks "
+                f"{listing(lacking)}. It has {listing(gram.ids)}."
             )
-    return np.hstack([grams[name] for name in sizes])
+        return np.where(found >= 0, gram.values[:, found], 0)
+    if width != columns.size:
+        raise InvalidInputError(
+            f"Kernel {name!r} has the shape {n_rows} x {width}, but {n_rows} x {columns.size} is "
+            "expected: one row for each new sample and one column for each training sample."
+        )
+    return gram.values

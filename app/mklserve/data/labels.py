@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,11 +12,12 @@ import pyarrow as pa
 
 from mklserve.data.cells import Cells
 from mklserve.data.limits import Limits, enforce
-from mklserve.data.table import Array, cell_text
+from mklserve.data.spelling import cell_text, is_blank, lookalikes
+from mklserve.data.table import Array
 from mklserve.errors import InvalidInputError
-from mklserve.names import ColumnIndex, fold, listing
-
-Label = bool | int | float | str
+from mklserve.names import fold, listing
+from mklserve.notices import Remark
+from mklserve.schemas import ClassLabel
 
 TARGET_NAMES = ("target", "label", "class", "labels", "classes", "species", "diagnosis", "outcome")
 _FEW_CLASSES = 20
@@ -23,14 +25,17 @@ _FEW_CLASSES = 20
 
 @dataclass(frozen=True)
 class Labels:
-    classes: list[Label]
+    classes: list[ClassLabel]
     codes: Array  # Each row's position in `classes`, or -1 if it has no label.
+    are_classes: bool = False  # Whether the caller has said that they are, whatever they look like.
 
     @property
     def counts(self) -> Array:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
 
     def why_not_classes(self) -> str | None:
+        if self.are_classes:
+            return None
         distinct, rows = len(self.classes), int(self.counts.sum())
         numbers = [_as_number(label) for label in self.classes]
         numeric = None not in numbers
@@ -43,7 +48,7 @@ class Labels:
         return f"has {distinct} different values in {rows} rows" if scattered else None
 
 
-def _as_number(label: Label) -> float | None:
+def _as_number(label: ClassLabel) -> float | None:
     try:
         return float(str(label).replace(",", "."))
     except ValueError:
@@ -53,28 +58,33 @@ def _as_number(label: Label) -> float | None:
 def read_labels(cells: Cells, position: int) -> Labels:
     table = cells.table
     values: list[Any]
-    if table.textual or pa.types.is_temporal(table.column(position).type):
+    if pa.types.is_dictionary((column := table.column(position)).type):
+        return Labels(column.dictionary.to_pylist(), column.indices.to_numpy(), are_classes=True)
+    if (table.origin.textual and position not in table.roles.values()) or pa.types.is_temporal(
+        column.type
+    ):
         words, codes = cells.categories(position)
         values = _typed(words)
     else:
-        given = table.exact.get(position) or table.column(position).to_pylist()
+        given, unknown = (
+            table.values(position),
+            {word.lower() for word in cells.given_missing or ()},
+        )
         seen: dict[tuple[bool, Any], int] = {}  # In Python True == 1, but they are two labels.
         codes = np.array(
             [
-                -1 if _is_blank(v) else seen.setdefault((isinstance(v, bool), v), len(seen))
+                -1
+                if is_blank(v) or (unknown and cell_text(v).lower() in unknown)
+                else seen.setdefault((isinstance(v, bool), v), len(seen))
                 for v in given
             ]
         )
-        values = [_plain(value) for _, value in seen]
+        values = [plain_label(value) for _, value in seen]
     order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
     return Labels([values[i] for i in order], np.append(np.argsort(order), -1)[codes].astype(int))
 
 
-def _is_blank(value: object) -> bool:
-    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
-
-
-def _plain(value: Any) -> Label:
+def plain_label(value: Any) -> ClassLabel:
     if isinstance(value, float) and math.isinf(value):
         raise InvalidInputError("A label is infinite.")
     if isinstance(value, int) and abs(value) >= 2**63:
@@ -97,10 +107,11 @@ def _typed(words: list[str]) -> list[Any]:
     return words
 
 
-def guess_target(cells: Cells) -> int:
+def guess_target(cells: Cells, candidates: Sequence[int]) -> int:
     """A column named like a label; else the last, if it can be one; else the likeliest other."""
-    folded = [fold(name) for name in cells.table.names]
-    named, last = [folded.index(name) for name in TARGET_NAMES if name in folded], len(folded) - 1
+    folded = {fold(cells.table.names[position]): position for position in reversed(candidates)}
+    named = [folded[name] for name in TARGET_NAMES if name in folded]
+    first, last = candidates[0], candidates[-1]
 
     @cache
     def classes_at(position: int) -> str | None:
@@ -119,27 +130,11 @@ def guess_target(cells: Cells) -> int:
         return found[0]
     if named:
         return named[0]
-    others = [*range(last, -1, -1)[:50], *range(last)[:3]]
+    others = [*candidates[::-1][:50], *candidates[:3]]
     wordy = (position for position in others if classes_at(position) == "words")
     # Beside numbers alone, a last column of one value is a one-class target.
     single = len(read_labels(cells, last).classes) == 1
-    return next(wordy, 0 if classes_at(0) and not single else last)
-
-
-def find_target(cells: Cells, target: str | int | None, warnings: list[str]) -> int:
-    table = cells.table
-    if target is not None:
-        return ColumnIndex(table.names).require(target, "target")
-    if table.target is not None:
-        return table.target
-    if not table.names:
-        raise InvalidInputError("The data has no labels; add y.")
-    position = guess_target(cells)
-    warnings.append(
-        f"No target was named, so column {table.names[position]!r} is the target. "
-        "Set target to choose another."
-    )
-    return position
+    return next(wordy, first if classes_at(first) and not single else last)
 
 
 def check_labels(labels: Labels, name: str, limits: Limits) -> None:
@@ -156,7 +151,23 @@ def check_labels(labels: Labels, name: str, limits: Limits) -> None:
     enforce(len(labels.classes), limits.max_classes, "classes", "max_classes")
 
 
-def class_positions(labels: list[Any], classes: list[Label]) -> list[int]:
+def label_warnings(labels: Labels, is_sheet: bool) -> list[str]:
+    warnings: list[str] = []
+    if len(unlabelled := np.flatnonzero(labels.codes < 0) + 1):
+        warnings.append(
+            f"Left out the rows without a label: {listing(unlabelled.tolist())}."
+            + " Merged cells fill only their first row." * is_sheet
+        )
+    if alike := lookalikes(labels.classes):
+        warnings.append(f"These labels look alike, but are separate classes: {listing(alike)}.")
+    if rare := [label for label, n in zip(labels.classes, labels.counts, strict=True) if n < 3]:
+        warnings.append(
+            Remark(f"Classes with only one or two rows are hard to learn: {listing(rare)}.")
+        )
+    return warnings
+
+
+def class_positions(labels: Sequence[Any], classes: Sequence[ClassLabel]) -> list[int]:
     """Where each label stands in `classes`, or -1. Text matches the label that it spells."""
     spelt = {cell_text(label): position for position, label in enumerate(classes)}
     spelt |= {str(label): position for position, label in enumerate(classes)}

@@ -14,6 +14,8 @@ class Limits:
     max_columns: float = float("inf")
     max_cells: float = float("inf")
     max_classes: float = float("inf")
+    max_kernels: float = float("inf")
+    max_grid: float = float("inf")
 
     def check_unpacked(self, size: int) -> None:
         enforce(size / 2**20, self.max_unpacked_mb, "MB when unpacked", "max_unpacked_mb")

@@ -30,7 +30,6 @@ _LARGEST_IDLE_SIZE = 2**30  # Beyond this a new child is the only way to give th
 
 
 class Task(NamedTuple):
-    kind: str
     job_id: str
     attempt: str
     input_checksum: str

@@ -85,7 +85,7 @@ class Runner:
     def _attempt(self, claim: Claim, row: JobRow) -> None:
         self._renew_child()
         limit, start = self._context.settings.job_timeout_seconds, time.monotonic()
-        self._child.send(Task(row.kind, row.id, claim.attempt, row.input_checksum))
+        self._child.send(Task(row.id, claim.attempt, row.input_checksum))
         while True:
             subject, content = self._child.receive(_CHECK_SECONDS)
             if subject == "done":

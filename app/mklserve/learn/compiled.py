@@ -1,9 +1,14 @@
 """The one way in which inner loops are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+from numba.core import caching
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -13,7 +18,21 @@ _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_mo
 
 def compiled(function: Function) -> Function:
     """Compile with numba, releasing the GIL, and cache the machine code where that is possible."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
+        dispatcher._cache = _CacheOfAllSources(function)
+    return cast(Function, dispatcher)
+
+
+class _CacheOfAllSources(caching.FunctionCache):  # type: ignore[misc]
+    """numba looks only at a function's own file, and would run stale code after an upgrade that
+    changed a function which it calls."""
+
+    def _index_key(self, signature: object, codegen: object) -> object:
+        return super()._index_key(signature, codegen), _digest_of_sources()
+
+
+@cache
+def _digest_of_sources() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if b"@compiled" in text)).hexdigest()

@@ -1,10 +1,11 @@
 """Labelled rows, as the learning core takes them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mklserve.learn.arrays import Array, Matrix
+from mklserve.learn.arrays import Absences, Array, Matrix, among
 
 
 @dataclass(frozen=True)
@@ -14,32 +15,41 @@ class Samples:
     n_classes: int
     indicators: Array  # Which features are one-hot.
     class_weights: Array
+    row_weights: Array | None = None
+    groups: Array | None = None  # Group numbers. No split may part the rows of one group.
+    absent: Absences = field(default_factory=dict)
+    origins: Array | None = None  # Each row's own column in a precomputed kernel.
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Array) -> "Samples":
-        return replace(self, features=self.features[rows], labels=self.labels[rows])
+        return replace(
+            self,
+            features=self.features[rows],
+            labels=self.labels[rows],
+            row_weights=None if self.row_weights is None else self.row_weights[rows],
+            groups=self.groups_of(rows),
+            absent=among(self.absent, rows),
+            origins=self.origins_of(rows),
+        )
+
+    def groups_of(self, rows: Array) -> Array | None:
+        return None if self.groups is None else self.groups[rows]
+
+    def origins_of(self, rows: Array) -> Array:
+        return rows if self.origins is None else self.origins[rows]
+
+    def repeats(self, rows: Array) -> Array:
+        """How many times each of these rows counts."""
+        return np.ones(len(rows)) if self.row_weights is None else self.row_weights[rows]
 
     def bounds(self, rows: Array) -> Array:
         """Each of these rows' share of the loss, which bounds its dual coefficient."""
-        return np.asarray(self.class_weights[self.labels[rows]] / len(rows))
+        repeats = self.repeats(rows)
+        return np.asarray(self.class_weights[self.labels[rows]] * repeats / repeats.sum())
 
-
-def stratified_order(labels: Array, rng: np.random.Generator) -> Array:
-    """A shuffle in which every prefix has the classes in proportion, and each of them early."""
-    position = np.empty(len(labels))
-    for label in np.unique(labels):
-        members = rng.permutation(np.flatnonzero(labels == label))
-        position[members] = (np.arange(len(members)) + rng.random()) / len(members)
-        position[members[0]] = -rng.random()
-    return np.argsort(position, kind="stable")
-
-
-def stratified_folds(labels: Array, n_folds: int, rng: np.random.Generator) -> Array:
-    """A fold number for each row. A class smaller than `n_folds` is missing from some folds."""
-    shuffled = rng.permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    folds = np.empty(len(labels), dtype=np.int64)
-    folds[by_class] = np.arange(len(labels)) % n_folds
-    return folds
+    def has(self, views: Iterable[str]) -> Array:
+        """Views x rows: whether the row has the view."""
+        none = np.zeros(len(self), dtype=bool)
+        return ~np.array([self.absent.get(view, none) for view in views])

@@ -1,37 +1,54 @@
 """The most recently used models, up to a total size."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from mklserve.service.predictor import Predictor
+from cachetools import LRUCache
+
+from mklserve.model.archive import Stored
+from mklserve.model.model import Model
+from mklserve.model.stored import model_from_stored
+
+_TABLE_BYTES = 400_000  # A generous size for one family's look-up table.
 
 
 class ModelCache:
     def __init__(self, capacity: float) -> None:
-        self._capacity = capacity
-        self._models: OrderedDict[str, Predictor] = OrderedDict()
+        # A model that is larger than the cache still has to be kept, if only alone.
+        self._models: LRUCache[str, tuple[Model, int]] = LRUCache(
+            capacity, lambda entry: min(entry[1], capacity)
+        )
         self._lock = threading.Lock()
 
-    def peek(self, model_id: str) -> "Predictor | None":
+    def peek(self, model_id: str) -> Model | None:
         with self._lock:
-            if model_id in self._models:
-                self._models.move_to_end(model_id)
-            return self._models.get(model_id)
+            entry = self._models.get(model_id)
+        return entry and entry[0]
 
-    def get(self, model_id: str, load: Callable[[], "Predictor"]) -> "Predictor":
+    def get(self, model_id: str, load: Callable[[], Stored]) -> Model:
         if cached := self.peek(model_id):
             return cached
-        model = load()  # Outside the lock: a slow load must not hold up other models.
+        stored = load()  # Outside the lock: a slow load must not hold up other models.
+        model = Model(model_from_stored(stored))
         with self._lock:
-            self._models[model_id] = model
-            total = sum(kept.size for kept in self._models.values())
-            while total > self._capacity and len(self._models) > 1:
-                total -= self._models.popitem(last=False)[1].size
+            self._models[model_id] = model, _size(stored) + _working_size(model)
         return model
 
     def forget(self, model_id: str) -> None:
         with self._lock:
             self._models.pop(model_id, None)
+
+
+def _size(value: object) -> int:
+    if isinstance(value, dict | list):
+        return 100 + sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return int(getattr(value, "nbytes", 32))
+
+
+def _working_size(model: Model) -> int:
+    """Each family keeps a table, and a scaled copy of its features of the support rows."""
+    expansion = model.state.classifier.expansion
+    per_feature = 8 * expansion.support.size // max(1, expansion.support.shape[1])
+    return sum(
+        2 * (per_feature * len(f.scaler.features) + _TABLE_BYTES) for f in expansion.families
+    )

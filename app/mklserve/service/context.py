@@ -6,11 +6,11 @@ from mklserve.data.limits import Limits
 from mklserve.service.cache import ModelCache
 from mklserve.settings import Settings
 from mklserve.store.database import Database
-from mklserve.store.datasets import Datasets
+from mklserve.store.datasets import DatasetStore
 from mklserve.store.files import Files
-from mklserve.store.jobs import Jobs
+from mklserve.store.jobs import JobStore
 from mklserve.store.queue import Queue
-from mklserve.store.workers import Workers
+from mklserve.store.workers import WorkerStore
 
 
 class Context:
@@ -20,9 +20,9 @@ class Context:
         self.database = Database(settings)
         self.database.migrate()
         self.queue = Queue(self.database)
-        self.jobs = Jobs(self.database, self.queue)
-        self.datasets = Datasets(self.database)
-        self.workers = Workers(self.database)
+        self.jobs = JobStore(self.database, self.queue)
+        self.datasets = DatasetStore(self.database)
+        self.workers = WorkerStore(self.database)
         self.files = Files(settings)
         self.cache = ModelCache(settings.model_cache_mb * 2**20)
 

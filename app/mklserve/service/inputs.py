@@ -1,19 +1,32 @@
-"""From the data fields of a request to a table."""
+"""From the data fields and the uploads of a request to tables."""
 
-from typing import IO, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import IO
 
+from mklserve.data.gene_sets import read_gene_sets
+from mklserve.data.inline import from_grams, from_records, from_rows
 from mklserve.data.limits import Limits
-from mklserve.data.memory import from_grams, from_records, from_rows
-from mklserve.data.readers import read_table
+from mklserve.data.readers import read_table, read_view_file
+from mklserve.data.readers.source import Expected
 from mklserve.data.table import Table
-from mklserve.errors import InvalidInputError
+from mklserve.errors import InvalidInputError, MKLServeError
+from mklserve.model.study import Study
+from mklserve.options import ColumnOptions, ReadOptions
 from mklserve.schemas import InlineData, LabelledData
-from mklserve.service import datasets
-from mklserve.service.context import Context
 
-Request = TypeVar("Request", bound=LabelledData)
+DATA_FIELDS = {"X", "y", "groups", "sample_weight", "columns", "records", "gram"}
 
-DATA_FIELDS = {"X", "y", "columns", "records", "gram"}
+
+@dataclass(frozen=True)
+class Uploads:
+    file: IO[bytes] | None = None
+    view_files: Mapping[str, IO[bytes]] = field(default_factory=dict)
+    gene_sets: IO[bytes] | None = None
+    holdout_file: IO[bytes] | None = None
+
+
+NO_UPLOADS = Uploads()
 
 
 def require_one_source(request: InlineData, **others: object) -> None:
@@ -28,36 +41,55 @@ def require_one_source(request: InlineData, **others: object) -> None:
 
 def inline_table(request: InlineData, limits: Limits) -> Table:
     if request.X is not None:
-        table = from_rows(request.X, request.columns, limits)
-    elif request.records is not None:
-        table = from_records(request.records, limits)
-    else:
-        table = from_grams(request.gram or {}, limits)
-    table.options = request.read
-    return table
+        return from_rows(request.X, request.columns, limits)
+    if request.records is not None:
+        return from_records(request.records, limits)
+    return from_grams(request.gram or {}, limits)
 
 
-def labelled_table(
-    context: Context, request: Request, file: IO[bytes] | None
-) -> tuple[Table, Request]:
-    """The table, and the request completed with the options that a data set was stored with."""
-    require_one_source(request, dataset_id=request.dataset_id, file=file)
-    if (dataset_id := request.dataset_id) is not None:
-        stored = datasets.stored_options(context, dataset_id)
-        inherited = stored.model_fields_set - request.model_fields_set - {"name"}
-        request = request.model_copy(update={name: getattr(stored, name) for name in inherited})
-        table = datasets.stored_table(context, dataset_id, request.read)
-    elif file is not None:
-        table = read_table(file, request.read, context.limits, request.known_names)
-    else:
-        table = inline_table(request, context.limits)
+def view_tables(uploads: Uploads, read: ReadOptions, limits: Limits) -> dict[str, Table]:
+    tables, cells = {}, 0
+    for name, file in uploads.view_files.items():
+        try:
+            tables[name] = table = read_view_file(file, read, limits)
+        except MKLServeError as error:
+            raise type(error)(f"View file {name!r}: {error}") from None
+        cells += table.n_rows * len(table.arrays) + (0 if table.block is None else table.block.size)
+        limits.check_shape(1, 1, cells)
+    return tables
 
+
+def uploaded_study(
+    uploads: Uploads,
+    options: ColumnOptions,
+    read: ReadOptions,
+    limits: Limits,
+    table: Table | None = None,
+) -> Study:
+    """`table` takes the place of the upload `file`."""
+    if table is None:
+        assert uploads.file is not None
+        has_ids = bool(uploads.view_files) or options.id_column is not None
+        table = read_table(
+            uploads.file, read, limits, Expected(options.known_names, has_ids=has_ids)
+        )
+    gene_sets = read_gene_sets(uploads.gene_sets, limits) if uploads.gene_sets else None
+    return Study(table, view_tables(uploads, read, limits), gene_sets)
+
+
+def with_side_columns(study: Study, request: LabelledData) -> Study:
+    """Add the labels, groups and weights that the request has beside its table."""
+    table = study.table
     if request.y is not None:
         if request.target is not None:
             raise InvalidInputError(
                 "Give the labels as y or name their column in target, not both."
             )
-        table.append_labels(request.y, "gram" if table.grams else "X")
+        table = table.with_role("target", "y", request.y)
     elif (request.X is not None or request.gram is not None) and request.target is None:
         raise InvalidInputError("y is missing: give one label for each row.")
-    return table, request
+    if request.groups is not None:
+        table = table.with_role("group", "groups", request.groups)
+    if request.sample_weight is not None:
+        table = table.with_role("weight", "sample_weight", request.sample_weight)
+    return replace(study, table=table)

@@ -3,10 +3,10 @@
 from scipy import sparse
 
 from mklserve.errors import LimitExceededError
-from mklserve.learn.arrays import Matrix
-from mklserve.learn.memory import plan_footprint
-from mklserve.learn.plan import Plan
-from mklserve.learn.scaling import WIDEST_DENSIFIED
+from mklserve.learn.gram.footprint import plan_footprint
+from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
+from mklserve.learn.samples import Samples
+from mklserve.learn.selection.plan import Plan
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
 
@@ -22,10 +22,10 @@ def _worker_memory(context: Context) -> int:
     return min([*alive, own]) if context.settings.memory_limit_mb else min(alive, default=own)
 
 
-def kernel_budget(context: Context, features: Matrix, n_classes: int, plan: Plan) -> int:
+def kernel_budget(context: Context, samples: Samples, plan: Plan) -> int:
     """The bytes that kernel matrices may take on a worker. Refuses a job that would not fit
     even as the smallest low-rank model."""
-    settings, limit = context.settings, _worker_memory(context)
+    settings, limit, features = context.settings, _worker_memory(context), samples.features
     if sparse.issparse(features):  # What a kernel on few columns reads is made dense.
         narrow = {k.features for k in plan.kernels if len(k.features) <= WIDEST_DENSIFIED}
         data = 1.5 * features.data.nbytes + 8 * features.shape[0] * sum(map(len, narrow))
@@ -34,7 +34,7 @@ def kernel_budget(context: Context, features: Matrix, n_classes: int, plan: Plan
     fixed = _PROCESS + _COPIES_OF_DATA * data
     budget = int(max(0, min(settings.kernel_memory_mb * _MB, 0.7 * (limit - fixed))))
     needed = fixed + max(
-        plan_footprint(features.shape[0], n_classes, plan.kernels_of(name), budget).size
+        plan_footprint(len(samples), samples.n_classes, plan.kernels_of(name), budget).size
         for name in plan.kernel_sets
     )
     if needed > limit:

@@ -4,39 +4,40 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.data.cells import Cells
+from mklserve.data.inline import from_columns, from_rows
 from mklserve.data.limits import Limits
-from mklserve.data.memory import from_columns
-from mklserve.learn.layout import Layout
-from mklserve.learn.measures import measure_against
-from mklserve.learn.plan import make_plan
-from mklserve.learn.samples import Samples
-from mklserve.learn.tables import look_up_in_place
-from mklserve.learn.train import train
-from mklserve.options import KernelSpec, LearningOptions, Params
+from mklserve.learn.evidence.familiarity import Familiarity
+from mklserve.learn.gram.lookup import look_up_in_place
+from mklserve.learn.kernels.measures import measure_against, weighted_term_changes
+from mklserve.model.fit import fit
+from mklserve.options import FitOptions, KernelSpec, Params
 
 
 def warm_prediction() -> None:
-    rows = np.ones((2, 2))
+    rows = np.eye(2)
     look_up_in_place(measure_against("manhattan", rows)(rows), 1.0, 1.0, np.zeros((2, 2)))
     measure_against("manhattan", sparse.csr_array(rows))(sparse.csr_array(rows))
+    weighted_term_changes(0, rows, rows[0], rows, rows)
+    Familiarity(rows, np.arange(2), np.arange(2), np.zeros(2, dtype=bool)).remoteness(rows)
 
 
 def warm_reading() -> None:
-    Cells(from_columns({"x": ["1,5"]}, Limits())).numbers(0)
+    Cells(from_columns({"x": ["1,5"]}, Limits())).numbers([0])
 
 
 def warm_training() -> None:
     warm_prediction()
     n_rows = 200  # Enough for the iterative eigensolver and for landmarks.
-    layout = Layout.of_numbers(["a", "b"])
-    features = np.random.default_rng(0).normal(size=(n_rows, 2))
-    samples = Samples(features, np.arange(n_rows) % 2, 2, layout.indicators, np.ones(2))
+    table = from_rows(np.random.default_rng(0).normal(size=(n_rows, 2)), None, Limits())
+    table = table.with_role("target", "y", [0, 1] * (n_rows // 2))
     for solver, budget in (("mirror", 2**30), ("dual", 0)):
         params = Params.model_validate({"alpha": [1, 0.1], "solver": solver, "max_epochs": 2})
-        options = LearningOptions(
-            algorithm="conv-mkl", kernels=[KernelSpec(type="rbf")], params=params
+        kernels, views = [KernelSpec(type="rbf")], {"a": "x0", "b": "x1"}
+        fit(
+            table,
+            FitOptions(algorithm="conv-mkl", kernels=kernels, views=views, params=params),
+            budget,
         )
-        train(samples, make_plan(options, layout), budget)
 
 
 if __name__ == "__main__":

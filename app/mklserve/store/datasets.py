@@ -10,7 +10,7 @@ from mklserve.store.jobs import storable
 from mklserve.store.tables import datasets
 
 
-class Datasets:
+class DatasetStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -49,7 +49,7 @@ def storable(text: str) -> str:
     return text.replace("\x00", "\ufffd").encode(errors="replace").decode()
 
 
-class Jobs:
+class JobStore:
     def __init__(self, database: Database, queue: Queue) -> None:
         self._database, self._queue = database, queue
         self._remembered = lru_cache(maxsize=256)(lambda reference, _: self._locate(reference))

@@ -11,7 +11,7 @@ from mklserve.store.database import Database
 from mklserve.store.tables import workers
 
 
-class Workers:
+class WorkerStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -3,8 +3,8 @@
 import { form, get, post, send } from "./api.js";
 import { attempt, bar, card, choice, count, dropZone, el, field, figure, hint, notices, table } from "./dom.js";
 
+const algorithms = (await get("/openapi.json")).components.schemas.TrainRequest.properties.algorithm.enum;
 const EXAMPLES = { "breast-cancer": "Breast cancer (3 views)", wine: "Wine", iris: "Iris" };
-const ALGORITHMS = ["auto", "conv-mkl", "smsd-mkl", "ufo-mkl", "l1-mkl", "l2-mkl"];
 const READ_OPTIONS = {
   decimal: ["Decimal mark", { point: ".", comma: "," }],
   delimiter: ["Delimiter", { comma: ",", semicolon: ";", tab: "\t", space: " " }],
@@ -81,7 +81,7 @@ function trainForm(area, dataset, columns) {
   };
   const suggestion = (dataset.name ?? "").replace(/\..*/, "").replace(/[/\\]/g, "-").slice(0, 100);
   const name = el("input", { value: suggestion, maxLength: 100 });
-  const algorithm = choice(ALGORITHMS);
+  const algorithm = choice(algorithms);
   const holdout = choice(["none", "10%", "20%", "30%"]);
   const suggested = Object.entries(dataset.suggested_views).map(([view, globs]) => `${view} = ${globs.join(", ")}`);
   const views = el("textarea", { rows: Math.max(2, suggested.length), value: suggested.join("\n"), placeholder: "genes = gene_*" });

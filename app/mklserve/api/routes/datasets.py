@@ -3,9 +3,8 @@
 from fastapi import APIRouter, Request, Response
 
 from mklserve.api.bodies import context_of, read_body, run_bulky
-from mklserve.api.openapi import FILE, SPEC, TEXT, request_body
+from mklserve.api.openapi import STUDY, TEXT, request_body
 from mklserve.api.routes.models import Limit, Offset
-from mklserve.errors import InvalidInputError
 from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
 from mklserve.service import datasets
 from mklserve.service.examples import ExampleName, example_csv
@@ -16,19 +15,15 @@ router = APIRouter(tags=["data sets"])
 @router.post(
     "/datasets",
     status_code=201,
-    openapi_extra=request_body(
-        None, form={"file": FILE, "target": TEXT, "name": TEXT, "spec": SPEC}
-    ),
+    openapi_extra=request_body(None, form={**STUDY, "name": TEXT}),
 )
 async def upload_dataset(request: Request, response: Response) -> Dataset:
-    """Store a file, and show how it is read. `spec` may hold `read`, `drop`, `keep` and `types`."""
+    """Store files, and show how they are read. `spec` may hold `read`, `drop`, `keep` and `types`."""
     async with read_body(request) as body:
-        if "file" not in body.files:
-            raise InvalidInputError("Send the data set as a multipart upload named 'file'.")
         dataset = await run_bulky(
             request,
             lambda: datasets.create(
-                context_of(request), body.files["file"], body.parse(DatasetRequest), body.file_name
+                context_of(request), body.uploads, body.parse(DatasetRequest), body.file_name
             ),
         )
     response.headers["Location"] = f"/datasets/{dataset.id}"

@@ -11,8 +11,10 @@ from mklserve.api.bodies import Body, context_of, json_reply
 from mklserve.api.openapi import INFER_EXAMPLES, request_body
 from mklserve.api.tensors import InferenceRequest, InferenceResponse, ModelMetadata
 from mklserve.errors import NotFoundError
+from mklserve.model.model import Model
+from mklserve.options import PredictOptions
 from mklserve.service import models, status
-from mklserve.service.predictor import Predictor
+from mklserve.service.prediction import ready_model
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -23,13 +25,13 @@ _INFER: dict[str, Any] = {
 }
 
 
-def _model(request: Request, name: str) -> Predictor:
+def _model(request: Request, name: str) -> Model:
     context, version = context_of(request), request.path_params.get("version")
     if version is not None:
         found = models.get(context, version)
         if name not in (found.id, found.name):
             raise NotFoundError(f"Model {name[:100]!r} has no version {version[:100]!r}.")
-    return models.predictor(context, version or name)
+    return ready_model(context, version or name)
 
 
 @router.get("/v2")
@@ -77,9 +79,12 @@ async def infer(
         model, asked = _model(request, name), Body(body[:json_size]).parse(InferenceRequest)
         wanted = [output.name for output in asked.outputs or []] or ["predictions"]
         table = tensors.to_table(asked, body[json_size:], model, context_of(request).limits)
-        found = model.answer(table, "scores" in wanted, "probabilities" in wanted)
+        options = PredictOptions(scores="scores" in wanted, probabilities="probabilities" in wanted)
+        found = model.respond(table, options).as_json()
         outputs = [tensors.to_tensor(output, found[output], model) for output in wanted]
-        echo = {} if asked.id is None else {"id": asked.id}
+        echo: dict[str, Any] = {} if asked.id is None else {"id": asked.id}
+        if "warnings" in found:
+            echo["parameters"] = {"warnings": " ".join(found["warnings"])}
         return json_reply(
             {"model_name": name, "model_version": model.model_id, **echo, "outputs": outputs}
         )

@@ -6,8 +6,18 @@ from fastapi import APIRouter, Query, Request, Response
 
 from mklserve.api.bodies import context_of
 from mklserve.api.routes.training import Wait, wait_for
-from mklserve.schemas import KernelWeights, Model, ModelPage, Report, Status
+from mklserve.csv_text import out_of_fold_csv
+from mklserve.schemas import (
+    ColumnRanking,
+    KernelWeights,
+    Model,
+    ModelPage,
+    OutOfFoldTable,
+    Report,
+    Status,
+)
 from mklserve.service import models
+from mklserve.service.prediction import ready_model
 
 router = APIRouter(tags=["models"])
 
@@ -35,7 +45,7 @@ async def get_model(request: Request, model_id: str, wait: Wait = 0) -> Model:
 
 @router.get("/models/{model_id}/kernel-weights")
 def get_kernel_weights(request: Request, model_id: str) -> KernelWeights:
-    return models.predictor(context_of(request), model_id).kernel_weights()
+    return ready_model(context_of(request), model_id).kernel_weights()
 
 
 @router.get("/models/{model_id}/report")
@@ -48,7 +58,31 @@ def get_report(
     delta: Annotated[float, Query(ge=1e-12, lt=1, description="1 - the confidence.")] = 0.05,
 ) -> Report:
     """Accuracy, margins, tuning, convergence, spectra and bounds."""
-    return models.predictor(context_of(request), model_id).report(rho, delta)
+    return ready_model(context_of(request), model_id).report(rho, delta)
+
+
+@router.get("/models/{model_id}/columns")
+def get_columns(
+    request: Request,
+    model_id: str,
+    view: str | None = None,
+    limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
+) -> ColumnRanking:
+    """The columns by their importance, most important first."""
+    return ready_model(context_of(request), model_id).columns(view, limit)
+
+
+@router.get(
+    "/models/{model_id}/out-of-fold",
+    response_model=OutOfFoldTable,
+    responses={200: {"content": {"text/csv": {}}}},
+)
+def get_out_of_fold(request: Request, model_id: str) -> Response:
+    """What cross-validation answered for each row. With `Accept: text/csv`, as CSV."""
+    table, headers = ready_model(context_of(request), model_id).out_of_fold(), {"Vary": "Accept"}
+    if "text/csv" in request.headers.get("accept", ""):
+        return Response("".join(out_of_fold_csv(table)), headers=headers, media_type="text/csv")
+    return Response(table.model_dump_json(), headers=headers, media_type="application/json")
 
 
 @router.get(
@@ -58,7 +92,7 @@ def get_report(
 )
 def export_model(request: Request, model_id: str) -> Response:
     """A file without pickles, from which `mklserve.load(path)` predicts offline."""
-    model = models.predictor(context_of(request), model_id)
+    model = ready_model(context_of(request), model_id)
     headers = {"Content-Disposition": f'attachment; filename="{model.model_id}.npz"'}
     return Response(model.export(), headers=headers, media_type="application/octet-stream")
 

@@ -9,9 +9,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
 from mklserve.api.bodies import context_of, json_reply, read_body, run_bulky
-from mklserve.api.openapi import FILE, FLAG, PREDICT_EXAMPLES, SPEC, request_body
+from mklserve.api.openapi import FILE, FILES, FLAG, PREDICT_EXAMPLES, SPEC, request_body
 from mklserve.schemas import Prediction, PredictRequest
-from mklserve.service import models
+from mklserve.service import prediction
 
 _SMALL_BODY, _BULKY_BODY = 2**12, 2**22
 
@@ -35,6 +35,7 @@ router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
         {
             "model_id": {"type": "string"},
             "file": FILE,
+            "view_files": FILES,
             "scores": FLAG,
             "probabilities": FLAG,
             "contributions": FLAG,
@@ -45,15 +46,15 @@ router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
 async def predict(request: Request) -> Response:
     """One prediction for each row, in order."""
     context = context_of(request)
-    async with read_body(request) as body:
+    async with read_body(request, ("file", "view_files")) as body:
         if not body.is_form and len(body.document) <= _SMALL_BODY:
             # For a row or two, handing over to a thread would take longer than the answer.
-            answer = models.predict_at_once(context, body.parse(PredictRequest))
+            answer = prediction.predict_at_once(context, body.parse(PredictRequest))
             if answer is not None:
-                return json_reply(answer)
-        is_bulky = body.files or len(body.document) > _BULKY_BODY
+                return json_reply(answer.as_json())
+        is_bulky = body.files or body.view_files or len(body.document) > _BULKY_BODY
         return await (partial(run_bulky, request) if is_bulky else run_in_threadpool)(
             lambda: json_reply(
-                models.predict(context, body.parse(PredictRequest), body.files.get("file"))
+                prediction.predict(context, body.parse(PredictRequest), body.uploads).as_json()
             )
         )

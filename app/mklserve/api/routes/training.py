@@ -8,11 +8,11 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from mklserve.api.bodies import Body, context_of, read_body, run_bulky
-from mklserve.api.openapi import FILE, SPEC, TEXT, TRAIN_EXAMPLES, request_body
+from mklserve.api.bodies import STUDY_FILES, Body, context_of, read_body, run_bulky
+from mklserve.api.openapi import FILE, STUDY, TEXT, TRAIN_EXAMPLES, request_body
 from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
 from mklserve.service import models, training
-from mklserve.service.planning import plan_training
+from mklserve.service.planning import plan_comparison, plan_training
 
 router = APIRouter(tags=["training"])
 
@@ -57,7 +57,7 @@ def _accepted(response: Response, location: str, job: AnyJob, wait: float) -> An
     openapi_extra=request_body(
         TrainRequest,
         TRAIN_EXAMPLES,
-        {"file": FILE, "target": TEXT, "name": TEXT, "spec": SPEC, "holdout_file": FILE},
+        {**STUDY, "name": TEXT, "holdout_file": FILE},
     ),
 )
 async def train(
@@ -65,13 +65,13 @@ async def train(
 ) -> Model:
     """Queue a model for training. Only the data is required."""
     context = context_of(request)
-    async with read_body(request, ("file", "holdout_file")) as body:
+    async with read_body(request, (*STUDY_FILES, "holdout_file")) as body:
 
         def submit() -> str:
-            asked, files = body.parse(TrainRequest), body.files
+            asked = body.parse(TrainRequest)
             return training.submit(
                 context,
-                lambda: plan_training(context, asked, files.get("file"), files.get("holdout_file")),
+                lambda: plan_training(context, asked, body.uploads),
                 asked.name,
                 _idempotency("model", idempotency_key, body),
             )
@@ -85,7 +85,7 @@ async def train(
     "/comparisons",
     status_code=202,
     responses={200: {"model": Comparison, "description": "The comparison ended within `wait`."}},
-    openapi_extra=request_body(CompareRequest, form={"file": FILE, "target": TEXT, "spec": SPEC}),
+    openapi_extra=request_body(CompareRequest, form=STUDY),
 )
 async def compare(
     request: Request, response: Response, wait: Wait = 0, idempotency_key: IdempotencyKey = None
@@ -98,7 +98,7 @@ async def compare(
             asked = body.parse(CompareRequest)
             return training.submit(
                 context,
-                lambda: training.plan_comparison(context, asked, body.files.get("file")),
+                lambda: plan_comparison(context, asked, body.uploads),
                 None,
                 _idempotency("comparison", idempotency_key, body),
             )

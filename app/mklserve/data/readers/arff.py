@@ -2,42 +2,54 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from mklserve.data.limits import Limits
-from mklserve.data.table import Table, unique_names
+from mklserve.data.readers.source import Source
+from mklserve.data.spelling import tidy_names
+from mklserve.data.table import Origin, Table
 from mklserve.errors import InvalidInputError
+
+IS_TEXT = True
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
 _CELL = re.compile(rf"((?:{_QUOTED}|[^,%])*+)(,|%.*|$)")
 
 
-def read(text: IO[str], limits: Limits) -> Table:
-    numbered = ((number, line.strip()) for number, line in enumerate(text, 1))
+def recognises(source: Source) -> bool:
+    return bool(re.search(r"(?im)^[ \t]*@(relation|attribute)\s", source.start))
+
+
+def read(source: Source) -> Table:
+    numbered = ((number, line.strip()) for number, line in enumerate(source.text(), 1))
     lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
-    names, types = _read_header(lines, limits)
-    nominal = [kind.startswith("{") for kind in types]
+    names, types = _read_header(lines, source.limits)
     # What a sparse row leaves out is 0, which for a nominal attribute is its first value.
     zeros = [_unquote(_cells(t.strip("{}"))[0]) if t[0] == "{" else "0" for t in types]
     columns: list[list[str | None]] = [[] for _ in names]
-    for count, (number, line) in enumerate(lines, 1):
-        limits.check_shape(count, len(names))
+    numbers: list[int] = []
+    for number, line in lines:
+        source.limits.check_shape(len(numbers) + 1, len(names))
         row = _sparse_row(line, zeros) if line[0] == "{" else _dense_row(line, len(names))
         if row is None:
-            raise InvalidInputError(
-                f"Line {number} does not fit the {len(names)} attributes that the file declares."
-            )
-        for column, cell in zip(columns, row, strict=True):
+            why = f"Line {number} does not fit the {len(names)} attributes that the file declares."
+            source.break_row(len(numbers), why)
+        numbers.append(number)
+        for column, cell in zip(columns, row or [None] * len(names), strict=True):
             column.append(cell)
 
-    table = Table([], len(columns[0]), textual=True)
-    table.names = unique_names(names, table.warnings)
-    table.arrays = [pa.array(column, pa.string()) for column in columns]
-    table.declared = {position: "categorical" for position, flag in enumerate(nominal) if flag}
-    return table
+    names, repeats = tidy_names(names)
+    return Table(
+        names,
+        len(numbers),
+        arrays=[pa.array(column, pa.string()) for column in columns],
+        declared={position: "categorical" for position, kind in enumerate(types) if kind[0] == "{"},
+        file_rows=np.array(numbers),
+        origin=Origin(textual=True, repeated_names=repeats),
+    )
 
 
 def _read_header(lines: Iterator[tuple[int, str]], limits: Limits) -> tuple[list[str], list[str]]:

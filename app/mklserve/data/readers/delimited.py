@@ -3,17 +3,20 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import IO
 
 from mklserve.data.limits import Limits
 from mklserve.data.readers.grid import Line, table_from_lines
+from mklserve.data.readers.source import Expected, Source
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.names import fold
-from mklserve.options import ReadOptions
+
+IS_TEXT = True
 
 _ALIGNED = "  "  # Runs of two or more spaces, so that a cell may hold single ones.
 _DELIMITERS = ("\t", ";", "|", ",", _ALIGNED, " ")  # Rarer in text first; the first wins a tie.
@@ -22,17 +25,33 @@ _SAMPLE_LINES = 100
 csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # A cell may hold a long sequence.
 
 
-def read(text: IO[str], options: ReadOptions, limits: Limits, known: Sequence[str]) -> Table:
-    lines = _bounded_lines(text, limits)
+def recognises(source: Source) -> bool:
+    return True
+
+
+def read(source: Source) -> Table:
+    lines = _bounded_lines(source.text(), source.limits)
     sample = list(islice(lines, _SAMPLE_LINES))
-    delimiter = options.delimiter
+    delimiter, hidden = source.options.delimiter, 0
     if sample and (hint := re.fullmatch(r'"?sep=([^"\n])"?\n', sample[0])):  # Excel writes this.
-        delimiter, sample[0] = delimiter or hint[1], "\n"
-    if not delimiter and sample and fold(sample[0].strip().strip('"')) in map(fold, known):
-        delimiter = "\t"  # One column, whose cells may hold spaces or decimal commas.
-    delimiter = delimiter or _detect(sample)
-    options = options.model_copy(update={"delimiter": delimiter[0]})
-    return table_from_lines(_split(chain(sample, lines), delimiter), options, limits, known)
+        delimiter, sample[0], hidden = delimiter or hint[1], "\n", 1
+    delimiter = delimiter or _expected_delimiter(sample, source.expected) or _detect(sample)
+    table, _ = table_from_lines(_split(chain(sample, lines), delimiter, 1 - hidden), source)
+    found = table.origin.read.model_copy(update={"delimiter": delimiter[0]})
+    return replace(table, origin=replace(table.origin, read=found))
+
+
+def _expected_delimiter(sample: list[str], expected: Expected) -> str | None:
+    """That of training, if it splits the first line as it should: the other rows do not count."""
+    if sample and fold(sample[0].strip().strip('"')) in map(fold, expected.names):
+        return "\t"  # One column, whose cells may hold spaces or decimal commas.
+    if expected.delimiter in (None, " ") or not sample:
+        return None
+    cells = next(csv.reader(sample[:1], delimiter=expected.delimiter or ","), [])
+    widths = (len(expected.names), len(expected.names) + 1)
+    # A line of one cell fits any delimiter, so only a lone number shows that the file has no other.
+    fits = len(cells) in widths and (len(cells) > 1 or re.fullmatch(r"[-+\d.,]+", cells[0].strip()))
+    return expected.delimiter if fits else None
 
 
 def _bounded_lines(text: IO[str], limits: Limits) -> Iterator[str]:
@@ -43,7 +62,7 @@ def _bounded_lines(text: IO[str], limits: Limits) -> Iterator[str]:
         yield line
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
+def _split(lines: Iterable[str], delimiter: str, first_row: int = 1) -> Iterator[Line]:
     if delimiter == _ALIGNED:
         lines, delimiter = (re.sub(r"\s{2,}|\t", "\t", line.strip()) for line in lines), "\t"
     elif delimiter == " ":
@@ -59,10 +78,10 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
     reader = csv.reader(chain(lines, mark_end()), delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
-        for cells in reader:
+        for row, cells in enumerate(reader, first_row):
             if ended:  # Only an open quote makes the reader look past the last line.
                 raise InvalidInputError(f"Line {start} opens a quote that is never closed.")
-            yield Line(start, cells)
+            yield Line(start, row, cells)
             start = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInputError(f"Line {start} cannot be read as CSV: {error}.") from None

@@ -2,19 +2,24 @@
 header."""
 
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from mklserve.data.cells import MISSING
 from mklserve.data.labels import TARGET_NAMES
 from mklserve.data.limits import Limits
-from mklserve.data.table import Table, numbered_names, unique_names
+from mklserve.data.readers.source import Expected, Source
+from mklserve.data.spelling import numbered_names, tidy_names
+from mklserve.data.table import Origin, Table
 from mklserve.errors import InvalidInputError
 from mklserve.names import fold, listing
+from mklserve.notices import counted
 from mklserve.options import ReadOptions
 
 _SAMPLE_LINES = 1000
@@ -25,7 +30,8 @@ _NUMBER_LIKE = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,:/' \xa0T-]*([eE][-+]?
 
 
 class Line(NamedTuple):
-    number: int
+    number: int  # In the text, where a quoted cell may span lines.
+    row: int  # As a spreadsheet shows it.
     cells: list[str]
 
     @property
@@ -33,64 +39,74 @@ class Line(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-def table_from_lines(
-    lines: Iterator[Line], options: ReadOptions, limits: Limits, known: Sequence[str]
-) -> Table:
-    hollow: list[int] = []
-    lines = _without_empty(lines, hollow)
+def table_from_lines(lines: Iterator[Line], source: Source) -> tuple[Table, list[int]]:
+    """The table, and which cell of a line each of its columns is."""
+    lines, limits = _without_empty(lines), source.limits
     sample = list(islice(lines, 2 * _LONGEST_TITLE))
     if not sample:
         raise InvalidInputError("The file is empty.")
     sample += islice(lines, min(_SAMPLE_LINES, _SAMPLE_CELLS // len(sample[-1].cells)))
-    widths = Counter(len(line.cells) for line in sample)
-    width = max(widths, key=lambda w: (w > 1 or widths[w] > 2 * len(sample) / 3, widths[w]))
+    width = _width(sample, source.expected)
     limits.check_shape(1, width)
 
-    warnings: list[str] = []
-    start, header = _find_start(sample, width, options.header, known)
+    notes: list[str] = []
+    start, header = _find_start(sample, width, source.options.header, source.expected.names)
     if start:
-        warnings.append(
+        notes.append(
             f"Skipped the text above the table, which starts at line {sample[start].number}."
         )
-    body = chain(sample[start + (header is not None) :], lines)
-    columns = _collect(_data_rows(body, width, header, warnings), width, limits)
+    body, rows = chain(sample[start + (header is not None) :], lines), array("q")
+    columns = _collect(_data_rows(body, width, header, source, rows, notes), width, limits)
 
     # Someone who matches predictions to rows by position has to know.
-    if among_rows := [number for number in hollow if number > sample[start].number]:
-        warnings.append(f"Skipped the rows whose cells are all empty: lines {listing(among_rows)}.")
+    file_rows = np.asarray(rows)
+    before = np.append(sample[start].row, file_rows[:-1])
+    if len(skipped := before[file_rows - before > 1] + 1):
+        notes.append(f"Skipped rows that hold no data, at lines {listing(skipped.tolist())}.")
 
     # A delimiter at the end of each line, or a sheet's margin, makes a column that is not one.
     def is_margin(position: int) -> bool:
         unnamed = not header[position].strip() if header else position in (0, width - 1)
-        return unnamed and not any(map(str.strip, columns[position].unique().to_pylist()))
+        expected = header is None and width == len(source.expected.names)
+        return (
+            unnamed
+            and not expected
+            and not any(map(str.strip, columns[position].unique().to_pylist()))
+        )
 
     real = [position for position in range(width) if not is_margin(position)]
     if header is None:
-        warnings.append("The file has no header, so its columns are named x0, x1, … by position.")
-    return Table(
-        unique_names([header[p] for p in real], warnings) if header else numbered_names(len(real)),
-        len(columns[0]),
-        arrays=[columns[position] for position in real],
+        notes.append("The file has no header, so its columns are named x0, x1, … by position.")
+    names, repeats = (
+        tidy_names(header[p] for p in real) if header else (numbered_names(len(real)), ())
+    )
+    origin = Origin(
+        ReadOptions(header=header is not None),
         named=header is not None,
         textual=True,
-        options=options.model_copy(update={"header": header is not None}),
-        warnings=warnings,
+        repeated_names=repeats,
+        notes=tuple(notes),
     )
+    arrays = [columns[position] for position in real]
+    return Table(names, len(rows), arrays=arrays, file_rows=file_rows, origin=origin), real
 
 
-def _without_empty(lines: Iterator[Line], hollow: list[int]) -> Iterator[Line]:
-    """Notes in `hollow` the lines of delimiters alone that come before a filled one."""
-    pending: list[int] = []
+def _width(sample: list[Line], expected: Expected) -> int:
+    """That of most lines; but where broken rows may be the most, that of the expected header."""
+    first = sample[0].cells
+    if expected.keeps_broken_rows and {*map(fold, first)} & {*map(fold, expected.names)}:
+        return len(first)
+    widths = Counter(len(line.cells) for line in sample)
+    return max(widths, key=lambda w: (w > 1 or widths[w] > 2 * len(sample) / 3, widths[w]))
+
+
+def _without_empty(lines: Iterator[Line]) -> Iterator[Line]:
     narrow = False
     for line in lines:
         # In a file of one column, "" is how a missing value is written.
         if any(map(str.strip, line.cells)) or (line.cells == [""] and narrow):
             narrow = len(line.cells) == 1
-            hollow += pending
-            pending.clear()
             yield line
-        elif len(line.cells) > 1 and len(hollow) + len(pending) < _SAMPLE_LINES:
-            pending.append(line.number)
 
 
 def _find_start(
@@ -185,39 +201,50 @@ def _is_ordered(numbers: list[str]) -> bool:
 
 
 def _data_rows(
-    lines: Iterator[Line], width: int, header: list[str] | None, warnings: list[str]
+    lines: Iterator[Line],
+    width: int,
+    header: list[str] | None,
+    source: Source,
+    rows: "array[int]",
+    notes: list[str],
 ) -> Iterator[list[str]]:
-    note: Line | None = None
+    """Appends each row's number in the file to `rows`."""
+    footnotes: list[Line] = []
     repeats = 0
+
+    def broken(line: Line) -> list[str]:
+        source.break_row(
+            len(rows),
+            f"The rows are ragged: line {line.number} has {len(line.cells)} cells where the others "
+            f"have {width}. Quote any cell that holds the delimiter, or name the delimiter in "
+            "read.delimiter.",
+        )
+        rows.append(line.row)
+        return [""] * width
+
     for line in lines:
         cells = line.cells
         if len(cells) != width:
             if cells[0].startswith("#"):
                 continue
             if len(cells) == 1 and re.search(r"[^\W\d]{2}.* ", cells[0]):
-                note = note or line  # A footnote, unless more rows follow.
+                footnotes.append(line)  # Unless more rows follow.
                 continue
-            if len(cells) < width or any(cell.strip() for cell in cells[width:]):
-                raise _ragged(line, width)
-            cells = cells[:width]
-        if note:
-            raise _ragged(note, width)
-        if cells == header and not all(map(_NUMBER_LIKE.fullmatch, cells)):
+            cells = cells if any(cell.strip() for cell in cells[width:]) else cells[:width]
+        if footnotes:
+            yield from map(broken, footnotes)
+            footnotes.clear()
+        if len(cells) != width:
+            yield broken(line)
+        elif cells == header and not all(map(_NUMBER_LIKE.fullmatch, cells)):
             repeats += 1
         else:
+            rows.append(line.row)
             yield cells
-    if note:
-        warnings.append(f"Skipped the text below the table, from line {note.number}.")
+    if footnotes:
+        notes.append(f"Skipped the text below the table, from line {footnotes[0].number}.")
     if repeats:
-        warnings.append(f"Skipped {repeats} repeats of the header among the rows.")
-
-
-def _ragged(line: Line, width: int) -> InvalidInputError:
-    return InvalidInputError(
-        f"The rows are ragged: line {line.number} has {len(line.cells)} cells where the others "
-        f"have {width}. Quote any cell that holds the delimiter, or name the delimiter in "
-        "read.delimiter."
-    )
+        notes.append(f"Skipped {counted(repeats, 'repeat')} of the header among the rows.")
 
 
 def _collect(rows: Iterator[list[str]], width: int, limits: Limits) -> list[pa.Array]:

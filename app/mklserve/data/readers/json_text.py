@@ -1,16 +1,22 @@
 """JSON and JSON Lines, in the shapes that the API and pandas write."""
 
 import json
-from typing import IO, Any
+import re
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import orjson
 
+from mklserve.data.inline import from_columns, from_grams, from_records, from_rows
 from mklserve.data.labels import TARGET_NAMES
 from mklserve.data.limits import Limits
-from mklserve.data.memory import from_columns, from_grams, from_records, from_rows
 from mklserve.data.readers import json_pieces
+from mklserve.data.readers.source import Source
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
+
+IS_TEXT = True
 
 
 def parse_json(document: bytes | str, what: str) -> Any:
@@ -30,17 +36,30 @@ def parse_json(document: bytes | str, what: str) -> Any:
     return value
 
 
-def read(text: IO[str], limits: Limits) -> Table:
-    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+def recognises(source: Source) -> bool:
+    is_json = r'\s*(\{\s*["}]|\[\s*[\[{\]]|\[[^\]\n]*\][ \t\r]*\n\s*\[)'
+    is_broken = r'(?:```|//|#).*\n\s*\[?\s*\{\s*"'  # It must not pass for CSV.
+    return bool(re.match(is_json, source.start) or re.match(is_broken, source.start))
+
+
+def read(source: Source) -> Table:
+    lines = ((number, line) for number, line in enumerate(source.text(), 1) if line.strip())
+    number, line = next(lines, (1, ""))
     try:
-        items = [parse_json(next(lines, (1, ""))[1], "Line 1")]
+        items = {number: parse_json(line, "Line 1")}
     except InvalidInputError:  # The first line is not a document, so the whole file must be one.
-        text.seek(0)
-        return _from_document(parse_json(text.read(), "The file"), limits)
+        return _from_document(parse_json(source.text().read(), "The file"), source.limits)
+    first = items[number]
     for number, line in lines:
-        items.append(parse_json(line, f"Line {number}"))
-        limits.check_shape(len(items), 1)
-    return _from_document(items if len(items) > 1 else items[0], limits)
+        try:
+            items[number] = parse_json(line, f"Line {number}")
+        except InvalidInputError as error:
+            source.break_row(len(items), str(error))
+            items[number] = dict.fromkeys(first) if isinstance(first, dict) else first
+        source.limits.check_shape(len(items), 1)
+    if len(items) == 1:
+        return _from_document(first, source.limits)
+    return replace(_from_document([*items.values()], source.limits), file_rows=np.array([*items]))
 
 
 def _from_document(document: Any, limits: Limits) -> Table:
@@ -73,5 +92,5 @@ def _from_document(document: Any, limits: Limits) -> Table:
     else:
         return from_records([document], limits)
     if key := next(filter(field, ("y", *TARGET_NAMES)), None):
-        table.append_labels(document[key], "X", key)
+        return table.with_role("target", key, document[key])
     return table

@@ -2,30 +2,32 @@
 
 import re
 from array import array
-from typing import IO
 
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.limits import Limits
-from mklserve.data.table import Table
+from mklserve.data.readers.source import Source
+from mklserve.data.table import Origin, Table
 from mklserve.errors import InvalidInputError
+
+IS_TEXT = True
 
 _PAIRS = re.compile(r"([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:|\s*$|\s+#)")
 
 
-def recognises(start: str) -> bool:
-    lines = [line.strip() for line in start.splitlines()[:50]]
+def recognises(source: Source) -> bool:
+    lines = [line.strip() for line in source.start.splitlines()[:50]]
     lines = [
         line for line in lines if line and not line.startswith("#") and re.search(r"[\s:]", line)
     ]
     return bool(lines) and bool(_PAIRS.match(lines[0]))
 
 
-def read(text: IO[str], limits: Limits) -> Table:
+def read(source: Source) -> Table:
+    numbers = array("q")
     labels: list[object] = []
     starts, indices, values = array("q", [0]), array("q"), array("d")
-    for number, line in enumerate(text, 1):
+    for number, line in enumerate(source.text(), 1):
         tokens = [token for token in line.partition("#")[0].split() if not token.startswith("qid:")]
         if not tokens:
             continue
@@ -35,11 +37,14 @@ def read(text: IO[str], limits: Limits) -> Table:
         except ValueError:
             pairs = {}
         if len(pairs) != len(tokens) or min(pairs, default=0) < 0:
-            raise InvalidInputError(
+            pairs = {}
+            source.break_row(
+                len(numbers),
                 f"Line {number} is not LIBSVM: it must be a label, then index:value pairs "
-                f"with each index once. It starts {line[:60].strip()!r}."
+                f"with each index once. It starts {line[:60].strip()!r}.",
             )
-        limits.check_shape(len(labels), max(pairs, default=0), len(values) + len(pairs))
+        numbers.append(number)
+        source.limits.check_shape(len(labels), max(pairs, default=0), len(values) + len(pairs))
         indices.extend(pairs)
         values.extend(pairs.values())
         starts.append(len(values))
@@ -53,9 +58,10 @@ def read(text: IO[str], limits: Limits) -> Table:
     )
     block.sort_indices()
     names = [str(index) for index in range(first, last + 1)]
-    table = Table(names, len(labels), block, open_ended=True, target=len(names))
-    table.append("label", labels)
-    return table
+    table = Table(
+        names, len(labels), block, file_rows=np.asarray(numbers), origin=Origin(open_ended=True)
+    )
+    return table.with_role("target", "label", labels)
 
 
 def _label(token: str) -> object:

@@ -1,0 +1,118 @@
+"""The flags that commands share, and their translation to the fields of a request."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mklserve import errors
+from mklserve.catalog import FILE_FORMATS
+from mklserve.names import view_name
+
+if TYPE_CHECKING:
+    from mklserve.cli.backend import Backend, Paths
+
+FORMATS_HELP = f"A table: {', '.join(FILE_FORMATS)}."
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help=FORMATS_HELP)]
+ModelId = Annotated[str, typer.Argument(metavar="MODEL", help="A model's id or name.")]
+Url = Annotated[
+    str | None, typer.Option(help="A server to use, in place of the local data folder.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Target = Annotated[
+    str | None, typer.Option(metavar="COL", help="The label column. Default: detected.")
+]
+Drop = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="Leave a column out. May be repeated.")
+]
+Spec = Annotated[
+    str | None,
+    typer.Option(
+        metavar="JSON", help="Any other fields of the API's request, or @FILE to read them."
+    ),
+]
+IdColumn = Annotated[
+    str | None, typer.Option("--id", metavar="COL", help="The column that names each sample.")
+]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="The column of subjects or batches, which no split parts."),
+]
+Weight = Annotated[str | None, typer.Option(metavar="COL", help="The column of row weights.")]
+ViewFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--view-file", metavar="[NAME=]PATH", help="A view, joined on ids. May be repeated."
+    ),
+]
+GeneSets = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="A GMT file; each set is a view.")
+]
+
+
+def backend_of(url: str | None) -> "Backend":
+    if url:
+        from mklserve.cli.backend import Remote
+
+        return Remote(url)
+    from mklserve.cli.local import Local
+
+    return Local()
+
+
+def number_of(text: str | None) -> float | None:
+    try:
+        return float(text[:-1]) / 100 if text and text.endswith("%") else float(text or "")
+    except ValueError:
+        return None
+
+
+def views_of(given: list[str] | None) -> dict[str, list[str]]:
+    views: dict[str, list[str]] = {}
+    for view in given or []:
+        name, equals, columns = view.partition("=")
+        if not equals:
+            raise errors.InvalidInputError(
+                f"--view takes NAME=COLUMNS, such as rna='rna_*', not {view!r}."
+            )
+        views.setdefault(name, []).extend(columns.split(","))
+    return views
+
+
+def options_of(spec: str | None, **flags: Any) -> dict[str, Any]:
+    text = Path(spec[1:]).read_bytes() if spec and spec.startswith("@") else spec
+    try:
+        fields = json.loads(text or "{}")
+    except ValueError as error:
+        raise errors.InvalidInputError(f"--spec is not valid JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise errors.InvalidInputError("--spec must be a JSON object.")
+    return fields | {
+        name: value
+        for name, value in flags.items()
+        if value or (isinstance(value, int | float) and value is not False)
+    }
+
+
+def paths_of(
+    file: Path | None,
+    view_files: list[str] | None,
+    gene_sets: Path | None = None,
+    holdout: Path | None = None,
+) -> "Paths":
+    from mklserve.cli.backend import Paths
+
+    views: dict[str, Path] = {}
+    for given in view_files or []:
+        name, equals, path = given.partition("=")
+        name, path = (
+            (name, path) if equals and not Path(given).exists() else (view_name(given), given)
+        )
+        if name in views or not name:
+            raise errors.InvalidInputError(
+                f"--view-file: each view needs a name of its own, not {name!r}. Write NAME=PATH."
+            )
+        views[name] = Path(path).expanduser()
+    return Paths(file, views, gene_sets, holdout)

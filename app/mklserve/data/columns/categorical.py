@@ -1,0 +1,77 @@
+"""Any other text, with one feature for each of its commonest values."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from mklserve.data.columns.base import Reading, Survey, WordColumn
+from mklserve.data.columns.identifiers import words_identify
+from mklserve.data.spelling import lookalikes, loose_key
+from mklserve.data.table import Matrix
+from mklserve.names import listing
+
+_MOST_CATEGORIES = 100
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d]{1,8}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoricalColumn(WordColumn):
+    """The word None stands for a missing cell."""
+
+    kind: ClassVar[str] = "categorical"
+
+    @classmethod
+    def claims(cls, survey: Survey, position: int) -> bool:
+        return True
+
+    @classmethod
+    def learn(cls, survey: Survey, position: int) -> Self:
+        (seen, missing), basics, name = (
+            survey.words(position),
+            survey.basics(position),
+            survey.name(position),
+        )
+        if len(seen) > 5 and all(map(_WITH_UNIT.fullmatch, seen)):
+            survey.warnings.append(
+                f"Column {name!r} is read as text, since its numbers have units: {listing(seen, 2)}. "
+                "Move the unit to the header to have them read as numbers."
+            )
+        if words_identify(name, len(survey.rows) - missing, len(seen)):
+            basics["left_out"] = "identifier"
+        elif len(seen) > _MOST_CATEGORIES:
+            survey.warnings.append(
+                f"Column {name!r} has {len(seen)} categories; the commonest {_MOST_CATEGORIES} are "
+                "told apart."
+            )
+        commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:_MOST_CATEGORIES])
+        if not basics["left_out"] and (alike := lookalikes(commonest)):
+            survey.warnings.append(
+                f"In column {name!r} these look alike, but are separate categories: {listing(alike)}."
+            )
+        return cls(**basics, words=[*commonest, *([None] if missing else [])])
+
+    def roles(self) -> Iterable[str]:
+        return ["indicator"] * len(self.words)
+
+    @cached_property
+    def _numbers(self) -> tuple[dict[str | None, int], dict[str, int]]:
+        exact = {word: number for number, word in enumerate(self.words)}
+        return exact, {
+            loose_key(word): number for word, number in exact.items() if word is not None
+        }
+
+    def features(self, reading: Reading, texts: list[str]) -> Matrix:
+        """An unseen category sets no feature."""
+        exact, loose = self._numbers
+        found = [exact[text] if text in exact else loose.get(loose_key(text), -1) for text in texts]
+        unseen = [text for text, number in zip(texts, found, strict=True) if number < 0]
+        if unseen and not reading.is_training:
+            reading.warnings.append(
+                f"Column {self.name!r} has categories that the model does not know: "
+                f"{listing(unseen, 3)}."
+            )
+        return np.array([*found, exact.get(None, -1)])[:, None] == np.arange(len(self.words))

@@ -1,0 +1,172 @@
+"""Numbers. A table may have very many, so they are learned and encoded a block at a time."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from mklserve.data.columns.base import Reading, ScalarColumn, Survey
+from mklserve.data.columns.identifiers import is_named_as_id, may_count_rows, numbers_identify
+from mklserve.data.numbers import Numbers
+from mklserve.data.table import Array, Matrix, side_by_side
+from mklserve.names import listing
+from mklserve.notices import counted
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumericColumn(ScalarColumn):
+    kind: ClassVar[str] = "numeric"
+    stored: ClassVar[Mapping[str, str]] = {
+        **ScalarColumn.stored,
+        "decimal": "decimal",
+        "excused": "excused",
+    }
+
+    decimal: str | None = None  # None if training saw no comma, and so had nothing to decide.
+    excused: Sequence[str] = ()  # Texts that training took as missing, so that prediction does too.
+
+    @classmethod
+    def learn_all(
+        cls, survey: Survey, positions: Sequence[int], told: Collection[int]
+    ) -> Mapping[int, Self]:
+        table, found = survey.cells.table, dict[int, Self]()
+        in_block = [p for p in positions if table.places[p] < table.block_width]
+        others = [
+            p
+            for p in positions
+            if table.places[p] >= table.block_width
+            and (p in told or not pa.types.is_boolean(table.column(p).type))
+        ]
+        if in_block:
+            marks = [survey.read.decimal] * len(in_block)
+            found |= cls._summarised(survey, in_block, survey.cells.block(in_block), marks)
+        return found | cls._from_cells(survey, others, told) if others else found
+
+    @classmethod
+    def _from_cells(
+        cls, survey: Survey, positions: Sequence[int], told: Collection[int]
+    ) -> dict[int, Self]:
+        rows, numbers = survey.rows, survey.cells.numbers(positions, survey.read.decimal == ",")
+        slips, values = numbers.unread[rows].sum(axis=0), numbers.either()
+        claimed = [
+            column
+            for column, position in enumerate(positions)
+            if not slips[column]
+            or position in told
+            or _mostly_numbers(values[rows, column], slips[column])
+        ]
+        if not claimed:
+            return {}
+        positions, numbers = [positions[column] for column in claimed], numbers.columns(claimed)
+        marks = _marks(numbers, rows, survey.read.decimal)
+        found = cls._summarised(survey, positions, numbers.resolve(marks).values, marks)
+        for column in np.flatnonzero(slips[claimed]):
+            position, unread = positions[column], rows[numbers.unread[rows, column]]
+            words = sorted(set(survey.cells.texts(position).take(unread).to_pylist()))
+            found[position] = replace(found[position], excused=words)
+            survey.warnings.append(
+                f"Column {survey.name(position)!r} is numeric, so it has "
+                f"{counted(len(unread), 'missing cell')} for {listing(words, 3)}. If those are "
+                "categories, say so in types."
+            )
+        return found
+
+    @classmethod
+    def _summarised(
+        cls, survey: Survey, positions: Sequence[int], values: Matrix, marks: Sequence[str | None]
+    ) -> dict[int, Self]:
+        table, rows = survey.cells.table, survey.rows
+        values = values if len(rows) == table.n_rows else values[rows]
+        missing, constant = _gaps_and_constants(values)
+        rising = (
+            np.zeros(len(positions), bool) if sparse.issparse(values) else may_count_rows(values)
+        )
+        found = {}
+        for column, position in enumerate(positions):
+            name = table.names[position]
+            left_out = "empty" if missing[column] == len(rows) else "constant" * constant[column]
+            # Without names, only the first column of a file is likely to number the rows.
+            may_count = rising[column] and (
+                table.origin.named or (table.origin.textual and not position)
+            )
+            if not left_out and (may_count or is_named_as_id(name)):
+                cells = values[:, [column]]
+                cells = (cells.toarray() if sparse.issparse(cells) else cells).ravel()
+                left_out = "identifier" * numbers_identify(name, cells, rows, may_count)
+            found[position] = cls(
+                name=name, left_out=left_out or None, missing=missing[column], decimal=marks[column]
+            )
+        return found
+
+    @classmethod
+    def values_of_all(cls, columns: Sequence[Self], reading: Reading, sources: Array) -> Matrix:
+        table = reading.cells.table
+        in_block = table.places[sources] < table.block_width
+        blocked, others, parts = np.flatnonzero(in_block), np.flatnonzero(~in_block), []
+        if len(blocked):
+            parts.append((blocked, reading.cells.block(sources[blocked])))
+        if len(others):
+            parts.append(
+                (
+                    others,
+                    _read([columns[i] for i in others.tolist()], reading, sources[others].tolist()),
+                )
+            )
+        return side_by_side(parts, table.n_rows)
+
+
+def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]) -> Array:
+    marks = [reading.read.decimal or column.decimal for column in columns]
+    numbers = reading.cells.numbers(sources, "," in marks)
+    resolved = numbers.resolve(marks, firmly=bool(reading.read.decimal))
+    for i in np.flatnonzero(numbers.unread.any(axis=0)).tolist():
+        rows, excused = np.flatnonzero(numbers.unread[:, i]), set(columns[i].excused)
+        texts = reading.cells.texts(sources[i]).take(rows).to_pylist()
+        reading.refuse_texts(
+            rows[[text not in excused for text in texts]],
+            columns[i].name,
+            sources[i],
+            "but the column is numeric. Give a number, or leave the cell empty.",
+        )
+    if resolved.doubtful is None or resolved.contested is None:
+        return resolved.values
+    for i in np.flatnonzero(resolved.doubtful.any(axis=0)).tolist():
+        reading.refuse_texts(
+            np.flatnonzero(resolved.doubtful[:, i]),
+            columns[i].name,
+            sources[i],
+            "where the comma may mark decimals or thousands. Set read.decimal to ',' or '.'.",
+        )
+    if contested := [columns[i].name for i in np.flatnonzero(resolved.contested).tolist()]:
+        reading.warnings.append(
+            f"Both decimal marks occur in {listing(contested)}. Numbers such as 2.500 were read as "
+            "in training; set read.decimal to overrule that."
+        )
+    return resolved.values
+
+
+def _marks(numbers: Numbers, rows: Array, given: str | None) -> list[str | None]:
+    """Each column's own decimal mark where it shows one, or else the whole table's."""
+    if given or numbers.comma is None:
+        return [given] * numbers.point.shape[1]
+    evidence = numbers.evidence(rows)
+    return [{1: ".", -1: ",", 0: None}[np.sign(own or evidence.sum())] for own in evidence]
+
+
+def _mostly_numbers(values: Array, slips: int) -> bool:
+    """A few words among many numbers are slips; beside few numbers they are categories."""
+    known = values[~np.isnan(values)]
+    varied = len(np.unique(known)) > 10 or bool(np.any(known != np.round(known)))
+    return len(known) > slips * (1 if varied else 50)
+
+
+def _gaps_and_constants(values: Matrix) -> tuple[list[int], list[bool]]:
+    if sparse.issparse(values):
+        missing = np.bincount(values.indices[np.isnan(values.data)], minlength=values.shape[1])
+        low, high = values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()
+    else:
+        missing, low, high = np.isnan(values).sum(axis=0), values.min(axis=0), values.max(axis=0)
+    return missing.tolist(), ((low == high) & np.isfinite(low)).tolist()

@@ -1,0 +1,1 @@
+"""The baselines of the paper, and a comparison with them."""

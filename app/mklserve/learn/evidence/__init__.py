@@ -1,0 +1,1 @@
+"""What can be said of a fit: calibration, scores, importance and bounds."""

@@ -1,0 +1,96 @@
+"""Look-up tables that turn one distance into any weighted sum of decaying kernels.
+
+A distance d is kept as the position 1 + d / unit. The top bits of that float name a knot and the
+rest are the fraction to the next, so knots are evenly spaced near zero and geometrically beyond,
+and a look-up takes no logarithm. With 512 knots an octave, linear interpolation is within 3e-7 of
+exp(-gamma d) for every gamma, and far closer for a very wide kernel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+from mklserve.learn.compiled import compiled
+from mklserve.learn.kernels.kernel import Kernel
+
+_KNOT_BITS = 9
+_SHIFT32, _SHIFT64 = 23 - _KNOT_BITS, 52 - _KNOT_BITS
+_ONE32, _ONE64 = 127 << _KNOT_BITS, 1023 << _KNOT_BITS
+_VANISHED = 36.0  # exp(-36) is lost in a float64 beside 1.
+_MOST_OCTAVES = 100
+
+
+@dataclass(frozen=True)
+class Grid:
+    unit: float
+    last: float  # The largest position; further distances are treated as this one.
+
+    @classmethod
+    def covering(cls, kernels: Sequence[Kernel], typical_distance: float) -> "Grid":
+        farthest = max(kernel.measure_at(_VANISHED) for kernel in kernels)
+        # The exponential kernel has a cusp at zero, which evenly spaced knots would miss.
+        nearest = min(k.measure_at(1e-5 if k.type == "exponential" else 0.5) for k in kernels)
+        unit = max(min(nearest, typical_distance / 4 or nearest), farthest / 2.0**_MOST_OCTAVES)
+        return cls(unit, 2.0 ** np.ceil(np.log2(1 + farthest / unit)))
+
+    def distances(self, up_to_position: float) -> Array:
+        """The distance at each knot, up to the first knot past a position."""
+        last = int(np.float32(up_to_position).view(np.uint32)) >> _SHIFT32
+        bits = np.arange(_ONE32, last + 2, dtype=np.uint32) << np.uint32(_SHIFT32)
+        return np.asarray((bits.view(np.float32).astype(np.float64) - 1) * self.unit)
+
+
+def with_slopes(values: Array) -> Array:
+    """Pair each knot's value with the step to the next, as the look-ups expect."""
+    table = np.zeros((len(values), 2))
+    table[:, 0] = values
+    table[:-1, 1] = np.diff(values)
+    table[np.abs(table) < 1e-20] = 0  # Denormal products are a hundred times slower.
+    return table
+
+
+@compiled
+def store_positions(distances: Array, unit: float, last: float, out: Array) -> float:
+    """Write the float32 positions of `distances`, and return the largest."""
+    per_unit, largest = 1 / unit, 0
+    for i in range(len(distances)):
+        source, row = distances[i], out[i]
+        for j in range(len(source)):
+            position = 1 + source[j] * per_unit
+            row[j] = position if position < last else last
+        for bits in row.view(np.int32):  # Positive floats order as their bits do.
+            largest = max(largest, bits)
+    return np.array([largest], np.int32).view(np.float32)[0]  # type: ignore[no-any-return]
+
+
+@compiled
+def locate(bits: np.uint32) -> tuple[np.uint64, np.float32]:
+    """The knot below a float32 position, given as bits, and the fraction to the next."""
+    fraction = np.float32(np.int32(bits & ((1 << _SHIFT32) - 1))) * np.float32(0.5**_SHIFT32)
+    return np.uint64((bits >> _SHIFT32) - _ONE32), fraction
+
+
+@compiled
+def add_looked_up(positions: Array, table: Array, out: Array) -> None:
+    """out += table(positions), for one float32 row."""
+    bits = positions.view(np.uint32)
+    for j in range(len(out)):
+        knot, fraction = locate(bits[j])
+        out[j] += table[knot, 0] + fraction * table[knot, 1]
+
+
+@compiled
+def look_up_in_place(distances: Array, unit: float, last: float, table: Array) -> None:
+    """Replace a block of float64 distances by the table's values."""
+    per_unit = 1 / unit
+    for row in distances:
+        for j in range(len(row)):
+            position = 1 + row[j] * per_unit
+            row[j] = position if position < last else last
+        bits = row.view(np.int64)
+        for j in range(len(row)):
+            knot = np.uint64((bits[j] >> _SHIFT64) - _ONE64)
+            fraction = (bits[j] & ((1 << _SHIFT64) - 1)) * 0.5**_SHIFT64
+            row[j] = table[knot, 0] + fraction * table[knot, 1]

@@ -1,0 +1,49 @@
+"""Where the user's columns and precomputed kernels lie among the features."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns' features come first, then each precomputed kernel's."""
+
+    names: Sequence[str]  # Every input column, even one that has no feature.
+    owners: Array  # Each feature's column.
+    roles: Array  # Each feature's role: "value", "indicator", or a k-mer's, such as "3-mer".
+    gram_sizes: Mapping[str, int] = field(default_factory=dict)
+    sparse: bool = False
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str], sparse: bool = False) -> "Layout":
+        return cls(names, np.arange(len(names)), np.full(len(names), "value"), sparse=sparse)
+
+    @cached_property
+    def indicators(self) -> Array:
+        return np.asarray(self.roles == "indicator")
+
+    @cached_property
+    def measurements(self) -> Array:
+        """Which features are neither k-mers nor words."""
+        return np.asarray(self.indicators | (self.roles == "value"))
+
+    @cached_property
+    def grams(self) -> dict[str, range]:
+        """Each precomputed kernel's features: one for each sample that it was given for."""
+        ends = len(self.owners) + np.cumsum(list(self.gram_sizes.values()), dtype=int)
+        return {
+            name: range(end - size, end)
+            for (name, size), end in zip(self.gram_sizes.items(), ends.tolist(), strict=True)
+        }
+
+    def features(self, columns: Iterable[int] | None, role: str | None = None) -> tuple[int, ...]:
+        """The features of these columns that have `role`; by default, their measurements."""
+        wanted = self.measurements if role is None else self.roles == role
+        if columns is not None:
+            wanted = wanted & np.isin(self.owners, list(columns))
+        return tuple(np.flatnonzero(wanted).tolist())

@@ -1,0 +1,64 @@
+"""Folds that repeat what is done to all rows, where the search's own folds would mislead."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mklserve.learn.arrays import among
+from mklserve.learn.assessment import OutOfFold
+from mklserve.learn.classifier import Classifier
+from mklserve.learn.evidence.calibration import Calibration, calibrate, probabilities
+from mklserve.learn.gram.expansion import Expansion
+from mklserve.learn.samples import Samples
+from mklserve.learn.splits import assign_folds
+from mklserve.options import LearningOptions
+
+# Each fold of a rehearsal costs a whole fit, so large data gets few and small ones.
+_ENOUGH_ROWS, _LARGEST_FOLD = 1500, 3000
+_FEWEST_ROWS = 30
+
+
+def nested_folds(
+    samples: Samples,
+    options: LearningOptions,
+    learn: Callable[[Samples], Classifier],
+    progress: Callable[[float], None],
+) -> OutOfFold:
+    """The whole search runs inside each fold, so no row helps to choose what answers it."""
+    rng = np.random.default_rng([options.params.seed, 1])
+    fold_of = assign_folds(samples.labels, samples.groups, options.folds, rng)
+    scores, chances = np.empty((2, len(samples), samples.n_classes))
+    for fold in range(fold_of.max() + 1):
+        progress(fold / (fold_of.max() + 1))
+        held = np.flatnonzero(fold_of == fold)
+        classifier = learn(samples.take(np.flatnonzero(fold_of != fold)))
+        verdict = classifier.judge(samples.features[held], among(samples.absent, held))
+        scores[held], chances[held] = verdict.scores, verdict.probabilities()
+    return OutOfFold(np.arange(len(samples)), fold_of, scores, chances)
+
+
+def rehearse(
+    samples: Samples, options: LearningOptions, solve: Callable[[Samples], Expansion]
+) -> tuple[OutOfFold, Calibration] | None:
+    """The final fit, with a fold held out. It answers the rows that have every view, and is None
+    if those are too few."""
+    complete = samples.has(["", *samples.absent]).all(axis=0)
+    if np.count_nonzero(complete) < _FEWEST_ROWS:
+        return None
+    rng = np.random.default_rng([options.params.seed, 1])
+    n_folds = max(options.folds, len(samples) // _LARGEST_FOLD)
+    fold_of = assign_folds(samples.labels, samples.groups, n_folds, rng)
+    tested, scores = np.zeros(0, dtype=np.int64), np.zeros((0, samples.n_classes))
+    # Few large groups differ too much for one of them to stand for all.
+    few_groups = samples.groups is not None and len(np.unique(samples.groups)) < 10 * n_folds
+    for fold in np.unique(fold_of[complete]):
+        held = np.flatnonzero((fold_of == fold) & complete)
+        expansion = solve(samples.take(np.flatnonzero(fold_of != fold)))
+        tested = np.concatenate([tested, held])
+        scores = np.vstack([scores, expansion.scores(samples.features[held])])
+        if len(tested) >= _ENOUGH_ROWS and (not few_groups or fold + 1 >= options.folds):
+            break
+    calibration = calibrate(scores, samples.labels[tested], samples.repeats(tested))
+    scores += calibration.offsets
+    chances = probabilities(scores, calibration.sharpness)
+    return OutOfFold(tested, fold_of[tested], scores, chances), calibration

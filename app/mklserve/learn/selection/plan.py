@@ -1,0 +1,117 @@
+"""Checks a request against its data, and lays out the kernels that training may use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from math import prod
+
+import numpy as np
+
+from mklserve.catalog import ALGORITHMS
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Array
+from mklserve.learn.kernels.defaults import default_kernel_sets
+from mklserve.learn.kernels.kernel import Kernel
+from mklserve.learn.kernels.layout import Layout
+from mklserve.learn.kernels.specs import PAPER, count_kernels, expand, resolve_views
+from mklserve.options import KernelSpec, LearningOptions, as_list
+
+_SEARCHABLE = ("alpha", "beta", "zeta", "p")
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: LearningOptions
+    kernels: list[Kernel]
+    kernel_sets: dict[str, list[int]]  # The candidates, as positions; the first is the default.
+    layout: Layout
+
+    @cached_property
+    def views(self) -> list[str]:
+        """Those that a kernel reads, in the order in which they were named."""
+        used = dict.fromkeys(kernel.group for kernel in self.kernels)
+        return list(dict.fromkeys([*(v for v in self.options.views or () if v in used), *used]))
+
+    def features_of(self, view: str) -> Array:
+        """The features of columns, not of precomputed kernels, that a view's kernels read."""
+        read = {k.features for k in self.kernels if k.group == view and k.type != "precomputed"}
+        return np.unique(np.fromiter(chain.from_iterable(read), dtype=np.int64))
+
+    def kernels_of(self, kernel_set: str) -> list[Kernel]:
+        return [self.kernels[position] for position in self.kernel_sets[kernel_set]]
+
+
+def algorithms(options: LearningOptions) -> list[str]:
+    if options.algorithm != "auto":
+        return [options.algorithm]
+    return ["conv-mkl", "smsd-mkl"] if options.params.beta is None else ["smsd-mkl"]
+
+
+def tunes_p(options: LearningOptions) -> bool:
+    fixed = options.params.p or ALGORITHMS[algorithms(options)[0]].fixed_p
+    return options.kernels == "auto" and not fixed
+
+
+def tunes(options: LearningOptions) -> bool:
+    params = options.params
+    penalised = any(ALGORITHMS[name].penalty for name in algorithms(options))
+    left_out = params.alpha is None or (penalised and params.beta is None) or tunes_p(options)
+    return left_out or grid_size(options) > 1
+
+
+def evaluates(options: LearningOptions) -> bool:
+    return options.nested or (tunes(options) if options.evaluate is None else options.evaluate)
+
+
+def grid_size(options: LearningOptions) -> int:
+    return prod(max(1, len(as_list(getattr(options.params, name)))) for name in _SEARCHABLE)
+
+
+def kernel_count(options: LearningOptions, layout: Layout) -> int:
+    """How many kernels were asked for, known before any is made."""
+    views = len(options.views or ()) + len(layout.grams)
+    if options.kernels == "auto":
+        return max(1, views)
+    return count_kernels(PAPER if options.kernels == "paper" else options.kernels, views)
+
+
+def make_plan(options: LearningOptions, layout: Layout) -> Plan:
+    _check_algorithm(options)
+    views = resolve_views(options.views, layout)
+    specs: Sequence[KernelSpec]
+    scale = options.scale
+    if options.kernels == "auto" and not layout.grams:
+        kernels, kernel_sets = default_kernel_sets(views, layout, scale)
+        return Plan(options, kernels, kernel_sets, layout)
+    if options.kernels == "auto":
+        name, specs = "precomputed", [KernelSpec(type="precomputed")]
+    elif options.kernels == "paper":
+        name, specs, scale = "paper", PAPER, "minmax" if scale == "auto" else scale
+    else:
+        name, specs = "given", options.kernels
+    kernels = expand(specs, views, layout, scale)
+    return Plan(options, kernels, {name: list(range(len(kernels)))}, layout)
+
+
+def _check_algorithm(options: LearningOptions) -> None:
+    params, name = options.params, options.algorithm
+    if options.nested and options.evaluate is False:
+        raise InvalidInputError("nested is a way to evaluate, so evaluate cannot be false.")
+    if name != "auto":
+        algorithm = ALGORITHMS[name]
+        if not algorithm.penalty and any(as_list(params.beta)):
+            raise InvalidInputError(
+                f"params.beta: {name} has no beta. Leave it out, or use smsd-mkl."
+            )
+        if algorithm.fixed_p and params.p not in (None, algorithm.fixed_p):
+            raise InvalidInputError(
+                f"params.p: {name} fixes p at {algorithm.fixed_p:.4g}. Leave it out."
+            )
+    if params.solver == "mirror" and 1 in [
+        *as_list(params.p),
+        ALGORITHMS[algorithms(options)[0]].fixed_p,
+    ]:
+        raise InvalidInputError(
+            "params.solver: mirror descent needs p above 1. Use the dual solver."
+        )

@@ -1,0 +1,243 @@
+"""Chooses a candidate by cross-validation.
+
+Lists that the user gave are tried in full. What is left out is searched one coordinate at a time,
+each along a ladder that is climbed only while it pays, and each fit starts from its neighbour's.
+Alpha is searched as a *cost*: the C of an SVM whose kernel has a variance of 1, which means the
+same for any kernels and any number of rows.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from mklserve import schemas
+from mklserve.catalog import ALGORITHMS
+from mklserve.learn.arrays import Array
+from mklserve.learn.evidence.scores import judge
+from mklserve.learn.gram.footprint import exact_size
+from mklserve.learn.kernels.kernel import families
+from mklserve.learn.samples import Samples
+from mklserve.learn.selection.folds import CrossValidation
+from mklserve.learn.selection.plan import Plan, algorithms, tunes, tunes_p
+from mklserve.learn.selection.refits import Refitter
+from mklserve.learn.solvers.candidate import Candidate
+from mklserve.learn.solvers.objective import default_p
+from mklserve.learn.solvers.workspace import Optimum
+from mklserve.learn.splits import stratified_order
+from mklserve.options import as_list
+
+_MOST_ROWS = 3000  # More would rank the candidates no better, at a quadratic price.
+_FIRST_COST, _COST_STEP, _COST_RANGE = 4.0, 4.0, (0.05, 5000.0)
+_FIRST_BETA, _BETA_STEP, _BETA_STEPS = 1e-4, math.sqrt(10), 7
+_SPARSE_P = 1.1  # Pays with many unequal views. Lower values won in the folds but not beyond them.
+_WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
+_MOST_RUNNERS_UP = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: Candidate
+    cost: float | None  # None if the user gave alpha.
+    score: float
+    merit: float
+    optima: list[Optimum]
+
+
+def _starts(plan: Plan, kernel_set: str, algorithm: str, n_classes: int) -> list[Candidate]:
+    """Every combination of the user's values. What is to be tuned is 0."""
+    params = plan.options.params
+    usual_p = default_p(algorithm, n_classes, len(plan.kernel_sets[kernel_set]))
+    return [
+        Candidate(kernel_set, algorithm, alpha, beta, zeta, p)
+        for zeta, p, beta, alpha in product(
+            as_list(params.zeta),
+            as_list(params.p) or [usual_p],
+            as_list(params.beta) or [0.0],
+            sorted(as_list(params.alpha), reverse=True) or [0.0],
+        )
+    ]
+
+
+def _affordable_sets(plan: Plan, n_rows: int, budget: int) -> list[str]:
+    """An exact fit on fewer kernels beats a low-rank one on more."""
+    names = list(plan.kernel_sets)
+    return [
+        n for n in names if exact_size(n_rows, len(families(plan.kernels_of(n)))) <= budget
+    ] or names
+
+
+def fixed_candidate(plan: Plan, samples: Samples, budget: int) -> Candidate:
+    """The one candidate of a plan that tunes nothing."""
+    kernel_set = _affordable_sets(plan, len(samples), budget)[0]
+    return _starts(plan, kernel_set, algorithms(plan.options)[0], samples.n_classes)[0]
+
+
+class Search:
+    def __init__(
+        self, samples: Samples, plan: Plan, budget: int, progress: Callable[[float], None]
+    ) -> None:
+        options = plan.options
+        self._samples, self._plan, self._progress = samples, plan, progress
+        self._deadline = time.monotonic() + (options.time_budget or math.inf)
+        self._out_of_time = False
+        self._sets = _affordable_sets(plan, len(samples), budget)[: None if tunes(options) else 1]
+        self._trials: list[Trial] = []  # Without their optima, which would fill the memory.
+        self._leaders: dict[tuple[str, str, float], Trial] = {}
+        rng = np.random.default_rng(options.params.seed)
+        rows = tuning_rows(samples, plan, budget, rng)
+        self.folds = CrossValidation(
+            samples, rows, plan.kernels, options.folds, max(as_list(options.params.zeta)), rng
+        )
+
+    def run(self) -> Trial:
+        plan, (first, *others) = self._plan, algorithms(self._plan.options)
+        (best,) = self._tune(first, self._sets)
+        for algorithm in others:
+            best = _best([best, *self._rivals(best, algorithm)])
+        if tunes_p(plan.options):
+            best = _best([best, *self._try(replace(best.candidate, p=_SPARSE_P), best.cost, best)])
+        if ALGORITHMS[best.candidate.algorithm].penalty and plan.options.params.beta is None:
+            best = self._raise_beta(best)
+        return best
+
+    def runners_up(self, best: Trial) -> list[Trial]:
+        """The best trials of other kinds that, with other folds, might have won."""
+        luck = 2 * math.sqrt(max(best.merit * (1 - best.merit), 0) / len(self.folds.rows))
+        close = [t for t in self._leaders.values() if t.merit > best.merit - luck]
+        others = [trial for trial in close if _kind(trial) != _kind(best)]
+        return sorted(others, key=lambda trial: -trial.merit)[:_MOST_RUNNERS_UP]
+
+    def refitter(self, best: Trial) -> Refitter:
+        plan = self._plan
+        if best.cost is None:
+            return Refitter(plan.views, {})
+        members = plan.kernel_sets[best.candidate.kernel_set]
+        strength = partial(self.folds.strength, best.candidate)
+        return Refitter.keeping_cost(plan.views, plan.kernels, members, strength)
+
+    def record(self, best: Trial) -> schemas.Tuning:
+        chosen = [(t.candidate, t.merit) for t in self._trials].index((best.candidate, best.merit))
+        return schemas.Tuning(
+            scoring=self._plan.options.scoring,
+            folds=len(self.folds.folds),
+            rows=len(self.folds.rows),
+            stopped_by_time_budget=self._out_of_time,
+            trials=[
+                schemas.Trial(
+                    **asdict(t.candidate), score=t.score, merit=t.merit, chosen=n == chosen
+                )
+                for n, t in enumerate(self._trials)
+            ],
+        )
+
+    def _tune(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
+        """The best trial, if there was time for any."""
+        cost = _FIRST_COST if self._plan.options.params.alpha is None else None
+        best: list[Trial] = []
+        for name in sets:
+            last = None
+            for candidate in _starts(self._plan, name, algorithm, self._samples.n_classes):
+                if tried := self._try(self._with_beta(candidate), cost, last):
+                    last = self._walk_cost(tried[0]) if cost else tried[0]
+                    best = [_best([*best, last])]
+        return best
+
+    def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
+        """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and
+        p."""
+        if best.cost is None:
+            return self._tune(algorithm, [best.candidate.kernel_set])
+        rival = self._with_beta(replace(best.candidate, algorithm=algorithm))
+        close = [t for t in self._try(rival, best.cost, best) if t.merit > best.merit]
+        return [self._walk_cost(trial) for trial in close]
+
+    def _with_beta(self, candidate: Candidate) -> Candidate:
+        """Start a beta that is to be tuned small, in the units of the kernels."""
+        penalty = ALGORITHMS[candidate.algorithm].penalty
+        if not penalty or self._plan.options.params.beta is not None:
+            return candidate
+        size = math.sqrt(
+            self.folds.mean_tail(candidate, self._plan.kernel_sets[candidate.kernel_set])
+        )
+        return replace(candidate, beta=_FIRST_BETA * (1 / size if penalty == "tail" else size))
+
+    def _walk_cost(self, start: Trial) -> Trial:
+        """Go up from the first cost, or else down, for as long as each step is better."""
+        for factor in (_COST_STEP, 1 / _COST_STEP):
+            best = start
+            while _COST_RANGE[0] <= (cost := factor * (best.cost or 0)) <= _COST_RANGE[1]:
+                step = _best([best, *self._try(best.candidate, cost, best)])
+                if step is best:
+                    break
+                best = step
+            if best is not start:
+                break
+        return best
+
+    def _raise_beta(self, best: Trial) -> Trial:
+        """A small beta changes little, so the ladder is climbed until it does clear harm."""
+        last = best
+        for _ in range(_BETA_STEPS):
+            raised = replace(last.candidate, beta=last.candidate.beta * _BETA_STEP)
+            (last,) = self._try(raised, last.cost, last) or [last]
+            best = _best([best, last])
+            if last.merit < best.merit - 0.005 or self._out_of_time:
+                break
+        return best
+
+    def _try(
+        self, candidate: Candidate, cost: float | None, neighbour: Trial | None
+    ) -> list[Trial]:
+        """The trial; or nothing, once the time budget is spent."""
+        self._out_of_time = bool(self._trials) and time.monotonic() > self._deadline
+        if self._out_of_time:
+            return []
+        members = self._plan.kernel_sets[candidate.kernel_set]
+        if cost is not None:
+            candidate = replace(
+                candidate,
+                alpha=self.folds.strength(candidate, members) / (cost * len(self._samples)),
+            )
+        optima = self.folds.run(candidate, members, neighbour.optima if neighbour else None)
+        samples, folds = self._samples, self.folds
+        score, merit = judge(
+            self._plan.options.scoring,
+            folds.scores(optima),
+            folds.labels,
+            samples.repeats(folds.rows),
+            samples.class_weights,
+        )
+        trial = Trial(candidate, cost, score, merit, optima)
+        self._trials.append(replace(trial, optima=[]))
+        self._leaders[_kind(trial)] = _best([self._leaders.get(_kind(trial), trial), trial])
+        self._progress(len(self._trials) / (len(self._trials) + 6))
+        return [trial]
+
+
+def tuning_rows(samples: Samples, plan: Plan, budget: int, rng: np.random.Generator) -> Array:
+    """As many rows as all the folds' matrices have room for, in random order."""
+    room = math.isqrt(budget // (plan.options.folds * exact_size(1, len(families(plan.kernels)))))
+    count = max(min(_MOST_ROWS, room), 100, 2 * samples.n_classes)
+    order = stratified_order(samples.labels, rng)
+    if samples.groups is not None:  # Small groups must not be missed while the folds need them.
+        firsts = np.sort(np.unique(samples.groups[order], return_index=True)[1])
+        needed = firsts[: plan.options.folds]
+        return rng.permutation(np.concatenate([order[:count], order[needed[needed >= count]]]))
+    return rng.permutation(order[:count])
+
+
+def _kind(trial: Trial) -> tuple[str, str, float]:
+    return trial.candidate.kernel_set, trial.candidate.algorithm, trial.candidate.p
+
+
+def _best(trials: Iterable[Trial]) -> Trial:
+    """Earlier trials are the safer ones, so a later one has to be worth the change."""
+    best, *others = trials
+    for trial in others:
+        best = trial if trial.merit > best.merit + _WORTHWHILE else best
+    return best

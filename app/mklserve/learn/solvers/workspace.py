@@ -1,0 +1,109 @@
+"""Many fits on the same rows, which share the kernel matrices and start from one another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+from mklserve.learn.gram.expansion import Expansion
+from mklserve.learn.gram.tails import Spectrum
+from mklserve.learn.solvers.ascent import ExactProblem
+from mklserve.learn.solvers.candidate import Candidate
+from mklserve.learn.solvers.dual import solve_dual
+
+_VARIANCE_ROWS = 128
+_MOST_EPOCHS = 100
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where a fit ended."""
+
+    candidate: Candidate
+    mu: Array
+    weights: Array
+    coefficients: Array
+    held_out_scores: Array
+    norms: Array
+
+
+class Workspace:
+    def __init__(self, problem: ExactProblem, spectra: Sequence[Spectrum]) -> None:
+        self.bank, self.spectra = problem.bank, spectra
+        self._problem, self._bounds = problem, problem.bounds
+
+    def fit(
+        self,
+        candidate: Candidate,
+        members: Sequence[int],
+        start: Optimum | None,
+        tol: float,
+        counted: Array | None = None,
+    ) -> Optimum:
+        """Fit on the kernels numbered `members`, and on the `counted` rows alone if given."""
+        objective, problem = candidate.objective(self.spectra, members), self._problem
+        mu, coefficients = objective.uniform_mu(), np.zeros_like(problem.coefficients)
+        if not mu.any():
+            return Optimum(candidate, mu, mu, coefficients, 0 * self._held_out_scores(), mu)
+        if start and start.mu.any():
+            if (start.candidate.p, start.candidate.algorithm) == (candidate.p, candidate.algorithm):
+                mu = objective.carried_over(start.mu * start.candidate.alpha / candidate.alpha)
+            # Scaling A down as the kernel grows keeps it feasible, and keeps its scores.
+            growth = self.variance(mu * objective.scales) / self.variance(start.weights)
+            coefficients = start.coefficients / max(1, growth)
+        self._begin(coefficients, counted)
+        solution = solve_dual(problem, objective, mu, tol, _MOST_EPOCHS, first_target=0)
+        return Optimum(
+            candidate,
+            solution.mu,
+            solution.mu * objective.scales,
+            problem.coefficients,
+            self._held_out_scores(),
+            solution.mu * solution.theta_norms,
+        )
+
+    def fit_without(self, start: Optimum, removed: Array, tol: float, counted: Array) -> Optimum:
+        """Fit again without the `removed` kernels, while the others keep their weights. Its cost
+        does not grow with the number of kernels that stay."""
+        problem, weights = self._problem, start.weights * ~removed
+        self._begin(start.coefficients.copy(), counted)
+        self.bank.remember(start.weights)
+        problem.solve(weights, tol / 2, _MOST_EPOCHS * self.bank.n_rows)
+        return replace(
+            start,
+            weights=weights,
+            coefficients=problem.coefficients,
+            held_out_scores=self._held_out_scores(),
+        )
+
+    def expansion(self, optimum: Optimum) -> Expansion:
+        bank = self.bank
+        return Expansion(bank.families, optimum.weights, optimum.coefficients, bank.column_means)
+
+    def strength(self, candidate: Candidate, members: Sequence[int]) -> float:
+        """The mean variance of the evenly weighted kernel, times alpha: alpha's natural unit."""
+        objective = replace(candidate, alpha=1).objective(self.spectra, members)
+        return self.variance(objective.uniform_mu() * objective.scales)
+
+    def variance(self, weights: Array) -> float:
+        """Of the rows, in the feature space of a weighted sum of kernels."""
+        return float(weights @ self._variances) or 1
+
+    @cached_property
+    def _variances(self) -> Array:
+        size = min(self.bank.n_rows, _VARIANCE_ROWS)
+        grams = (self.bank.gram(only, size) for only in np.eye(self.bank.n_kernels))
+        return np.array(
+            [max(np.mean(g.diagonal()) - g.mean(), 1e-9 * abs(g.mean())) for g in grams]
+        )
+
+    def _begin(self, coefficients: Array, counted: Array | None) -> None:
+        self._problem.coefficients, self._problem.bounds = coefficients, self._bounds
+        if counted is not None and counted.any():
+            self._problem.bounds = self._bounds * counted
+            coefficients[~counted] = 0
+
+    def _held_out_scores(self) -> Array:
+        return self._problem.scores[self.bank.n_rows :].copy()

@@ -1,0 +1,67 @@
+"""Every division of rows: into folds, or into a part to train on and a part to test on.
+
+All are stratified, and none parts the rows of one group.
+"""
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+
+
+def stratified_order(labels: Array, rng: np.random.Generator) -> Array:
+    """A shuffle in which every prefix has the classes in proportion, and each of them early."""
+    position = np.empty(len(labels))
+    for label in np.unique(labels):
+        members = rng.permutation(np.flatnonzero(labels == label))
+        position[members] = (np.arange(len(members)) + rng.random()) / len(members)
+        position[members[0]] = -rng.random()
+    return np.argsort(position, kind="stable")
+
+
+def assign_folds(
+    labels: Array, groups: Array | None, n_folds: int, rng: np.random.Generator
+) -> Array:
+    """A fold number for each row. With fewer rows or groups than `n_folds`, each is a fold."""
+    if groups is not None:
+        return _grouped_folds(labels, groups, n_folds, rng)
+    shuffled = rng.permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    folds = np.empty(len(labels), dtype=np.int64)
+    folds[by_class] = np.arange(len(labels)) % n_folds
+    return folds
+
+
+def hold_out(
+    labels: Array, groups: Array | None, share: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The rows to train on, and about `share` of the rows to test on; both in random order."""
+    cut = len(labels) - round(share * len(labels))
+    if groups is None:
+        order = stratified_order(labels, rng)
+        return order[:cut], order[cut:]
+    group_of, counts = _class_counts(labels, groups)
+    group_order = stratified_order(counts.argmax(axis=1), rng)
+    order = np.lexsort((rng.random(len(labels)), np.argsort(group_order)[group_of]))
+    ends = np.cumsum(counts.sum(axis=1)[group_order])[: max(1, len(counts) - 1)]
+    cut = int(ends[np.abs(ends - cut).argmin()])
+    return order[:cut], order[cut:]
+
+
+def _class_counts(labels: Array, groups: Array) -> tuple[Array, Array]:
+    group_of = np.unique(groups, return_inverse=True)[1]
+    counts = np.zeros((group_of.max() + 1, labels.max() + 1), dtype=np.int32)
+    np.add.at(counts, (group_of, labels), 1)
+    return group_of, counts
+
+
+def _grouped_folds(labels: Array, groups: Array, n_folds: int, rng: np.random.Generator) -> Array:
+    """Large groups first, each to the fold that has the least of its classes so far."""
+    group_of, counts = _class_counts(labels, groups)
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    filled = np.zeros((min(n_folds, len(counts)), counts.shape[1]))
+    fold_of = np.empty(len(counts), dtype=np.int64)
+    # The jitter lets seeds differ even where no two groups are of one size.
+    for group in np.argsort(-shares.sum(axis=1) * rng.uniform(1, 2, len(counts))):
+        fold_of[group] = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
+        filled[fold_of[group]] += shares[group]
+    return np.asarray(fold_of[group_of])

@@ -1,0 +1,83 @@
+"""Labelled rows that a model did not train on, encoded as any rows to predict would be."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklserve.data.cells import Cells
+from mklserve.data.labels import class_positions, read_labels
+from mklserve.data.roles import read_groups
+from mklserve.data.schema import Schema
+from mklserve.data.table import Table
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Absences, Array, Matrix, among
+from mklserve.learn.classifier import Classifier
+from mklserve.learn.evidence.evaluation import Tested, evaluate
+from mklserve.model.reading import read_rows
+from mklserve.names import ColumnIndex, listing
+from mklserve.options import PredictOptions, ReadOptions
+from mklserve.schemas import ClassLabel, Evaluation
+
+
+@dataclass(frozen=True)
+class Holdout:
+    features: Matrix
+    absent: Absences
+    labels: Array  # Positions among the model's classes, and then among `unseen`.
+    unseen: Sequence[ClassLabel] = ()
+    groups: Array | None = None
+    group_names: Sequence[str] = ()
+
+    def evaluate(self, classifier: Classifier, classes: Sequence[ClassLabel]) -> Evaluation:
+        verdict = classifier.judge(self.features, self.absent)
+        if not np.isfinite(verdict.scores).all():
+            raise InvalidInputError("A held-out row has values too large for the model's kernels.")
+        chances = verdict.probabilities() if classifier.calibration else None
+        tested = Tested(verdict.scores, chances, self.labels, self.groups)
+        return evaluate(tested, [*classes, *self.unseen], self.group_names, seen_by_tuning=False)
+
+
+def second_table(
+    table: Table,
+    schema: Schema,
+    classes: Sequence[ClassLabel],
+    read: ReadOptions,
+    warnings: list[str],
+) -> Holdout:
+    index, position = ColumnIndex(table.own_names), table.roles.get("target")
+    if position is None:
+        wanted = schema.target if table.origin.named else schema.target_position
+        position = index.require(wanted, "The holdout's target")
+    labels = read_labels(
+        Cells(table, schema.missing if read.missing is None else read.missing), position
+    )
+    positions = np.array(class_positions(labels.classes, classes), dtype=int)
+    if not (positions >= 0).any():
+        raise InvalidInputError(f"The holdout has none of the classes {listing(classes)}.")
+    if unseen := [label for label, at in zip(labels.classes, positions, strict=True) if at < 0]:
+        positions[positions < 0] = len(classes) + np.arange(len(unseen))
+        warnings.append(
+            f"The holdout has classes that training lacks, which count as errors: {listing(unseen)}."
+        )
+    rows, found = (
+        np.flatnonzero(labels.codes >= 0),
+        read_rows(schema, table, PredictOptions(read=read)),
+    )
+    warnings += [f"In the holdout: {warning}" for warning in found.warnings]
+    group = table.roles.get("group", index.find(schema.group_column or ""))
+    grouping = None if group is None else read_groups(table, group, rows)
+    return Holdout(
+        found.features[rows],
+        among(found.absent, rows),
+        positions[labels.codes[rows]],
+        unseen,
+        grouping.codes[rows] if grouping else None,
+        grouping.names if grouping else (),
+    )
+
+
+def shared_groups(holdout: Holdout, trained: Collection[str]) -> list[str]:
+    shared = [name for name in holdout.group_names if name in trained]
+    message = f"The holdout shares the groups {listing(shared)} with training, which flatters it."
+    return [message] if shared else []

@@ -1,0 +1,147 @@
+"""The only fitted thing: the server caches it, `load` returns it, and an estimator holds one."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from mklserve.data.inline import from_grams, from_records
+from mklserve.data.limits import Limits
+from mklserve.data.readers import read_table, read_view_file
+from mklserve.data.readers.source import Expected
+from mklserve.data.table import Table
+from mklserve.frames import is_labelled_kernel
+from mklserve.learn.arrays import Array
+from mklserve.model import archive, reports
+from mklserve.model.answers import Answer, respond
+from mklserve.model.python_data import is_views, table_of, view_tables
+from mklserve.model.reading import with_view_files
+from mklserve.model.records import ModelState
+from mklserve.model.stored import model_from_stored, model_to_stored
+from mklserve.options import PredictOptions, ReadOptions, parse
+from mklserve.schemas import ClassLabel, ColumnRanking, KernelWeights, OutOfFoldTable, Report
+
+_SCORES, _PROBABILITIES = PredictOptions(), PredictOptions(probabilities=True)
+
+
+class Model:
+    """Where a method takes `data`, it may be a data frame, an array, a record, a list of rows or of
+    records, a file's path, or a dict of views or of precomputed kernels."""
+
+    def __init__(self, state: ModelState) -> None:
+        self.state = state
+        self.model_id: str = state.weights.model_id
+        self.classes: list[ClassLabel] = state.classes
+
+    def predict(self, data: Any) -> list[ClassLabel]:
+        choices = self.respond(self.table_of(data), _SCORES).choices
+        return [self.classes[choice] for choice in choices.tolist()]
+
+    def predict_proba(self, data: Any) -> Array:
+        """Rows x classes."""
+        return self.respond(self.table_of(data), _PROBABILITIES).verdict.probabilities()
+
+    def scores(self, data: Any) -> Array:
+        """Rows x classes."""
+        return self.respond(self.table_of(data), _SCORES).verdict.scores
+
+    def answer(
+        self,
+        table: Any,
+        with_scores: bool = False,
+        with_probabilities: bool = False,
+        with_contributions: bool = False,
+        *,
+        view_files: Mapping[str, str | os.PathLike[str]] | None = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """The reply of POST /predict for any `data`. `options` are that request's other fields."""
+        flags = {
+            "scores": with_scores,
+            "probabilities": with_probabilities,
+            "contributions": with_contributions,
+        }
+        asked = parse(PredictOptions, {**flags, **options})
+        files = {name: _read_view(path, asked.read) for name, path in (view_files or {}).items()}
+        rows = None if table is None else self.table_of(table, asked)
+        return self.respond(
+            with_view_files(self.state.schema, rows, files, Limits()), asked
+        ).as_json()
+
+    def respond(self, table: Table, options: PredictOptions) -> Answer:
+        return respond(self.state, table, options)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.state.classifier.calibration is not None
+
+    def kernel_weights(self) -> KernelWeights:
+        return self.state.weights.model_copy(deep=True)
+
+    def report(self, rho: float = 1.0, delta: float = 0.05) -> Report:
+        return reports.report(self.state, rho, delta)
+
+    def columns(self, view: str | None = None, limit: int | None = None) -> ColumnRanking:
+        """The columns by their importance."""
+        return reports.column_ranking(self.state, view, limit)
+
+    def out_of_fold(self) -> OutOfFoldTable:
+        return reports.out_of_fold(self.state)
+
+    def export(self) -> bytes:
+        return archive.dump_export(model_to_stored(self.state))
+
+    def read(
+        self, file: IO[bytes], options: ReadOptions, limits: Limits, keeps_broken_rows: bool = False
+    ) -> Table:
+        """Read a file of rows to predict, with what training learned about such files."""
+        schema = self.state.schema
+        expected = Expected(
+            schema.names, schema.delimiter, keeps_broken_rows, bool(schema.view_files)
+        )
+        table = read_table(file, options, limits, expected)
+        if (
+            schema.transposed
+            and options.transpose is None
+            and set(table.names).isdisjoint(schema.names[p] for p in schema.used)
+        ):
+            return read_table(file, options.model_copy(update={"transpose": True}), limits)
+        return table
+
+    def table_of(self, data: Any, options: PredictOptions = _SCORES) -> Table:
+        schema = self.state.schema
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, str | os.PathLike):
+            with Path(data).open("rb") as file:
+                return self.read(file, options.read, Limits(), options.on_error == "skip")
+        if isinstance(data, Mapping) and schema.grams:
+            labelled = all(
+                is_labelled_kernel(gram, False) for n, gram in data.items() if n in schema.grams
+            )
+            if not (labelled and schema.view_files):
+                return from_grams(data, Limits())
+        if is_views(data):
+            return with_view_files(schema, None, view_tables(data)[0], Limits())
+        return from_records([data], Limits()) if isinstance(data, Mapping) else table_of(data)
+
+    def __getstate__(self) -> archive.Stored:
+        """Pickles hold the same plain values as model files, so they outlast a refactoring too."""
+        return {"_state": model_to_stored(self.state)}
+
+    def __setstate__(self, pickled: archive.Stored) -> None:
+        Model.__init__(self, model_from_stored(pickled["_state"]))
+
+
+Predictor = Model  # Its name in release 1.
+
+
+def _read_view(path: str | os.PathLike[str], options: ReadOptions) -> Table:
+    with Path(path).open("rb") as file:
+        return read_view_file(file, options, Limits())
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file from GET /models/{id}/export. No server is needed, and nothing is unpickled."""
+    with Path(path).open("rb") as file:
+        return Model(model_from_stored(archive.load_export(file)))

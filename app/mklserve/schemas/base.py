@@ -1,0 +1,29 @@
+"""What the other schemas are made of."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, WithJsonSchema
+
+from mklserve.catalog import ALGORITHMS, BASELINES
+from mklserve.options import Lasting
+
+Status = Literal["queued", "running", "ready", "failed", "cancelled"]
+ClassLabel = bool | int | float | str
+METHODS = ("auto", *ALGORITHMS, *BASELINES)
+if TYPE_CHECKING:
+    Method = str
+else:
+    Method = Literal[*METHODS]
+
+NAME_PATTERN = r"^[^\x00-\x1f\x7f/\\.\s]([^\x00-\x1f\x7f/\\]{0,98}[^\x00-\x1f\x7f/\\\s])?$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+# Cells are checked a column at a time when the table is built, which is far faster than here.
+_CELL = {"type": ["number", "string", "boolean", "null"]}
+Cell = Annotated[Any, WithJsonSchema(_CELL)]
+Row = Annotated[Any, WithJsonSchema({"type": "array", "items": _CELL})]
+Record = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": _CELL})]
+
+
+class Reply(Lasting):
+    model_config = ConfigDict(use_attribute_docstrings=True)

@@ -1,0 +1,39 @@
+"""The reply of POST /predict."""
+
+from mklserve.schemas.base import Cell, ClassLabel, Reply
+
+
+class Reason(Reply):
+    column: str
+    value: Cell
+    effect: float
+    """How far the label's score would fall against its best rival's, were this value typical."""
+
+
+class RowError(Reply):
+    row: int
+    """As in `rows` for a file; otherwise counted from 1."""
+    detail: str
+
+
+class Prediction(Reply):
+    """With on_error set to skip, every list has null for a row that is in `errors`."""
+
+    model_id: str
+    classes: list[ClassLabel]
+    predictions: list[ClassLabel | None]
+    scores: list[list[float] | None] | None = None
+    probabilities: list[list[float] | None] | None = None
+    contributions: dict[str, list[list[float] | None]] | None = None
+    warnings: list[str] = []
+    ids: list[Cell] | None = None
+    """If the input has the model's id column."""
+    rows: list[int] | None = None
+    """If a file was sent: each prediction's row in it, as a spreadsheet numbers it."""
+    absent_views: list[list[str] | None] | None = None
+    unfamiliar: list[bool | None] | None = None
+    """Whether the row is further from the training rows than 99% of out-of-fold rows were."""
+    sets: list[list[ClassLabel] | None] | None = None
+    """The labels that cannot be ruled out at the coverage that was asked for."""
+    reasons: list[list[Reason] | None] | None = None
+    errors: list[RowError] | None = None

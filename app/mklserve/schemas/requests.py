@@ -1,0 +1,56 @@
+"""The bodies of requests."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from mklserve.options import ColumnOptions, FitOptions, PredictOptions, ReadOptions, Strict
+from mklserve.schemas.base import Cell, Method, Name, Record, Row
+
+
+class InlineData(Strict):
+    X: list[Row] | None = None
+    """Rows of cells."""
+    columns: list[str] | None = None
+    """The names of the columns of X."""
+    records: list[Record] | None = None
+    """Rows as objects of column name and value."""
+    gram: dict[str, list[Row]] | None = None
+    """Precomputed kernels by name, each with one row a sample and one column a training sample."""
+    read: ReadOptions = Field(default_factory=ReadOptions)
+
+
+class LabelledData(InlineData, ColumnOptions):
+    y: list[Cell] | None = None
+    """One label for each row of X or gram."""
+    groups: list[Cell] | None = None
+    """One group for each row, in place of group_column."""
+    sample_weight: list[Cell] | None = None
+    """One weight for each row, in place of weight_column."""
+    dataset_id: str | None = None
+
+
+class TrainRequest(LabelledData, FitOptions):
+    """The data as `X` and `y`, `records`, `gram` and `y`, or `dataset_id`. The rest is optional."""
+
+    name: Name | None = None
+    """Stands for the newest ready model of this name. No slashes; at most 100 characters."""
+    holdout_dataset_id: str | None = None
+    """A second labelled data set to test on."""
+
+
+class CompareRequest(LabelledData):
+    methods: Annotated[list[Method], Field(min_length=1)] | None = None
+    """Default: all of them."""
+    splits: Annotated[int, Field(ge=2, le=100)] = 5
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+
+class DatasetRequest(ColumnOptions):
+    name: Name | None = None
+    read: ReadOptions = ReadOptions()
+
+
+class PredictRequest(InlineData, PredictOptions):
+    model_id: str
+    """A model's id or name."""

@@ -1,0 +1,151 @@
+"""Jobs, models and data sets as the service lists them, and its own state."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from mklserve.schemas.base import (
+    ClassLabel,
+    Reply,
+    Status,
+)
+
+
+class Problem(Reply):
+    """RFC 9457 problem details."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+class FitSummary(Reply):
+    objective: float
+    gap: float
+    converged: bool
+    seconds: float
+    """All of the learning: kernels, tuning and the final fit."""
+    solvers: list[str]
+    epochs: float
+    support_rows: int
+    landmarks: int | None
+    """Set when the data was too large for an exact fit, and a low-rank one took over."""
+
+
+class Job(Reply):
+    id: str
+    status: Status
+    progress: float
+    stage: str | None = None
+    error: str | None = None
+    warnings: list[str] = []
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class Model(Job):
+    name: str | None
+    algorithm: str
+    target: str
+    classes: list[ClassLabel]
+    columns: list[str]
+    """The input columns that the model uses."""
+    input_columns: list[str]
+    """All that it was sent: the width and order of X at prediction."""
+    column_types: dict[str, str] = {}
+    """Of the used columns that are not numeric."""
+    id_column: str | None = None
+    n_rows: int
+    params: dict[str, Any]
+    fit: FitSummary | None = None
+    cv_accuracy: float | None = None
+    holdout_accuracy: float | None = None
+    request: dict[str, Any] = {}
+    """The options that it was trained with, without the data."""
+
+
+class ModelPage(Reply):
+    models: list[Model]
+    total: int
+    limit: int
+    offset: int
+
+
+class ColumnInfo(Reply):
+    name: str
+    type: str
+    missing: int
+    left_out: str | None
+
+
+class ClassCount(Reply):
+    label: ClassLabel
+    rows: int
+
+
+class ViewFileInfo(Reply):
+    name: str
+    columns: int
+    transposed: bool
+    matched: int
+    """The samples of `file` that it has."""
+    lacking: int
+    unlabelled: int
+    """Its samples that `file` does not have."""
+
+
+class Dataset(Reply):
+    id: str
+    name: str | None
+    created_at: datetime
+    size: int
+    read: dict[str, Any]
+    """The format, and whatever else was detected."""
+    n_rows: int
+    target: str | None
+    class_counts: list[ClassCount]
+    columns: list[ColumnInfo]
+    dropped_columns: list[str]
+    kernels: list[str]
+    """The names of its precomputed kernels."""
+    suggested_views: dict[str, list[str]]
+    warnings: list[str]
+    id_column: str | None = None
+    view_files: list[ViewFileInfo] = []
+
+
+class DatasetPage(Reply):
+    datasets: list[Dataset]
+    total: int
+    limit: int
+    offset: int
+
+
+class MethodResult(Reply):
+    method: str
+    mean: float
+    deviation: float
+    seconds: float
+    """For one split, tuning included."""
+    among_best: bool
+    """Not significantly worse than the best, by a corrected paired t-test at 95%."""
+    accuracies: list[float]
+
+
+class Comparison(Job):
+    splits: int
+    results: list[MethodResult] = []
+
+
+class Health(Reply):
+    status: Literal["ok", "degraded"]
+    """Degraded: predictions are served, but no worker is alive to train."""
+    version: str
+    workers: int
+    queued: int

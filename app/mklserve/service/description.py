@@ -1,0 +1,92 @@
+"""How an upload is read, for someone who is about to train on it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mklserve.data.cells import Cells
+from mklserve.data.columns.base import Column, Survey
+from mklserve.data.describe import describe_columns
+from mklserve.data.limits import Limits
+from mklserve.errors import InvalidInputError, LimitExceededError
+from mklserve.model.prepare import prepare
+from mklserve.model.study import Study
+from mklserve.options import ColumnOptions, FitOptions
+from mklserve.schemas import DatasetRequest
+
+_MOST_SUGGESTED_VIEWS = 40
+
+
+def describe(study: Study, request: DatasetRequest, limits: Limits) -> dict[str, Any]:
+    """The JSON of a Dataset, less what the store adds."""
+    options = FitOptions(**{n: getattr(request, n) for n in (*ColumnOptions.model_fields, "read")})
+    table = study.joined(options, limits)
+    try:
+        prepared = prepare(replace(study, table=table, view_files={}), options, limits)
+    except (InvalidInputError, LimitExceededError) as error:
+        if options.target is not None:
+            raise
+        # A file whose target was only guessed is kept, so that another can be chosen.
+        warnings, cells = [*table.notes, str(error)], Cells(table, options.read.missing)
+        survey = Survey(cells, np.arange(table.n_rows), options.read, limits, warnings=warnings)
+        columns: Sequence[Column] = describe_columns(
+            survey, range(len(table.names)), table.declared, {}
+        )
+        found: dict[str, Any] = {"target": None, "class_counts": []}
+    else:
+        columns, warnings = prepared.schema.columns, list(prepared.warnings)
+        counts = np.bincount(prepared.samples.labels, minlength=len(prepared.classes)).tolist()
+        found = {
+            "target": prepared.schema.target,
+            "id_column": prepared.schema.id_column,
+            "class_counts": [
+                {"label": c, "rows": n} for c, n in zip(prepared.classes, counts, strict=True)
+            ],
+        }
+    return {
+        **found,
+        "read": table.origin.read.model_dump(exclude_none=True),
+        "n_rows": table.n_rows,
+        "columns": [
+            {"name": c.name, "type": c.kind, "missing": c.missing, "left_out": c.left_out}
+            for c in columns
+        ],
+        "dropped_columns": [column.name for column in columns if column.left_out],
+        "kernels": list(table.grams),
+        "suggested_views": {} if table.view_files or study.gene_sets else _suggest_views(columns),
+        "view_files": [
+            {
+                "name": name,
+                "columns": len(file.columns),
+                "transposed": file.transposed,
+                "matched": int(file.has.sum()),
+                "lacking": int((~file.has).sum()),
+                "unlabelled": file.unmatched,
+            }
+            for name, file in table.view_files.items()
+        ],
+        "warnings": warnings,
+    }
+
+
+def _suggest_views(columns: Sequence[Column]) -> dict[str, list[str]]:
+    """Globs for the columns that share a prefix, if such groups make up most of the table."""
+    names = [column.name for column in columns if not column.left_out]
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        match = re.match(r"[^\W_]+[_.:\s-]|[^\W\d_]+(?=\d+$)", name)
+        groups.setdefault(match[0] if match else "", []).append(name)
+    shared = {prefix: group for prefix, group in groups.items() if prefix and len(group) > 2}
+    if not 2 <= len(shared) <= _MOST_SUGGESTED_VIEWS:
+        return {}
+    rest = [name for prefix, group in groups.items() if prefix not in shared for name in group]
+    if len(rest) > len(names) / 3:
+        return {}
+    views: dict[str, list[str]] = {}
+    for prefix in shared:
+        glob = f"{prefix}[0-9]*" if prefix[-1].isalpha() else f"{prefix}*"
+        views.setdefault(prefix.rstrip("_.: -"), []).append(glob)
+    return {**views, "other columns": rest} if rest else views

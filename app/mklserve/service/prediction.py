@@ -1,0 +1,75 @@
+"""Loading a ready model, and predicting with it."""
+
+from mklserve.data.table import Table
+from mklserve.errors import NotReadyError, UnavailableError, UnreadableModelError
+from mklserve.model import archive
+from mklserve.model.answers import Answer
+from mklserve.model.model import Model
+from mklserve.model.reading import with_view_files
+from mklserve.schemas import PredictRequest
+from mklserve.service.context import Context
+from mklserve.service.inputs import (
+    NO_UPLOADS,
+    Uploads,
+    inline_table,
+    require_one_source,
+    view_tables,
+)
+from mklserve.service.models import locate
+from mklserve.store.files import DamagedFileError
+
+_FEW_ROWS = 4
+
+
+def ready_model(context: Context, reference: str) -> Model:
+    """Always asks the database, so a delete or a newer model made by any process counts at once."""
+    row = locate(context, reference)
+    if row.status != "ready":
+        advice = {"failed": f": {row.error}", "cancelled": "."}.get(
+            row.status, ". Wait until it is ready."
+        )
+        raise NotReadyError(f"Model {row.id} is not ready; its status is {row.status}{advice}")
+
+    def load() -> archive.Stored:
+        try:
+            with context.files.read(row.file, row.checksum) as file:
+                return archive.load(file)
+        except DamagedFileError as error:
+            locate(context, row.id)  # It may have been deleted meanwhile.
+            raise UnreadableModelError(
+                f"The file of model {row.id} {error}. Restore it from a backup, or train again."
+            ) from None
+        except UnavailableError:
+            locate(context, row.id)  # An object store reports a delete in mid-read as a fault.
+            raise
+
+    return context.cache.get(row.id, load)
+
+
+def predict(context: Context, request: PredictRequest, uploads: Uploads = NO_UPLOADS) -> Answer:
+    model = ready_model(context, request.model_id)
+    return model.respond(new_rows(context, model, request, uploads), request)
+
+
+def predict_at_once(context: Context, request: PredictRequest) -> Answer | None:
+    """`predict`, or None unless that takes no waiting: on a network, a file or a long
+    computation."""
+    is_small = len(request.X or request.records or ()) <= _FEW_ROWS and not request.explain
+    if not (context.database.is_sqlite and is_small):
+        return None
+    model = context.cache.peek(locate(context, request.model_id).id)
+    return model.respond(new_rows(context, model, request, NO_UPLOADS), request) if model else None
+
+
+def new_rows(context: Context, model: Model, request: PredictRequest, uploads: Uploads) -> Table:
+    limits, table = context.limits, None
+    if uploads.file or request.X or request.records or request.gram or not uploads.view_files:
+        require_one_source(request, file=uploads.file)
+        table = (
+            model.read(uploads.file, request.read, limits, request.on_error == "skip")
+            if uploads.file
+            else inline_table(request, limits)
+        )
+    return with_view_files(
+        model.state.schema, table, view_tables(uploads, request.read, limits), limits
+    )
