@@ -35,7 +35,7 @@ def context(tmp_path, backend, monkeypatch):
 
 @pytest.fixture
 def local(tmp_path):
-    with closing(Context(Settings(data_dir=tmp_path, model_cache_mb=3))) as opened:
+    with closing(Context(Settings(data_dir=tmp_path, model_cache_mb=2))) as opened:
         yield opened
 
 

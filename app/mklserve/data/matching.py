@@ -96,15 +96,14 @@ def _by_position(schema: Schema, table: Table) -> Match:
 def _by_index(schema: Schema, table: Table) -> Match:
     """LIBSVM names its features by an index, which counts from 0 or from 1 but does not say."""
     first, width, expected = int(table.names[0]), table.block_width, len(schema.columns)
-    counted = schema.names[0] in ("0", "1") and schema.names[-1] == str(
-        int(schema.names[0]) + expected - 1
-    )
-    base, last, warnings = int(schema.names[0]) if counted else first, first + width - 1, []
+    names, last, warnings = [schema.names[p] for p in schema.used], first + width - 1, []
+    counted = all(name.isascii() and name.isdigit() and len(name) < 10 for name in names)
     if schema.named and not counted:
         raise InvalidInputError(
-            f"The data lacks columns that the model needs: {listing(schema.names)}. A LIBSVM file "
-            "has no column names."
+            f"The data lacks columns that the model needs: {listing(names)}. A LIBSVM file has no "
+            "column names."
         )
+    base = int("0" not in schema.names) if counted else first
     if first < base:
         raise InvalidInputError(
             "This LIBSVM file counts its features from 0, but the model's counted from 1."
@@ -121,7 +120,7 @@ def _by_index(schema: Schema, table: Table) -> Match:
         )
     block = sparse.hstack([table.block, sparse.csr_array((table.n_rows, 1))], "csr")
     padded = Table([*table.names[:width], ""], table.n_rows, block, file_rows=table.file_rows)
-    places = np.array(schema.used) + base - first
+    places = np.array([*map(int, names)]) - first if counted else np.array(schema.used)
     places[(places < 0) | (places >= width)] = width
     sources = dict(zip(schema.used, places.tolist(), strict=True))
     return Match(

@@ -134,7 +134,15 @@ class Table:
                 f"{source} has {self.n_rows} rows but {name} has {len(values)} {noun}; they must "
                 "match."
             )
-        return replace(self.with_column(name, values), roles={**self.roles, role: len(self.names)})
+        table = self
+        if self.roles.get(role) == len(self.names) - 1:  # They overrule those that a file had.
+            originals = {p: cells for p, cells in self.originals.items() if p != self.roles[role]}
+            table = replace(
+                self, names=self.names[:-1], arrays=self.arrays[:-1], originals=originals
+            )
+        return replace(
+            table.with_column(name, values), roles={**self.roles, role: len(table.names)}
+        )
 
 
 def array_of(name: str, values: Sequence[Any]) -> tuple[pa.Array, bool]:
