@@ -42,6 +42,7 @@ PAPER_SETS = (
     "segment",
     "satimage",
 )
+_FOLDERS = ("paper", "tabular", "multiview", "scale", "wild")
 SVC_COSTS = 4.0 ** np.arange(-1, 7)
 SVC_FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -55,7 +56,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 class DataSet:
     def __init__(self, folder: Path, name: str, **options: Any) -> None:
-        self.name, self.path = name, min(folder.glob(f"*/{name}.*"), default=folder / name)
+        found = (path for part in _FOLDERS for path in sorted((folder / part).glob(f"{name}.*")))
+        self.name, self.path = name, next(found, folder / name)
         with self.path.open("rb") as file:
             self.table: Table = read_table(file, ReadOptions(), Limits())
         target = find_roles(Cells(self.table), FitOptions(**options), []).target
