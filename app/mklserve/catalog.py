@@ -45,5 +45,6 @@ COLUMN_KINDS = {
     "boolean": "boolean.BooleanColumn",
     "sequence": "sequence.SequenceColumn",
     "date": "date.DateColumn",
+    "text": "text.TextColumn",
     "categorical": "categorical.CategoricalColumn",
 }

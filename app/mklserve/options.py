@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+)
 
 from mklserve.catalog import ALGORITHMS, COLUMN_KINDS, FILE_FORMATS
 from mklserve.errors import InvalidInputError
@@ -31,7 +39,7 @@ KernelTypeName = Literal[
     "spectrum",
     "precomputed",
 ]
-Scale = Literal["auto", "standard", "minmax", "rank", "none"]
+Scale = Literal["auto", "standard", "minmax", "rank", "tfidf", "none"]
 Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro", "auc", "log_loss"]
 
 DEFAULT_KMER = 3
@@ -44,6 +52,14 @@ Value = TypeVar("Value")
 OneOrMany: TypeAlias = Value | Annotated[list[Value], Field(min_length=1)]
 Positive = Annotated[float, Field(ge=1e-15, le=1e15, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, le=1e15, strict=True)]
+
+
+def _keys_as_text(value: object) -> object:
+    """In Python a label may be a number or a boolean, which JSON would make text."""
+    return {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else value
+
+
+_BY_TEXT = BeforeValidator(_keys_as_text)
 
 
 class Lasting(BaseModel):
@@ -76,6 +92,8 @@ class KernelSpec(Strict):
     coef0: OneOrMany[NonNegative] | None = None
     k: OneOrMany[Annotated[int, Field(ge=1, le=12, strict=True)]] | None = None
     """The length of the words that a spectrum kernel counts. Default: 3."""
+    terms: Literal["words", "letters"] | None = None
+    """Makes it a kernel on text columns: their words and word pairs, or their runs of letters."""
     scale: Scale = "auto"
     metric: Literal["relevance", "whitened"] | None = None
     """A distance learned from the training labels."""
@@ -182,6 +200,8 @@ class PredictOptions(Strict):
     """Adds sets of labels that hold the true one for this share of rows."""
     explain: Annotated[int, Field(ge=1, le=100)] | None = None
     """Adds this many reasons for each row."""
+    costs: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e12)]], _BY_TEXT] | None = None
+    """Label to the cost of missing it, 1 by default. The label is that of least expected cost."""
     allow_absent_views: bool = False
     """Lets a table lack all the columns of a view."""
     on_error: Literal["fail", "skip"] = "fail"

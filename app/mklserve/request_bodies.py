@@ -29,6 +29,8 @@ def study_body(data: Any, y: Any, options: dict[str, Any], holdout: Any = None) 
 
 def body_of(data: Any, fields: dict[str, Any], holdout: Any = None) -> dict[str, Any]:
     fields = dict(fields)
+    if isinstance(costs := fields.get("costs"), Mapping):
+        fields["costs"] = {str(label): cost for label, cost in costs.items()}
     views, gene_sets = fields.pop("view_files", None) or {}, fields.pop("gene_sets", None)
     if _are_labelled_kernels(data, is_square=False):
         data, views = None, data

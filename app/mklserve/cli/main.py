@@ -168,6 +168,10 @@ def predict(
     explain: Annotated[
         int | None, typer.Option(metavar="COUNT", help="Add each row's reasons.")
     ] = None,
+    cost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=COST", help="The cost of missing a label. May be repeated."),
+    ] = None,
     skip_errors: Annotated[
         bool, typer.Option("--skip-errors", help="Leave unreadable rows without an answer.")
     ] = False,
@@ -187,6 +191,7 @@ def predict(
         scores=scores,
         coverage=coverage,
         explain=explain,
+        costs=dict(given.rpartition("=")[::2] for given in cost or []),
         on_error="skip" if skip_errors else None,
         allow_absent_views=allow_absent_views,
     )

@@ -19,7 +19,7 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import TOLERANCE, CrossValidation, Fold
 from mklserve.learn.selection.plan import Plan
 from mklserve.learn.selection.refits import Pattern, Refitter, without
-from mklserve.learn.selection.search import Trial
+from mklserve.learn.selection.search import Trial, shifting
 from mklserve.learn.solvers.workspace import Optimum
 from mklserve.schemas import ViewWeight
 
@@ -50,13 +50,13 @@ class Assessment:
         self._scores = folds.scores(best.optima)
         self._refit_scores: dict[Pattern, Array] = {}
         self.router: Router | None = None
-        repeats = samples.repeats(folds.rows)
+        weights, shifts = samples.weights(folds.rows), shifting(best.candidate, plan.options)
         if refitter is None:
-            self.calibration = calibrate(self._scores, folds.labels, repeats)
+            self.calibration = calibrate(self._scores, folds.labels, weights, shifts)
             return
         self._refit_scores = self._refit(refitter, plan.kernel_sets[best.candidate.kernel_set])
         alone = np.array([self._refit_scores[(v,)] for v in range(len(self._views))], np.float32)
-        record = Record(alone, folds.labels, self._has_view[:, folds.rows], repeats)
+        record = Record(alone, folds.labels, self._has_view[:, folds.rows], weights, shifts)
         self.calibration = record.calibrate(tuple(range(len(self._views))), self._scores)
         calibrations = {p: record.calibrate(p, scores) for p, scores in self._refit_scores.items()}
         self.router = Router(calibrations, record)
@@ -103,6 +103,8 @@ class Assessment:
             parts, rivals = self._scores[None], []
         else:
             parts, *rivals = (folds.view_scores(t.optima, views) for t in (self._best, *runners_up))
+        parts = parts + self.calibration.offsets / len(views)
+        rivals = [scores + self.calibration.offsets / len(views) for scores in rivals]
         rng = np.random.default_rng(self._seed)
         importance, errors = view_importance(parts, rivals, folds.labels, folds.fold_of, rng)
         return [
@@ -163,4 +165,6 @@ class Assessment:
 
         totals = np.sum(map_threads(in_fold, zip(folds, self._best.optima, strict=True)), axis=0)
         explained = sum(min(count, len(fold.held_out)) for fold in folds)
-        return dict(zip(self._views, totals * self.calibration.sharpness / explained, strict=True))
+        return dict(
+            zip(self._views, totals * self.calibration.sharpness.mean() / explained, strict=True)
+        )

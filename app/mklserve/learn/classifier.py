@@ -40,14 +40,14 @@ class Verdict:
             chances[rows] = probabilities(self.scores[rows], route.calibration.sharpness)
         return chances
 
-    def sets(self, coverage: float) -> Array:
-        """Rows x classes: whether the class cannot be ruled out. The predicted one never is."""
+    def sets(self, coverage: float, choices: Array) -> Array:
+        """Rows x classes: whether the class cannot be ruled out. The chosen one never is."""
         chances = self.probabilities()
-        least = chances.max(axis=1)
+        kept = choices[:, None] == np.arange(chances.shape[1])
         for route, rows in self.routes:
             assert route.calibration is not None
-            least[rows] = np.minimum(least[rows], route.calibration.least_chance(coverage))
-        return np.asarray(chances >= least[:, None])
+            kept[rows] |= chances[rows] >= route.calibration.least_chance(coverage)
+        return np.asarray(kept)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,11 @@ class Classifier:
         if not pattern and self.class_counts is not None:
             priors = self.class_counts / self.class_counts.sum()
             own_chances = np.sort(np.repeat(priors, np.ceil(1000 * priors).astype(int)))
-            return Route([], Calibration(1.0, np.log(np.maximum(priors, 1e-9)), own_chances), [])
+            return Route(
+                [],
+                Calibration(np.ones(len(priors)), np.log(np.maximum(priors, 1e-9)), own_chances),
+                [],
+            )
         if self.router is None or len(pattern) == len(self.views):
             return Route([(1.0, self.expansion)], self.calibration, present)
         blend = self.router.blend(pattern)

@@ -7,7 +7,7 @@ import numpy as np
 from mklserve.learn.arrays import among
 from mklserve.learn.assessment import OutOfFold
 from mklserve.learn.classifier import Classifier
-from mklserve.learn.evidence.calibration import Calibration, calibrate, probabilities
+from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate, probabilities
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import assign_folds
@@ -38,7 +38,10 @@ def nested_folds(
 
 
 def rehearse(
-    samples: Samples, options: LearningOptions, solve: Callable[[Samples], Expansion]
+    samples: Samples,
+    options: LearningOptions,
+    shifting: Shifting,
+    solve: Callable[[Samples], Expansion],
 ) -> tuple[OutOfFold, Calibration] | None:
     """The final fit, with a fold held out. It answers the rows that have every view, and is None
     if those are too few."""
@@ -58,7 +61,7 @@ def rehearse(
         scores = np.vstack([scores, expansion.scores(samples.features[held])])
         if len(tested) >= _ENOUGH_ROWS and (not few_groups or fold + 1 >= options.folds):
             break
-    calibration = calibrate(scores, samples.labels[tested], samples.repeats(tested))
+    calibration = calibrate(scores, samples.labels[tested], samples.weights(tested), shifting)
     scores += calibration.offsets
     chances = probabilities(scores, calibration.sharpness)
     return OutOfFold(tested, fold_of[tested], scores, chances), calibration

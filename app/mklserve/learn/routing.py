@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.evidence.calibration import Calibration, calibrate
+from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate
 from mklserve.learn.selection.refits import Pattern
 
 _FEWEST_ROWS = 30
@@ -31,7 +31,8 @@ class Record:
     scores: Array  # views x rows x classes
     labels: Array
     has_view: Array  # views x rows
-    repeats: Array
+    weights: Array
+    shifting: Shifting
 
     def rows_like(self, pattern: Pattern) -> Array:
         """Those that have all of these views; or, where they are few, any."""
@@ -43,7 +44,7 @@ class Record:
 
     def calibrate(self, pattern: Pattern, scores: Array) -> Calibration:
         rows = self.rows_like(pattern)
-        return calibrate(scores[rows], self.labels[rows], self.repeats[rows])
+        return calibrate(scores[rows], self.labels[rows], self.weights[rows], self.shifting)
 
 
 @dataclass(frozen=True)

@@ -44,10 +44,12 @@ class Samples:
         """How many times each of these rows counts."""
         return np.ones(len(rows)) if self.row_weights is None else self.row_weights[rows]
 
+    def weights(self, rows: Array) -> Array:
+        return np.asarray(self.class_weights[self.labels[rows]] * self.repeats(rows))
+
     def bounds(self, rows: Array) -> Array:
         """Each of these rows' share of the loss, which bounds its dual coefficient."""
-        repeats = self.repeats(rows)
-        return np.asarray(self.class_weights[self.labels[rows]] * repeats / repeats.sum())
+        return np.asarray(self.weights(rows) / self.repeats(rows).sum())
 
     def has(self, views: Iterable[str]) -> Array:
         """Views x rows: whether the row has the view."""

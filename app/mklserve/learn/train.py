@@ -21,7 +21,7 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import make_workspace
 from mklserve.learn.selection.plan import Plan, evaluates, tunes
 from mklserve.learn.selection.refits import Pattern, Refitter
-from mklserve.learn.selection.search import Search, fixed_candidate, tuning_rows
+from mklserve.learn.selection.search import Search, fixed_candidate, shifting, tuning_rows
 from mklserve.learn.solvers.ascent import ExactProblem
 from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.solve import Fit, solve
@@ -180,7 +180,8 @@ class _Training:
             notes.append("The figures of views and columns are from the search's own folds.")
         elif self.landmarks or len(samples) > 2 * n_searched:
             self._progress(_SEARCH_SHARE, "evaluating")
-            if found := rehearse(samples, self._plan.options, self._solve_loosely):
+            shifts = shifting(self.findings.candidate, self._plan.options)
+            if found := rehearse(samples, self._plan.options, shifts, self._solve_loosely):
                 self.findings = replace(self.findings, out_of_fold=found[0], calibration=found[1])
                 if len(found[0].rows) < len(samples):
                     notes.append(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mklserve.data.ids import sample_ids
+from mklserve.data.labels import class_positions
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, among
@@ -53,7 +54,7 @@ class Answer:
             lacking = np.array(list(absent.values())).T.tolist()
             by_row["absent_views"] = [[*compress(absent, row)] for row in lacking]
         if options.coverage:
-            kept = self.verdict.sets(options.coverage).tolist()
+            kept = self.verdict.sets(options.coverage, self.choices).tolist()
             by_row["sets"] = [[*compress(classes, row)] for row in kept]
         if options.explain:
             by_row["reasons"] = reasons(
@@ -91,7 +92,9 @@ class Answer:
 
 
 def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
-    if (options.probabilities or options.coverage) and state.classifier.calibration is None:
+    if (
+        options.probabilities or options.coverage or options.costs
+    ) and state.classifier.calibration is None:
         raise InvalidInputError(
             "This model has no probabilities, because no folds were run to calibrate them. "
             "Train it with evaluate set to true."
@@ -115,8 +118,20 @@ def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
         verdict.scores[overflowed] = 0
     remoteness = _remoteness(state, rows, verdict)
     warnings = [*rows.warnings, *_doubts(state, table, rows, verdict, remoteness, errors)]
-    choices = verdict.scores.argmax(axis=1)
+    choices = _choices(state, verdict, options.costs)
     return Answer(state, table, options, rows, verdict, choices, remoteness, errors, warnings)
+
+
+def _choices(state: ModelState, verdict: Verdict, costs: Mapping[str, float] | None) -> Array:
+    if not costs:
+        return np.asarray(verdict.scores.argmax(axis=1))
+    positions, by_class = class_positions(list(costs), state.classes), np.ones(len(state.classes))
+    if unknown := [label for label, at in zip(costs, positions, strict=True) if at < 0]:
+        raise InvalidInputError(
+            f"costs: there is no class {listing(unknown)}; there are {listing(state.classes)}."
+        )
+    by_class[positions] = list(costs.values())
+    return np.asarray((verdict.probabilities() * by_class).argmax(axis=1))
 
 
 def _remoteness(state: ModelState, rows: NewRows, verdict: Verdict) -> Array | None:

@@ -19,6 +19,8 @@ from mklserve.model.model import Model
 from mklserve.model.prepare import Prepared, prepare
 from mklserve.model.records import ColumnEffects, Evidence, ModelState, Summary, TestedRows
 from mklserve.model.study import Study
+from mklserve.names import listing
+from mklserve.notices import Remark
 from mklserve.options import FitOptions
 from mklserve.schemas import Evaluation, KernelWeights
 
@@ -57,7 +59,10 @@ def fit_prepared(
     )
     params = {
         **options.params.model_dump(),
-        **{name: getattr(candidate, name) for name in ("kernel_set", "alpha", "beta", "zeta", "p")},
+        **{
+            name: getattr(candidate, name)
+            for name in ("kernel_set", "alpha", "beta", "zeta", "p", "balanced")
+        },
         "solver": trained.summary.solvers[-1],
     }
     warnings = [
@@ -65,6 +70,7 @@ def fit_prepared(
         *trained.warnings,
         *_replicates(prepared),
         *_no_better(evidence),
+        *_weighted(prepared),
     ]
     weights = KernelWeights(
         model_id=model_id,
@@ -129,7 +135,7 @@ def _distance_features(prepared: Prepared) -> np.ndarray:
 
 
 def _replicates(prepared: Prepared) -> Sequence[str]:
-    samples, features = prepared.samples, _distance_features(prepared)
+    samples, features = prepared.samples, np.flatnonzero(prepared.plan.layout.measurements)
     is_measured = evaluates(prepared.options) or prepared.holdout
     already_said = any(ADVICE in warning for warning in prepared.warnings)
     if samples.groups is not None or not is_measured or already_said or not len(features):
@@ -140,6 +146,23 @@ def _replicates(prepared: Prepared) -> Sequence[str]:
         f"The rows look like replicates: about {share:.0%} have a near copy of the same class."
     )
     return [f"{message} {ADVICE}"] if share >= MANY_TWINS else []
+
+
+def _weighted(prepared: Prepared) -> Sequence[str]:
+    weights = prepared.samples.class_weights
+    if np.ptp(weights) == 0 or not evaluates(prepared.options):
+        return []
+    by_class = listing(
+        f"{label}: {weight:.3g}" for label, weight in zip(prepared.classes, weights, strict=True)
+    )
+    return [
+        Remark(
+            "Because of class_weight, the probabilities are those of a population in which each "
+            f"class is more common by its weight ({by_class}). They overstate the rare classes. For "
+            "the true chances, divide each by its weight and rescale; or train without class_weight, "
+            "and give costs when you predict."
+        )
+    ]
 
 
 def _no_better(evidence: Evidence) -> Sequence[str]:

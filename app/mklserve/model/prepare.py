@@ -28,11 +28,13 @@ from mklserve.learn.selection.plan import Plan, evaluates, grid_size, kernel_cou
 from mklserve.model.holdout import Holdout, second_table, shared_groups
 from mklserve.model.reading import with_view_files
 from mklserve.model.rows import Division, check_training_rows, class_weights, divide
-from mklserve.model.study import Study, gather_views, join_warnings
+from mklserve.model.study import Study, gather_views, join_warnings, with_text_views
 from mklserve.names import ColumnIndex, listing
 from mklserve.notices import Remark, counted
 from mklserve.options import DEFAULT_KMER, FitOptions, KernelSpec, LearningOptions, as_list
 from mklserve.schemas import ClassLabel
+
+_SURVEYED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,17 @@ class Prepared:
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(
-            self.options, layout_of(self.schema, sparse.issparse(self.samples.features))
-        )
+        features = self.samples.features
+        layout = layout_of(self.schema, sparse.issparse(features))
+        if self.options.kernels == "auto":
+            layout = replace(layout, filled=_filled_shares(features[:_SURVEYED_ROWS]))
+        return make_plan(self.options, layout)
+
+
+def _filled_shares(features: Matrix) -> Array:
+    above, below = ((side).sum(axis=0) / features.shape[0] for side in (features > 0, features < 0))
+    gaps = (features != features).sum(axis=0)
+    return np.where(below > 0, np.nan, above + gaps / features.shape[0])
 
 
 def layout_of(schema: Schema, is_sparse: bool) -> Layout:
@@ -78,6 +88,8 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     schema = learn_schema(survey, roles, options, needs)
     used = set(schema.used)
     views = {n: columns for n, columns in views.items() if n not in implied or used & {*columns}}
+    if options.kernels == "auto":
+        views = with_text_views(views, implied, schema)
     fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
     learning = LearningOptions.model_construct(**{**fields, "views": views or None})
     layout = layout_of(schema, _is_sparse(schema, table, positions))

@@ -36,8 +36,9 @@ def reasons(
     typical, contrast = np.zeros(len(schema.owners)), contrasts(verdict.scores, choices)
     typical[: known.shape[1]] = typical_row(known)[: len(typical)]
     # A word is a reason by itself; the other features count with the rest of their column.
-    keys = np.where(schema.roles == "word", -1 - np.arange(len(typical)), schema.owners)
+    keys = np.where(schema.roles == "words", -1 - np.arange(len(typical)), schema.owners)
     _, firsts, part_of = np.unique(keys, return_index=True, return_inverse=True)
+    nameable = schema.roles[firsts] != "letters"
     n_candidates = min(len(firsts), max(2 * count, _FEWEST_CANDIDATES))
     step = min(256, _ENTRIES_AT_ONCE // (n_candidates * rows.features.shape[1]))
     value_of = _Values(state, rows)
@@ -48,19 +49,31 @@ def reasons(
             for block in spans(len(readable) if route.terms else 0, step):
                 some = readable[block]
                 parts, effects = _measure(
-                    route, rows.features[some], typical, contrast[some], part_of, n_candidates
+                    route,
+                    rows.features[some],
+                    typical,
+                    contrast[some],
+                    part_of,
+                    nameable,
+                    n_candidates,
                 )
                 for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
                     found[row] = [
                         {**value_of(row, own[i]), "effect": float(sizes[i])}
                         for i in np.argsort(-sizes, kind="stable")[:count]
-                        if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "word")
+                        if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
                     ]
     return found
 
 
 def _measure(
-    route: Route, rows: Matrix, typical: Array, contrast: Array, part_of: Array, n_candidates: int
+    route: Route,
+    rows: Matrix,
+    typical: Array,
+    contrast: Array,
+    part_of: Array,
+    nameable: Array,
+    n_candidates: int,
 ) -> tuple[Array, Array]:
     """Each row's candidate parts and their effects; -inf for a part that the route does not read."""
     n_rows, width = rows.shape[0], len(typical)
@@ -70,7 +83,9 @@ def _measure(
             estimates[:, family.scaler.features] += share * effects
             is_read[family.scaler.features] = 1
     summing = sparse.csr_array((np.ones(width), (np.arange(width), part_of)))
-    estimates = np.where(is_read @ summing > 0, np.nan_to_num(estimates @ summing), -np.inf)
+    estimates = np.where(
+        nameable & (is_read @ summing > 0), np.nan_to_num(estimates @ summing), -np.inf
+    )
     parts = np.argpartition(-estimates, n_candidates - 1, axis=1)[:, :n_candidates]
 
     changed = np.repeat(dense(rows), n_candidates, axis=0)
@@ -91,7 +106,7 @@ class _Values:
     def __call__(self, row: int, feature: int) -> dict[str, Any]:
         schema, position = self._schema, int(self._schema.owners[feature])
         value: object
-        if schema.roles[feature] == "word":
+        if schema.roles[feature] == "words":
             value = schema.worded[position].words[
                 int(feature - np.argmax(schema.owners == position))
             ]

@@ -117,6 +117,7 @@ _KERNEL = record(
     degree="degree",
     coef0="coef0",
     k="k",
+    terms="terms",
     center="center",
 )
 _SCALER = record(
@@ -128,6 +129,8 @@ _SCALER = record(
     keeps_sparse="keeps_sparse",
     quantiles="quantiles",
     projection="projection",
+    damper="damper",
+    counts="counts",
 )
 
 
@@ -178,7 +181,14 @@ def _read_refits(stored: Stored | None) -> dict[tuple[int, ...], Expansion]:
 _CALIBRATION = optional(
     record(Calibration, sharpness="sharpness", offsets="offsets", own_chances="own_chances")
 )
-_RECORD = record(Record, scores="scores", labels="labels", has_view="has_view", repeats="repeats")
+_RECORD = record(
+    Record,
+    scores="scores",
+    labels="labels",
+    has_view="has_view",
+    weights="weights",
+    shifting="shifting",
+)
 _ROUTER = record(
     Router,
     calibrations=("calibrations", pairs(Codec(list, tuple), _CALIBRATION)),

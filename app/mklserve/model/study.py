@@ -9,6 +9,7 @@ from mklserve.data.describe import input_positions
 from mklserve.data.gene_sets import GeneSets
 from mklserve.data.join import join_for_training
 from mklserve.data.limits import Limits
+from mklserve.data.schema import Schema
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.names import ColumnIndex, fold, listing
@@ -72,6 +73,24 @@ def gather_views(
     if twice := [*(views.keys() & implied.keys()), *(sets.keys() & files.keys())]:
         raise InvalidInputError(f"Two views have the name {listing(twice)}; rename one.")
     return views | implied, set(implied)
+
+
+def with_text_views(
+    views: dict[str, list[int]], implied: set[str], schema: Schema
+) -> dict[str, list[int]]:
+    """Each column of free text is a view of its own, unless the user has named the views."""
+    texts = [position for position, column in schema.worded.items() if column.is_own_view]
+    if not texts or views.keys() - implied:
+        return views
+    others = set(schema.used) - set(texts)
+    rest = {
+        name: [c for c in columns if c in others]
+        for name, columns in (views or {OTHER_COLUMNS: schema.used}).items()
+    }
+    found = {name: columns for name, columns in rest.items() if columns}
+    return found | {
+        schema.names[p][:190] + " (text)" * (schema.names[p] in found): [p] for p in texts
+    }
 
 
 def _measured(

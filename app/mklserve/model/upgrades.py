@@ -61,12 +61,17 @@ def model_of_estimator_1(pickled: Stored) -> Stored:
 def _model_from_1(old: Stored) -> Stored:
     expansion, evidence, classes = old["expansion"], old["evidence"], old["classes"]
     families: list[Stored] = [
-        {**family, "lacking": None, "kernels": [_kernel_from_1(k) for k in family["kernels"]]}
+        {
+            **family,
+            "lacking": None,
+            "scaler": {**family["scaler"], "damper": None, "counts": False},
+            "kernels": [_kernel_from_1(k) for k in family["kernels"]],
+        }
         for family in expansion["families"]
     ]
     placed = {p: k for f in families for p, k in zip(f["positions"], f["kernels"], strict=True)}
     calibration = {
-        "sharpness": old["sharpness"],
+        "sharpness": np.full(len(classes), old["sharpness"] or 0.0),
         "offsets": np.zeros(len(classes)),
         "own_chances": None,
     }
@@ -105,6 +110,7 @@ def _kernel_from_1(old: Stored) -> Stored:
     columns = None if old["view"] else old["columns"]
     return {
         **old,
+        "terms": None,
         "columns": columns,
         "group": group_name(columns) if columns else old["view"] or "all",
     }

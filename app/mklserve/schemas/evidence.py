@@ -122,6 +122,8 @@ class Trial(Reply):
     merit: float
     """What the choice is made on: the score, with rows counted by their probabilities."""
     chosen: bool
+    balanced: bool = False
+    """Whether every class had the same share of the loss, with offsets to restore the priors."""
 
 
 class Tuning(Reply):

@@ -9,6 +9,7 @@ from mklserve.data.limits import Limits
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.gram.lookup import look_up_in_place
 from mklserve.learn.kernels.measures import measure_against, weighted_term_changes
+from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.model.fit import fit
 from mklserve.options import FitOptions, KernelSpec, Params
 
@@ -17,6 +18,7 @@ def warm_prediction() -> None:
     rows = np.eye(2)
     look_up_in_place(measure_against("manhattan", rows)(rows), 1.0, 1.0, np.zeros((2, 2)))
     measure_against("manhattan", sparse.csr_array(rows))(sparse.csr_array(rows))
+    fit_scaler(rows, np.arange(2), "rank", np.zeros(2, dtype=bool))
     weighted_term_changes(0, rows, rows[0], rows, rows)
     Familiarity(rows, np.arange(2), np.arange(2), np.zeros(2, dtype=bool)).remoteness(rows)
 

@@ -134,6 +134,7 @@ class WordColumn(Column):
 
     stored: ClassVar[Mapping[str, str]] = {"words": "words"}
     is_sparse: ClassVar[bool] = False
+    is_own_view: ClassVar[bool] = False
 
     words: Sequence[str | None] = ()
 

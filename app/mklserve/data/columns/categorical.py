@@ -14,7 +14,7 @@ from mklserve.data.spelling import lookalikes, loose_key
 from mklserve.data.table import Matrix
 from mklserve.names import listing
 
-_MOST_CATEGORIES = 100
+MOST_CATEGORIES = 100
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d]{1,8}")
 
 
@@ -42,12 +42,12 @@ class CategoricalColumn(WordColumn):
             )
         if words_identify(name, len(survey.rows) - missing, len(seen)):
             basics["left_out"] = "identifier"
-        elif len(seen) > _MOST_CATEGORIES:
+        elif len(seen) > MOST_CATEGORIES:
             survey.warnings.append(
-                f"Column {name!r} has {len(seen)} categories; the commonest {_MOST_CATEGORIES} are "
+                f"Column {name!r} has {len(seen)} categories; the commonest {MOST_CATEGORIES} are "
                 "told apart."
             )
-        commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:_MOST_CATEGORIES])
+        commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:MOST_CATEGORIES])
         if not basics["left_out"] and (alike := lookalikes(commonest)):
             survey.warnings.append(
                 f"In column {name!r} these look alike, but are separate categories: {listing(alike)}."

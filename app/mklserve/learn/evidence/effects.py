@@ -50,7 +50,7 @@ def _changes(family: Family, rows: Matrix, typical: Array, measured: Array, slop
     scaler, name = family.scaler, family.kernels[0].kind.measure
     values, reference = dense(scaler.by_feature(rows)), family.scaled_reference
     usual = dense(scaler.by_feature(typical[None]))[0]
-    if name in ADDITIVE and scaler.projection is None:
+    if name in ADDITIVE and not scaler.mixes:
         changes, moved = np.zeros(values.shape), np.flatnonzero((values != usual).any(axis=0))
         parts = (values[:, moved], usual[moved], dense(reference[:, moved]), slopes)
         changes[:, moved] = weighted_term_changes(ADDITIVE[name], *map(np.ascontiguousarray, parts))

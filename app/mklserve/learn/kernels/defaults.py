@@ -3,6 +3,10 @@
 Widths are relative to the mean distance, so none is near the identity, which would only memorise.
 Three ways to measure distance complement each other: whitened, for correlated columns; weighted by
 relevance, for useless ones; and Manhattan on ranks, which shrugs off skew and outliers.
+
+A very wide kernel is, but for a constant, its distance. So a very wide Gaussian acts as a linear
+kernel, and a very wide Laplacian as a sum of one kernel for each column, and neither needs a matrix
+of its own.
 """
 
 from collections.abc import Mapping
@@ -10,64 +14,88 @@ from typing import Any
 
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
-from mklserve.learn.kernels.specs import expand
+from mklserve.learn.kernels.metric import WIDEST_FULLY_WHITENED
+from mklserve.learn.kernels.specs import expand, stays_sparse
 from mklserve.options import DEFAULT_KMER, KernelSpec
 
-_WHITENED = {"type": "rbf", "metric": "whitened"}
-_RELEVANT = {"type": "rbf", "metric": "relevance"}
-_RANKED = {"type": "laplacian", "metric": "relevance", "scale": "rank"}
+Recipe = dict[str, list[KernelSpec]]
 
-Sets = dict[str, list[dict[str, Any]]]
+SET_NAMES = ("mixed", "smooth", "additive", "local")
 
-_SETS: Sets = {
-    "mixed": [
-        {**_WHITENED, "width": [2, 0.5]},
-        {**_RELEVANT, "width": [2, 0.5]},
-        {**_RANKED, "width": [2, 0.5, 0.25]},
-    ],
-    "smooth": [{**_WHITENED, "width": [8, 2, 0.5]}, {**_RELEVANT, "width": [8, 2, 0.5]}],
-    "local": [
-        {**_RELEVANT, "type": "exponential", "width": [2, 0.5]},
-        {**_RANKED, "width": [2, 0.5, 0.25]},
-    ],
+
+def _family(**fields: Any) -> Any:
+    return lambda *widths: KernelSpec(**fields, width=list(widths))
+
+
+_whitened = _family(type="rbf", metric="whitened")
+_relevant = _family(type="rbf", metric="relevance")
+_rough = _family(type="exponential", metric="relevance")
+_ranked = _family(type="laplacian", metric="relevance", scale="rank")
+_plain = _family(type="rbf")
+_counted = _family(type="rbf", scale="tfidf")
+_telling = _family(type="rbf", scale="tfidf", metric="relevance")
+
+_USUAL: Recipe = {
+    "mixed": [_whitened(8, 1), _rough(2, 0.5), _ranked(8, 1, 0.25)],
+    "smooth": [_whitened(8, 2, 0.5), _relevant(8, 2), _rough(1)],
+    "additive": [_whitened(16, 2), _relevant(16, 2), _ranked(16, 2)],
+    "local": [_rough(2, 0.5), _ranked(8, 1, 0.25)],
 }
-# Where learning a metric, or holding three matrices a view, would cost too much.
-_PLAIN_SETS: Sets = {
-    "mixed": [{"type": "rbf", "width": [2, 0.5]}],
-    "smooth": [{"type": "rbf", "width": [8, 2]}],
-    "local": [{"type": "exponential", "width": [2, 0.5]}],
+# Manhattan distances cost ten times what Euclidean ones do, and a third matrix for each view.
+_LARGE: Recipe = {
+    "mixed": [_whitened(8, 1), _rough(2, 0.5)],
+    "smooth": [_whitened(8, 2, 0.5)],
+    "additive": [_whitened(16, 2), _relevant(16, 2)],
+    "local": [_rough(2, 0.5)],
 }
-_SPARSE_SETS: Sets = {**_PLAIN_SETS, "smooth": [{"type": "cosine"}]}
-_WIDEST_WITH_METRIC = 1000
-_MOST_VIEWS_WITH_METRICS = 16
+_SPARSE: Recipe = {
+    "mixed": [_plain(2, 0.5), _rough(2)],
+    "smooth": [KernelSpec(type="cosine")],
+    "additive": [_plain(16, 2)],
+    "local": [_rough(2, 0.5)],
+}
+_COUNTS: Recipe = {
+    "mixed": [_counted(2), _telling(2)],
+    "smooth": [_counted(1)],
+    "additive": [_counted(16)],
+    "local": [_rough(2, 0.5)],
+}
+_TEXT = [KernelSpec(type="rbf", width=0.5, terms=terms) for terms in ("words", "letters")]
+_MOST_VIEWS_WITH_RANKS = 16
 
 
 def default_kernel_sets(
     views: Mapping[str, list[int]], layout: Layout, scale: str
 ) -> tuple[list[Kernel], dict[str, list[int]]]:
-    """All the kernels, and each candidate set as positions among them."""
+    """All the kernels, and each candidate set that differs from the others, as their positions."""
     kernels: dict[Kernel, int] = {}
-    sets: dict[str, list[int]] = {name: [] for name in _SETS}
+    sets: dict[str, list[int]] = {name: [] for name in SET_NAMES}
     for view, columns in views.items() if views else [(None, None)]:
-        width, has_sequences = (
-            len(layout.features(columns)),
-            bool(layout.features(columns, f"{DEFAULT_KMER}-mer")),
+        features = layout.features(columns)
+        others = [spec for spec in _TEXT if layout.features(columns, spec.terms)]
+        others += [KernelSpec(type="spectrum")] * bool(
+            layout.features(columns, f"{DEFAULT_KMER}-mer")
         )
-        if width <= _WIDEST_WITH_METRIC and len(views) <= _MOST_VIEWS_WITH_METRICS:
-            recipes = _SETS
-        else:
-            recipes = _SPARSE_SETS if layout.sparse else _PLAIN_SETS
-        for name, recipe in recipes.items():
-            fields = [
-                *(recipe if width or not has_sequences else []),
-                *[{"type": "spectrum"}] * has_sequences,
-            ]
+        recipe = _recipe(features, layout, len(views))
+        for name in SET_NAMES:
             specs = [
-                KernelSpec(**(f if scale == "auto" else {**f, "scale": "auto"}), view=view)
-                for f in fields
+                spec.model_copy(
+                    update={"view": view} | ({} if scale == "auto" else {"scale": "auto"})
+                )
+                for spec in [*(recipe[name] if features or not others else []), *others]
             ]
-            sets[name] += [
-                kernels.setdefault(kernel, len(kernels))
-                for kernel in expand(specs, views, layout, scale)
-            ]
-    return list(kernels), sets
+            made = expand(specs, {view: views[view]} if view else {}, layout, scale)
+            sets[name] += [kernels.setdefault(kernel, len(kernels)) for kernel in made]
+    firsts = {tuple(members): name for name, members in reversed(sets.items())}
+    return list(kernels), {
+        name: members for name, members in sets.items() if name in firsts.values()
+    }
+
+
+def _recipe(features: tuple[int, ...], layout: Layout, n_views: int) -> Recipe:
+    if layout.are_counts(features):
+        return _COUNTS
+    if stays_sparse(features, layout):
+        return _SPARSE
+    is_large = len(features) > WIDEST_FULLY_WHITENED or n_views > _MOST_VIEWS_WITH_RANKS
+    return _LARGE if is_large else _USUAL

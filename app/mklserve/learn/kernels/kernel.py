@@ -56,6 +56,7 @@ class Kernel:
     degree: int | None = None
     coef0: float | None = None
     k: int | None = None
+    terms: str | None = None
     center: bool = False
 
     @property
@@ -107,6 +108,7 @@ class Kernel:
         spec = {
             "type": self.type,
             **{name: getattr(self, name) for name in self.kind.parameters if name != "width"},
+            "terms": self.terms,
             "view": self.view,
             "columns": list(self.columns) if self.columns else None,
             "scale": self.scale,

@@ -7,6 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from mklserve.learn.arrays import Array
+from mklserve.names import ColumnIndex
+
+_FEWEST_COUNTS, _MOST_FILLED = 300, 0.15
 
 
 @dataclass(frozen=True)
@@ -15,13 +18,14 @@ class Layout:
 
     names: Sequence[str]  # Every input column, even one that has no feature.
     owners: Array  # Each feature's column.
-    roles: Array  # Each feature's role: "value", "indicator", or a k-mer's, such as "3-mer".
+    roles: Array  # Each feature's role: "value", "indicator", "words", "letters", "3-mer", …
     gram_sizes: Mapping[str, int] = field(default_factory=dict)
     sparse: bool = False
+    filled: Array | None = None  # Each feature's share of rows above 0; NaN if any is below.
 
-    @classmethod
-    def of_numbers(cls, names: Sequence[str], sparse: bool = False) -> "Layout":
-        return cls(names, np.arange(len(names)), np.full(len(names), "value"), sparse=sparse)
+    @cached_property
+    def index(self) -> ColumnIndex:
+        return ColumnIndex(self.names)
 
     @cached_property
     def indicators(self) -> Array:
@@ -40,6 +44,13 @@ class Layout:
             name: range(end - size, end)
             for (name, size), end in zip(self.gram_sizes.items(), ends.tolist(), strict=True)
         }
+
+    def are_counts(self, features: Sequence[int]) -> bool:
+        """Whether these are many counts that are mostly zero, as of words or of reads in a cell."""
+        if self.filled is None or len(features) < _FEWEST_COUNTS:
+            return False
+        at = np.array(features)
+        return bool(self.filled[at].mean() < _MOST_FILLED and self.indicators[at].mean() < 0.1)
 
     def features(self, columns: Iterable[int] | None, role: str | None = None) -> tuple[int, ...]:
         """The features of these columns that have `role`; by default, their measurements."""

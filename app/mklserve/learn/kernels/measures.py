@@ -11,6 +11,7 @@ from mklserve.learn.compiled import compiled
 Measure = Callable[[Matrix], Array]
 
 _MANHATTAN, _CHI2, _INTERSECTION = range(3)
+_COMMON_SHARE = 0.08
 ADDITIVE = {"manhattan": _MANHATTAN, "chi2": _CHI2, "intersection": _INTERSECTION}
 
 
@@ -48,12 +49,15 @@ def _dense_sqeuclidean(reference: Array) -> Measure:
 
 
 def _from_inner_products(name: str, reference: Matrix) -> Measure:
-    right = reference.T.tocsr() if sparse.issparse(reference) else reference.T
+    products = (
+        _sparse_products(reference)
+        if sparse.issparse(reference)
+        else lambda rows: rows @ reference.T
+    )
     reference_norms = squared_norms(reference)
 
     def measure(rows: Matrix) -> Array:
-        product = rows @ right
-        dots: Array = product.toarray() if sparse.issparse(product) else product
+        dots: Array = products(rows)
         if name == "dot":
             return dots
         norms = squared_norms(rows)[:, None]
@@ -66,6 +70,18 @@ def _from_inner_products(name: str, reference: Matrix) -> Measure:
         return np.asarray(np.divide(dots, union, out=np.ones_like(dots), where=union > 0))
 
     return measure
+
+
+def _sparse_products(reference: Matrix) -> Measure:
+    """The few features that many rows have make most of the work, which BLAS does far faster."""
+    having = np.bincount(reference.indices, minlength=reference.shape[1])
+    common = np.flatnonzero(having > _COMMON_SHARE * reference.shape[0])
+    in_common = reference[:, common].toarray().T
+    rest = (
+        reference @ sparse.diags_array(1.0 * (having <= _COMMON_SHARE * reference.shape[0]))
+    ).T.tocsr()
+    rest.eliminate_zeros()
+    return lambda rows: (rows @ rest).toarray() + rows[:, common].toarray() @ in_common
 
 
 def _additive(term: int, reference: Matrix) -> Measure:

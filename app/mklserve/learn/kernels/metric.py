@@ -1,4 +1,4 @@
-"""Distances learned from the training labels. Each is a weight for every feature, or a matrix.
+"""Distances learned from the training labels, on any number of features.
 
 - `relevance` weighs a feature by how much a pilot model's scores move with it.
 - `whitened` shrinks the directions in which rows of one class vary most.
@@ -8,71 +8,112 @@ and Belkin, "Mechanism for feature learning in neural networks and backpropagati
 learning models", Science 2024.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
-from mklserve.learn.arrays import Array
+from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.kernels.measures import measure_against
+from mklserve.learn.parallel import spans
 from mklserve.learn.splits import stratified_order
 
+WIDEST_FULLY_WHITENED = 1000
+
 _PILOT_ROWS = 600
-_PILOT_ROUNDS = 2
+_PILOT_ROUNDS = 3
 _PILOT_WIDTH = 2.0  # Times the mean distance.
 _PILOT_RIDGE = 0.05
 _LEAST_RELEVANCE = 0.1  # Of the mean. The pilot sees few rows, so it may not silence a feature.
-_MOST_PILOT_CLASSES = 32  # Random mixtures of more classes have the same mean gradient.
+_FEATURES_AT_ONCE = 4096
 _WHITENING_ROWS = 20_000
 _WHITENING_RIDGE = 0.05  # Times the mean variance.
+_DAMPED_DIRECTIONS = 16
 
 
-def learn_metric(name: str, values: Array, labels: Array) -> Array:
-    rng = np.random.default_rng(0)
-    rows = stratified_order(labels, rng)[: _WHITENING_ROWS if name == "whitened" else _PILOT_ROWS]
-    values, labels = values[rows], labels[rows]
-    if name == "whitened":
-        return _whitener(values, labels)
-    targets = (labels[:, None] == np.unique(labels)).astype(float)
-    if targets.shape[1] > _MOST_PILOT_CLASSES:
-        targets = targets @ rng.standard_normal((targets.shape[1], _MOST_PILOT_CLASSES))
-    targets -= targets.mean(axis=0)
-    return _relevance(values, targets)
+def metric_rows(name: str, labels: Array, n_features: int) -> Array:
+    """The sample that a metric is learned from."""
+    is_cheap = name == "whitened" and n_features <= WIDEST_FULLY_WHITENED
+    order = stratified_order(labels, np.random.default_rng(0))
+    return order[: _WHITENING_ROWS if is_cheap else _PILOT_ROWS]
 
 
-def _whitener(values: Array, labels: Array) -> Array:
+def whitener(values: Array, labels: Array) -> Array:
+    """A square matrix to multiply rows by."""
+    residuals = _within_classes(values, labels)
+    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(values))
+    return np.asarray(directions / np.sqrt(np.maximum(variances, 0) + _ridge(residuals, values)))
+
+
+def damper(values: Array, labels: Array) -> Array:
+    """For many features: a thin D, such that x - x D Dᵀ whitens the few strongest directions."""
+    residuals = _within_classes(values, labels)
+    variances, mixtures = np.linalg.eigh(residuals @ residuals.T / len(values))
+    variances = np.maximum(variances[-_DAMPED_DIRECTIONS:], 1e-300)
+    directions = residuals.T @ (
+        mixtures[:, -_DAMPED_DIRECTIONS:] / np.sqrt(len(values) * variances)
+    )
+    ridge = _ridge(residuals, values)
+    return np.asarray(directions * np.sqrt(1 - np.sqrt(ridge / (variances + ridge))))
+
+
+def _within_classes(values: Array, labels: Array) -> Array:
     residuals = values.copy()
     for label in np.unique(labels):
         residuals[labels == label] -= values[labels == label].mean(axis=0)
-    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(values))
-    # With few rows a feature the smallest variances are chance, so more of them are damped.
-    ridge = max(_WHITENING_RIDGE, values.shape[1] / len(values)) * variances.mean()
-    return np.asarray(
-        directions / np.sqrt(np.maximum(variances, 0) + max(ridge, 1e-9 * values.var(), 1e-200))
+    return residuals
+
+
+def _ridge(residuals: Array, values: Array) -> float:
+    """With few rows a feature the smallest variances are chance, so more of them are damped."""
+    share = max(_WHITENING_RIDGE, values.shape[1] / len(values))
+    return float(max(share * np.mean(residuals**2), 1e-9 * values.var(), 1e-200))
+
+
+def relevance(values: Matrix, labels: Array) -> Array:
+    """A weight for each feature."""
+    targets = (labels[:, None] == np.unique(labels)[int(len(np.unique(labels)) == 2) :]).astype(
+        float
     )
-
-
-def _relevance(values: Array, targets: Array) -> Array:
+    targets -= targets.mean(axis=0)
     weights = np.ones(values.shape[1])
     for _ in range(_PILOT_ROUNDS):
-        energy = weights**2 * sum(
-            np.sum(g**2, axis=0) for g in _gradients(values * weights, targets)
+        weighted = (
+            values @ sparse.diags_array(weights) if sparse.issparse(values) else values * weights
         )
+        energy = weights**2 * _gradient_energy(weighted, targets)
         if energy.any():
-            weights = np.sqrt(energy / energy.mean() + _LEAST_RELEVANCE)
+            weights = np.sqrt(energy / energy[energy > 0].mean() + _LEAST_RELEVANCE)
     return weights
 
 
-def _gradients(values: Array, targets: Array) -> Iterator[Array]:
-    """For each target, the gradient at every row of a kernel ridge regression, up to a factor."""
+def _gradient_energy(values: Matrix, targets: Array) -> Array:
+    """Each feature's squared gradient of a kernel ridge regression, summed over rows and targets,
+    up to a factor."""
+    n_rows, n_features = values.shape
     distances = np.sqrt(measure_against("sqeuclidean", values)(values))
     width = _PILOT_WIDTH * distances.mean()
     if not width > 0:
-        return
+        return np.zeros(n_features)
     gram = np.exp(distances / -width)
     # At its own centre the kernel has a cusp, and no gradient.
     slopes = np.divide(gram, distances, out=np.zeros_like(gram), where=distances > 1e-5 * width)
     gram[np.diag_indices_from(gram)] += _PILOT_RIDGE
     factor = linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
-    for coefficients in linalg.cho_solve(factor, targets, check_finite=False).T:
-        yield slopes @ (values * coefficients[:, None]) - values * (slopes @ coefficients)[:, None]
+    coefficients = linalg.cho_solve(factor, targets, check_finite=False)
+    totals = slopes @ coefficients
+
+    # A target's gradients are B V, with B = slopes diag(coefficients) - diag(totals).
+    if not sparse.issparse(values) and n_features * (targets.shape[1] - 1) < n_rows:
+        gradients = (
+            slopes @ (values * own[:, None]) - values * total[:, None]
+            for own, total in zip(coefficients.T, totals.T, strict=True)
+        )
+        return np.asarray(sum(np.sum(gradient**2, axis=0) for gradient in gradients))
+    # With many features or classes it is quicker to sum Bᵀ B over the targets first.
+    mixed = slopes * (coefficients @ totals.T)
+    squares = (slopes @ slopes.T) * (coefficients @ coefficients.T) - mixed - mixed.T
+    squares[np.diag_indices(n_rows)] += np.sum(totals**2, axis=1)
+    values = values.tocsc() if sparse.issparse(values) else values
+    blocks = (values[:, some] for some in spans(n_features, _FEATURES_AT_ONCE))
+    return np.maximum(
+        np.concatenate([(block * (squares @ block)).sum(axis=0) for block in blocks]), 0
+    )

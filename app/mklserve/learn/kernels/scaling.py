@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.learn.arrays import Array, Matrix, dense
-from mklserve.learn.kernels.metric import learn_metric
+from mklserve.learn.compiled import compiled
+from mklserve.learn.kernels import metric
+from mklserve.learn.kernels.measures import squared_norms
 
 WIDEST_DENSIFIED = 2000  # Narrower sparse input is treated exactly as its dense twin would be.
 _QUANTILES = 33
@@ -24,45 +26,68 @@ class Scaler:
     keeps_sparse: bool = False
     quantiles: Array | None = None  # features x 2 x knots: values, and the ranks they map to.
     projection: Array | None = None
+    damper: Array | None = None  # D, in place of the projection I - D Dᵀ.
+    counts: bool = False  # Whether values are taken by their logarithm, and rows to unit length.
 
     def __call__(self, rows: Matrix) -> Matrix:
         return self.project(self.by_feature(rows))
 
     def by_feature(self, rows: Matrix) -> Matrix:
-        """The steps that treat each feature by itself."""
+        """The steps that keep the features apart."""
         picked = rows[:, self.features]
         if self.keeps_sparse:
-            picked = sparse.csr_array(picked, dtype=np.float64)
-            picked.data = np.nan_to_num(picked.data) * self.factor[picked.indices]
-            return picked
+            return self._of_sparse(sparse.csr_array(picked, dtype=np.float64))
         values = dense(picked)
         values = np.where(np.isnan(values), self.fill, values)
         if self.quantiles is not None:
-            for feature, (knots, ranks) in enumerate(self.quantiles):
-                values[:, feature] = np.interp(values[:, feature], knots, ranks)
+            values = np.ascontiguousarray(values)
+            _to_ranks(values, np.ascontiguousarray(self.quantiles))
         values -= self.shift
         values *= self.factor
         return values
 
+    def _of_sparse(self, picked: Matrix) -> Matrix:
+        values = np.nan_to_num(picked.data)
+        values = np.copysign(np.log1p(np.abs(values)), values) if self.counts else values
+        picked.data = values * self.factor[picked.indices]
+        if self.counts:
+            lengths = np.sqrt(squared_norms(picked))
+            picked.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(picked.indptr))
+        return picked
+
     def project(self, values: Matrix) -> Matrix:
+        if self.damper is not None:
+            return values - (values @ self.damper) @ self.damper.T
         return values if self.projection is None else values @ self.projection
 
     def pull_back(self, values: Array) -> Array:
         """The transpose of `project`."""
-        return values if self.projection is None else values @ self.projection.T
+        pulled: Array = (
+            self.project(values) if self.projection is None else values @ self.projection.T
+        )
+        return pulled
+
+    @property
+    def mixes(self) -> bool:
+        return self.projection is not None or self.damper is not None
 
     @property
     def stretches(self) -> Array | float:
         """The squared length that `project` gives to a step of 1 in each feature."""
+        if self.damper is not None:
+            squares = self.damper**2
+            return np.asarray(1 - squares @ (2 - squares.sum(axis=0)))
         return 1.0 if self.projection is None else np.sum(self.projection**2, axis=1)
 
 
 def fit_scaler(rows: Matrix, features: Array, scale: str, indicators: Array) -> Scaler:
     """Fit on `rows`. Features marked in `indicators` are one-hot, and stay 0 or 1."""
     zeros, ones = np.zeros(len(features)), np.ones(len(features))
-    if sparse.issparse(rows) and len(features) > WIDEST_DENSIFIED:
+    if scale == "tfidf" or (sparse.issparse(rows) and len(features) > WIDEST_DENSIFIED):
         unscaled = Scaler(features, zeros, zeros, ones, keeps_sparse=True)
-        return replace(unscaled, factor=_sparse_factor(unscaled(rows), scale))
+        return replace(
+            unscaled, factor=_sparse_factor(unscaled(rows), scale), counts=scale == "tfidf"
+        )
 
     scaler = Scaler(features, medians(dense(rows[:, features])), zeros, ones)
     if scale == "none":
@@ -82,12 +107,15 @@ def fit_scaler(rows: Matrix, features: Array, scale: str, indicators: Array) -> 
     return replace(scaler, shift=shift, factor=factor)
 
 
-def with_metric(scaler: Scaler, metric: str, rows: Matrix, labels: Array) -> Scaler:
+def with_metric(scaler: Scaler, name: str, rows: Matrix, labels: Array) -> Scaler:
     """Add a metric learned from the labels of the training rows."""
-    learned = learn_metric(metric, scaler(rows), labels)
-    if learned.ndim == 1:
-        return replace(scaler, factor=scaler.factor * learned)
-    return replace(scaler, projection=learned)
+    sample = metric.metric_rows(name, labels, len(scaler.features))
+    values, labels = scaler(rows[sample]), labels[sample]
+    if name == "relevance":
+        return replace(scaler, factor=scaler.factor * metric.relevance(values, labels))
+    if len(scaler.features) > metric.WIDEST_FULLY_WHITENED:
+        return replace(scaler, damper=metric.damper(values, labels))
+    return replace(scaler, projection=metric.whitener(values, labels))
 
 
 def medians(values: Array) -> Array:
@@ -102,8 +130,14 @@ def medians(values: Array) -> Array:
 def _quantiles(values: Array, one_hot: Array) -> Array:
     levels = np.linspace(0, 1, _QUANTILES)
     knots = np.sort(values, axis=0)[np.round(levels * (len(values) - 1)).astype(int)].T
-    tied = knots[:, :, None] == knots[:, None, :]
-    ranks = tied @ levels / tied.sum(axis=2)  # Equal values share their middle rank.
+    # Equal values share their middle rank.
+    rises = np.diff(knots, axis=1) > 0
+    firsts = np.maximum.accumulate(np.pad(rises, ((0, 0), (1, 0))) * levels, axis=1)
+    lasts = (
+        1
+        - np.maximum.accumulate(np.pad(rises, ((0, 0), (0, 1)))[:, ::-1] * levels, axis=1)[:, ::-1]
+    )
+    ranks = (firsts + lasts) / 2
     knots[one_hot] = ranks[one_hot] = levels
     return np.stack([knots, ranks], axis=1)
 
@@ -112,9 +146,28 @@ def _sparse_factor(values: Matrix, scale: str) -> Array:
     """Scale without shifting, so that zeros stay zeros."""
     if scale == "none":
         return np.ones(values.shape[1])
+    if scale == "tfidf":  # A term that one row alone has can only help to memorise it.
+        having = np.bincount(values.indices[values.data != 0], minlength=values.shape[1])
+        return np.asarray((1 + np.log((1 + values.shape[0]) / (1 + having))) * (having > 1))
     if scale == "standard":
         variance = values.multiply(values).mean(axis=0) - values.mean(axis=0) ** 2
         spread = np.sqrt(np.maximum(variance, 0))
     else:
         spread = abs(values).max(axis=0).toarray().ravel()
     return np.asarray(np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0))
+
+
+@compiled
+def _to_ranks(values: Array, quantiles: Array) -> None:
+    """Interpolate each value between its feature's knots, in place."""
+    for row in values:
+        for feature in range(len(row)):
+            knots, ranks = quantiles[feature, 0], quantiles[feature, 1]
+            above = 0
+            for knot in knots:
+                above += knot <= row[feature]
+            if above == 0 or above == len(knots):
+                row[feature] = ranks[min(above, len(knots) - 1)]
+            else:
+                share = (row[feature] - knots[above - 1]) / (knots[above] - knots[above - 1])
+                row[feature] = ranks[above - 1] + share * (ranks[above] - ranks[above - 1])

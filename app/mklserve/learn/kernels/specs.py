@@ -25,8 +25,9 @@ _PARAMETERS = ("gamma", "width", "degree", "coef0", "k")
 def resolve_views(views: Mapping[str, Selectors] | None, layout: Layout) -> dict[str, list[int]]:
     if views and not len(layout.owners) and layout.grams:
         raise InvalidInputError("views select columns; each precomputed kernel is already a view.")
-    index = ColumnIndex(layout.names)
-    return {name: index.select(as_list(s), f"views.{name}") for name, s in (views or {}).items()}
+    return {
+        name: layout.index.select(as_list(s), f"views.{name}") for name, s in (views or {}).items()
+    }
 
 
 def count_kernels(specs: Sequence[KernelSpec], n_views: int) -> int:
@@ -44,11 +45,11 @@ def expand(
     specs: Sequence[KernelSpec], views: Mapping[str, list[int]], layout: Layout, scale: str
 ) -> list[Kernel]:
     """`scale` applies to every spec that names none; it may be "auto"."""
-    index = ColumnIndex(layout.names)
+    index = layout.index
 
     @cache
-    def features_of(columns: tuple[int, ...] | None, k: int | None) -> tuple[int, ...]:
-        return layout.features(columns, None if k is None else f"{k}-mer")
+    def features_of(columns: tuple[int, ...] | None, role: str | None) -> tuple[int, ...]:
+        return layout.features(columns, role)
 
     kernels = []
     for number, spec in enumerate(specs):
@@ -59,7 +60,9 @@ def expand(
             continue
         for view, columns in _scopes(spec, views, index, field):
             for name, parameters in _variants(spec, view):
-                features = features_of(columns, parameters.get("k"))
+                features = features_of(
+                    columns, f"{parameters['k']}-mer" if "k" in parameters else spec.terms
+                )
                 if not features:
                     raise InvalidInputError(_no_features(spec, field, view))
                 kernel = Kernel(
@@ -71,13 +74,18 @@ def expand(
                     else None,
                     view=view,
                     group=view or "all",
-                    scale=_scale(spec, scale, layout.sparse and len(features) > WIDEST_DENSIFIED),
+                    scale=_scale(spec, scale, stays_sparse(features, layout)),
                     metric=spec.metric,
+                    terms=spec.terms,
                     center=spec.center,
                     **parameters,
                 )
                 kernels.append(_with_defaults(kernel))
     return _grouped_apart(_named_apart(kernels))
+
+
+def stays_sparse(features: Sequence[int], layout: Layout) -> bool:
+    return layout.sparse and len(features) > WIDEST_DENSIFIED
 
 
 def _check_parameters(spec: KernelSpec, field: str) -> None:
@@ -136,27 +144,34 @@ def _variants(spec: KernelSpec, view: str | None) -> Iterator[tuple[str, dict[st
             f"{n}={v:g}" for n, v in parameters.items() if not spec.name or len(given[n]) > 1
         ]
         if not spec.name:
-            details += filter(None, ["rank" * (spec.scale == "rank"), spec.metric])
+            details += filter(
+                None, [spec.terms, spec.scale * (spec.scale in ("rank", "tfidf")), spec.metric]
+            )
         name = (spec.name or spec.type) + (f"({', '.join(details)})" if details else "")
         yield f"{view}: {name}" if view and not (spec.name and spec.view) else name, parameters
 
 
 def _no_features(spec: KernelSpec, field: str, view: str | None) -> str:
     where = f"View {view!r}" if view else field
+    if spec.terms:
+        return f"{where} has no column of text, as a kernel with terms needs."
     if spec.type == "spectrum":
         return f"{where} has no column of sequences that are at least k long, as spectrum needs."
     return (
-        f"{where} has no column that a {spec.type} kernel can use: they are sequences, or were "
+        f"{where} has no column that a {spec.type} kernel can use: they are sequences or text, or were "
         "left out as constant, empty or identifiers. To use one anyway, list it in keep."
     )
 
 
-def _scale(spec: KernelSpec, shared: str, stays_sparse: bool) -> str:
+def _scale(spec: KernelSpec, shared: str, is_sparse: bool) -> str:
     if spec.type == "spectrum":
         return "none"
     scale = spec.scale if spec.scale != "auto" else shared
-    if stays_sparse and (spec.metric or scale == "rank"):
-        raise InvalidInputError("Rank scaling and learned metrics cannot keep wide input sparse.")
+    scale = "tfidf" if spec.terms and spec.scale == "auto" else scale
+    if (is_sparse or scale == "tfidf") and (spec.metric == "whitened" or scale == "rank"):
+        raise InvalidInputError(
+            "Rank scaling and whitening cannot keep wide input or tfidf sparse."
+        )
     if scale != "auto":
         return scale
     # Standardising would blow up the rare columns of which wide sparse data is made.
@@ -164,7 +179,7 @@ def _scale(spec: KernelSpec, shared: str, stays_sparse: bool) -> str:
         "none"
         if KERNEL_TYPES[spec.type].needs_raw_values
         else "minmax"
-        if stays_sparse
+        if is_sparse
         else "standard"
     )
 

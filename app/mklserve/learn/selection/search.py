@@ -18,6 +18,7 @@ import numpy as np
 from mklserve import schemas
 from mklserve.catalog import ALGORITHMS
 from mklserve.learn.arrays import Array
+from mklserve.learn.evidence.calibration import Shifting, fit_offsets
 from mklserve.learn.evidence.scores import judge
 from mklserve.learn.gram.footprint import exact_size
 from mklserve.learn.kernels.kernel import families
@@ -29,14 +30,16 @@ from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.objective import default_p
 from mklserve.learn.solvers.workspace import Optimum
 from mklserve.learn.splits import stratified_order
-from mklserve.options import as_list
+from mklserve.options import LearningOptions, as_list
 
 _MOST_ROWS = 3000  # More would rank the candidates no better, at a quadratic price.
-_FIRST_COST, _COST_STEP, _COST_RANGE = 4.0, 4.0, (0.05, 5000.0)
+_FIRST_COST, _COST_STEP, _COST_RANGE = 2.0, 4.0, (0.02, 5000.0)
 _FIRST_BETA, _BETA_STEP, _BETA_STEPS = 1e-4, math.sqrt(10), 7
 _SPARSE_P = 1.1  # Pays with many unequal views. Lower values won in the folds but not beyond them.
 _WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
 _MOST_RUNNERS_UP = 4
+_PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
+_BALANCED_COST, _DOMINANCE = 0.125, 2.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Search:
         self._out_of_time = False
         self._sets = _affordable_sets(plan, len(samples), budget)[: None if tunes(options) else 1]
         self._trials: list[Trial] = []  # Without their optima, which would fill the memory.
-        self._leaders: dict[tuple[str, str, float], Trial] = {}
+        self._leaders: dict[tuple[str, str, float, bool], Trial] = {}
         rng = np.random.default_rng(options.params.seed)
         rows = tuning_rows(samples, plan, budget, rng)
         self.folds = CrossValidation(
@@ -97,6 +100,8 @@ class Search:
     def run(self) -> Trial:
         plan, (first, *others) = self._plan, algorithms(self._plan.options)
         (best,) = self._tune(first, self._sets)
+        if self._may_balance(best):
+            best = _best([best, *self._balanced(best)])
         for algorithm in others:
             best = _best([best, *self._rivals(best, algorithm)])
         if tunes_p(plan.options):
@@ -109,7 +114,11 @@ class Search:
         """The best trials of other kinds that, with other folds, might have won."""
         luck = 2 * math.sqrt(max(best.merit * (1 - best.merit), 0) / len(self.folds.rows))
         close = [t for t in self._leaders.values() if t.merit > best.merit - luck]
-        others = [trial for trial in close if _kind(trial) != _kind(best)]
+        others = [
+            trial
+            for trial in close
+            if _kind(trial) != _kind(best) and trial.candidate.balanced == best.candidate.balanced
+        ]
         return sorted(others, key=lambda trial: -trial.merit)[:_MOST_RUNNERS_UP]
 
     def refitter(self, best: Trial) -> Refitter:
@@ -143,9 +152,29 @@ class Search:
             last = None
             for candidate in _starts(self._plan, name, algorithm, self._samples.n_classes):
                 if tried := self._try(self._with_beta(candidate), cost, last):
-                    last = self._walk_cost(tried[0]) if cost else tried[0]
+                    (last,) = tried
+                    behind = len(sets) > 1 and best and last.merit < best[0].merit - _PROMISING
+                    last = self._walk_cost(last) if cost and not behind else last
                     best = [_best([*best, last])]
+            cost = best[0].cost
         return best
+
+    def _may_balance(self, best: Trial) -> bool:
+        options, counts = self._plan.options, np.bincount(self.folds.labels)
+        is_free = best.cost and options.kernels == "auto" and options.params.class_weight is None
+        return bool(
+            is_free
+            and options.scoring in ("accuracy", "auc", "log_loss")
+            and counts.max() >= _DOMINANCE * np.sort(counts)[-2]
+        )
+
+    def _balanced(self, best: Trial) -> list[Trial]:
+        """Where one class is the likelier nearly everywhere, the hinge loss has nothing to learn,
+        and ranks the rows badly. With equal classes it has, and offsets then restore the priors."""
+        kernel_set = "additive" if "additive" in self._sets else best.candidate.kernel_set
+        candidate = replace(best.candidate, kernel_set=kernel_set, balanced=True)
+        tried = self._try(candidate, _BALANCED_COST, None)
+        return [self._walk_cost(t) for t in tried if t.merit > best.merit - 5 * _PROMISING]
 
     def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
         """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and
@@ -205,13 +234,13 @@ class Search:
             )
         optima = self.folds.run(candidate, members, neighbour.optima if neighbour else None)
         samples, folds = self._samples, self.folds
-        score, merit = judge(
-            self._plan.options.scoring,
-            folds.scores(optima),
-            folds.labels,
-            samples.repeats(folds.rows),
-            samples.class_weights,
-        )
+        scores, repeats = folds.scores(optima), samples.repeats(folds.rows)
+        if candidate.balanced:
+            scores += fit_offsets(scores, folds.labels, repeats)
+        scoring = self._plan.options.scoring
+        score, merit = judge(scoring, scores, folds.labels, repeats, samples.class_weights)
+        # The offsets were fitted on these very rows, and owe them about this much.
+        merit -= candidate.balanced * merit * (samples.n_classes - 1) / (2 * len(scores))
         trial = Trial(candidate, cost, score, merit, optima)
         self._trials.append(replace(trial, optima=[]))
         self._leaders[_kind(trial)] = _best([self._leaders.get(_kind(trial), trial), trial])
@@ -231,8 +260,16 @@ def tuning_rows(samples: Samples, plan: Plan, budget: int, rng: np.random.Genera
     return rng.permutation(order[:count])
 
 
-def _kind(trial: Trial) -> tuple[str, str, float]:
-    return trial.candidate.kernel_set, trial.candidate.algorithm, trial.candidate.p
+def shifting(candidate: Candidate, options: LearningOptions) -> Shifting:
+    """A model whose alpha was given keeps the scores of its optimum."""
+    if candidate.balanced:
+        return "always"
+    return "if helpful" if options.params.alpha is None else "never"
+
+
+def _kind(trial: Trial) -> tuple[str, str, float, bool]:
+    candidate = trial.candidate
+    return candidate.kernel_set, candidate.algorithm, candidate.p, candidate.balanced
 
 
 def _best(trials: Iterable[Trial]) -> Trial:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mklserve.learn.arrays import Array
 from mklserve.learn.gram.tails import Spectrum
 from mklserve.learn.solvers.objective import Objective
 
@@ -17,6 +18,13 @@ class Candidate:
     beta: float
     zeta: int
     p: float
+    balanced: bool = False  # Whether every class has the same share of the loss.
+
+    def bounds(self, usual: Array, labels: Array) -> Array:
+        if not self.balanced:
+            return usual
+        totals = np.bincount(labels, usual)
+        return np.asarray(usual / totals[labels] / np.count_nonzero(totals))
 
     def objective(
         self, spectra: Sequence[Spectrum], members: Sequence[int] | None = None

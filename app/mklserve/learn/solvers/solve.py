@@ -57,7 +57,7 @@ def solve(
 ) -> Fit:
     """Run `solvers` in turn until one reaches `params.tol`."""
     problem = _problem(samples, kernels, landmarks, params.seed)
-    bank = problem.bank
+    bank, problem.bounds = problem.bank, candidate.bounds(problem.bounds, problem.labels)
     progress(0.1)
     found = spectra(bank, max(candidate.zeta, eigenvalues), bank.n_rows)
     objective = candidate.objective(found)

@@ -47,13 +47,13 @@ class Workspace:
         mu, coefficients = objective.uniform_mu(), np.zeros_like(problem.coefficients)
         if not mu.any():
             return Optimum(candidate, mu, mu, coefficients, 0 * self._held_out_scores(), mu)
-        if start and start.mu.any():
+        if start and start.mu.any() and start.candidate.balanced == candidate.balanced:
             if (start.candidate.p, start.candidate.algorithm) == (candidate.p, candidate.algorithm):
                 mu = objective.carried_over(start.mu * start.candidate.alpha / candidate.alpha)
             # Scaling A down as the kernel grows keeps it feasible, and keeps its scores.
             growth = self.variance(mu * objective.scales) / self.variance(start.weights)
             coefficients = start.coefficients / max(1, growth)
-        self._begin(coefficients, counted)
+        self._begin(candidate, coefficients, counted)
         solution = solve_dual(problem, objective, mu, tol, _MOST_EPOCHS, first_target=0)
         return Optimum(
             candidate,
@@ -68,7 +68,7 @@ class Workspace:
         """Fit again without the `removed` kernels, while the others keep their weights. Its cost
         does not grow with the number of kernels that stay."""
         problem, weights = self._problem, start.weights * ~removed
-        self._begin(start.coefficients.copy(), counted)
+        self._begin(start.candidate, start.coefficients.copy(), counted)
         self.bank.remember(start.weights)
         problem.solve(weights, tol / 2, _MOST_EPOCHS * self.bank.n_rows)
         return replace(
@@ -99,10 +99,14 @@ class Workspace:
             [max(np.mean(g.diagonal()) - g.mean(), 1e-9 * abs(g.mean())) for g in grams]
         )
 
-    def _begin(self, coefficients: Array, counted: Array | None) -> None:
-        self._problem.coefficients, self._problem.bounds = coefficients, self._bounds
+    def _begin(self, candidate: Candidate, coefficients: Array, counted: Array | None) -> None:
+        problem = self._problem
+        problem.coefficients, problem.bounds = (
+            coefficients,
+            candidate.bounds(self._bounds, problem.labels),
+        )
         if counted is not None and counted.any():
-            self._problem.bounds = self._bounds * counted
+            problem.bounds = problem.bounds * counted
             coefficients[~counted] = 0
 
     def _held_out_scores(self) -> Array:

@@ -1,0 +1,94 @@
+"""Free text, as counts of its words and word pairs, and of the runs of letters in its words.
+
+A term is kept if two training rows have it. Each fold then weighs the terms by its own rows, and
+ignores those that it has fewer than twice, just as if it had made the vocabulary itself.
+"""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.data.columns.base import Reading, Survey, WordColumn
+from mklserve.data.columns.categorical import MOST_CATEGORIES
+from mklserve.data.columns.identifiers import is_named_as_id, words_identify
+from mklserve.data.table import Matrix
+
+_MOST_TERMS = 100_000  # Of each sort.
+_JUDGED_TEXTS = 500
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_SORTS: dict[str, dict[str, Any]] = {
+    "words": {"ngram_range": (1, 2)},
+    "letters": {"analyzer": "char_wb", "ngram_range": (4, 4)},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextColumn(WordColumn):
+    """Its `words` are `n_words` words and pairs, and then runs of letters."""
+
+    kind: ClassVar[str] = "text"
+    stored: ClassVar[Mapping[str, str]] = {**WordColumn.stored, "n_words": "n_words"}
+    is_sparse: ClassVar[bool] = True
+    is_own_view: ClassVar[bool] = True
+
+    n_words: int = 0
+
+    @classmethod
+    def claims(cls, survey: Survey, position: int) -> bool:
+        """Phrases that seldom repeat, made of words that do. Names are short and capitalised."""
+        (seen, missing), name = survey.words(position), survey.name(position)
+        varied = len(seen) > MOST_CATEGORIES or words_identify(
+            name, len(survey.rows) - missing, len(seen)
+        )
+        if not varied or is_named_as_id(name):
+            return False
+        texts = [text[:2000] for text in islice(seen, _JUDGED_TEXTS)]
+        words = [word for text in texts for word in _WORD.findall(text)]
+        length = min(len(words), sum(len(text.split()) for text in texts)) / len(texts)
+        if length < 3 or (length < 8 and np.mean([word[0].isupper() for word in words]) > 0.6):
+            return False
+        return len({word.lower() for word in words}) < 0.85 * len(words)
+
+    @classmethod
+    def learn(cls, survey: Survey, position: int) -> Self:
+        words, letters = (_vocabulary(survey.words(position)[0], sort) for sort in _SORTS)
+        basics = survey.basics(position) | ({} if words or letters else {"left_out": "identifier"})
+        return cls(**basics, words=words + letters, n_words=len(words))
+
+    def roles(self) -> Iterable[str]:
+        return ["words"] * self.n_words + ["letters"] * (len(self.words) - self.n_words)
+
+    @cached_property
+    def _counters(self) -> list[Any]:
+        parts = (self.words[: self.n_words], self.words[self.n_words :])
+        return [
+            _counter(sort, vocabulary=terms)
+            for sort, terms in zip(_SORTS, parts, strict=True)
+            if terms
+        ]
+
+    def features(self, reading: Reading, texts: list[str]) -> Matrix:
+        counts = [sparse.csr_array(counter.transform([*texts, ""])) for counter in self._counters]
+        return sparse.hstack(counts or [sparse.csr_array((len(texts) + 1, 0))], "csr", np.float64)
+
+
+def _counter(sort: str, **options: Any) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer  # Slow to import.
+
+    return CountVectorizer(**_SORTS[sort], **options)
+
+
+def _vocabulary(texts: Mapping[str, int], sort: str) -> list[str]:
+    terms_of, rows_with = _counter(sort).build_analyzer(), Counter[str]()
+    for text, rows in texts.items():
+        rows_with.update([*set(terms_of(text))] * min(rows, 2))
+    shared = ((-rows, term) for term, rows in rows_with.items() if rows > 1)
+    return sorted(term for _, term in heapq.nsmallest(_MOST_TERMS, shared))
