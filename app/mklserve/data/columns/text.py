@@ -60,7 +60,8 @@ class TextColumn(WordColumn):
     @classmethod
     def learn(cls, survey: Survey, position: int) -> Self:
         words, letters = (_vocabulary(survey.words(position)[0], sort) for sort in _SORTS)
-        basics = survey.basics(position) | ({} if words or letters else {"left_out": "identifier"})
+        basics = survey.basics(position)
+        basics["left_out"] = basics["left_out"] if words or letters else "identifier"
         return cls(**basics, words=words + letters, n_words=len(words))
 
     def roles(self) -> Iterable[str]:

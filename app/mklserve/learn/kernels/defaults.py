@@ -9,7 +9,7 @@ kernel, and a very wide Laplacian as a sum of one kernel for each column, and ne
 of its own.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from mklserve.learn.kernels.kernel import Kernel
@@ -18,12 +18,13 @@ from mklserve.learn.kernels.metric import WIDEST_FULLY_WHITENED
 from mklserve.learn.kernels.specs import expand, stays_sparse
 from mklserve.options import DEFAULT_KMER, KernelSpec
 
+Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
-SET_NAMES = ("mixed", "smooth", "additive", "local")
+SET_NAMES = ("mixed", "smooth", "additive", "linear")
 
 
-def _family(**fields: Any) -> Any:
+def _family(**fields: Any) -> Family:
     return lambda *widths: KernelSpec(**fields, width=list(widths))
 
 
@@ -38,27 +39,27 @@ _telling = _family(type="rbf", scale="tfidf", metric="relevance")
 _USUAL: Recipe = {
     "mixed": [_whitened(8, 1), _rough(2, 0.5), _ranked(8, 1, 0.25)],
     "smooth": [_whitened(8, 2, 0.5), _relevant(8, 2), _rough(1)],
-    "additive": [_whitened(16, 2), _relevant(16, 2), _ranked(16, 2)],
-    "local": [_rough(2, 0.5), _ranked(8, 1, 0.25)],
+    "additive": [_whitened(16), _ranked(16)],
+    "linear": [_whitened(16, 2)],
 }
 # Manhattan distances cost ten times what Euclidean ones do, and a third matrix for each view.
 _LARGE: Recipe = {
     "mixed": [_whitened(8, 1), _rough(2, 0.5)],
-    "smooth": [_whitened(8, 2, 0.5)],
+    "smooth": [_rough(2, 0.5)],
     "additive": [_whitened(16, 2), _relevant(16, 2)],
-    "local": [_rough(2, 0.5)],
+    "linear": [_whitened(16, 2)],
 }
 _SPARSE: Recipe = {
     "mixed": [_plain(2, 0.5), _rough(2)],
-    "smooth": [KernelSpec(type="cosine")],
+    "smooth": [_rough(2, 0.5)],
     "additive": [_plain(16, 2)],
-    "local": [_rough(2, 0.5)],
+    "linear": [KernelSpec(type="cosine")],
 }
 _COUNTS: Recipe = {
     "mixed": [_counted(2), _telling(2)],
-    "smooth": [_counted(1)],
-    "additive": [_counted(16)],
-    "local": [_rough(2, 0.5)],
+    "smooth": [_counted(0.5)],
+    "additive": [_telling(16)],
+    "linear": [_counted(16)],
 }
 _TEXT = [KernelSpec(type="rbf", width=0.5, terms=terms) for terms in ("words", "letters")]
 _MOST_VIEWS_WITH_RANKS = 16

@@ -22,7 +22,7 @@ _PILOT_ROWS = 600
 _PILOT_ROUNDS = 3
 _PILOT_WIDTH = 2.0  # Times the mean distance.
 _PILOT_RIDGE = 0.05
-_LEAST_RELEVANCE = 0.1  # Of the mean. The pilot sees few rows, so it may not silence a feature.
+_LEAST_RELEVANCE = 0.07  # Of the mean. The pilot sees few rows, so it may not silence a feature.
 _FEATURES_AT_ONCE = 4096
 _WHITENING_ROWS = 20_000
 _WHITENING_RIDGE = 0.05  # Times the mean variance.
@@ -114,6 +114,5 @@ def _gradient_energy(values: Matrix, targets: Array) -> Array:
     squares[np.diag_indices(n_rows)] += np.sum(totals**2, axis=1)
     values = values.tocsc() if sparse.issparse(values) else values
     blocks = (values[:, some] for some in spans(n_features, _FEATURES_AT_ONCE))
-    return np.maximum(
-        np.concatenate([(block * (squares @ block)).sum(axis=0) for block in blocks]), 0
-    )
+    energy: Array = np.concatenate([(block * (squares @ block)).sum(axis=0) for block in blocks])
+    return energy.clip(min=0)

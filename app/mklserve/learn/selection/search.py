@@ -39,6 +39,7 @@ _SPARSE_P = 1.1  # Pays with many unequal views. Lower values won in the folds b
 _WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
 _MOST_RUNNERS_UP = 4
 _PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
+_LINEAR_COST = 0.25  # A nearly linear model is best when it is held tightly.
 _BALANCED_COST, _DOMINANCE = 0.125, 2.0
 
 
@@ -151,7 +152,11 @@ class Search:
         for name in sets:
             last = None
             for candidate in _starts(self._plan, name, algorithm, self._samples.n_classes):
-                if tried := self._try(self._with_beta(candidate), cost, last):
+                if tried := self._try(
+                    self._with_beta(candidate),
+                    _LINEAR_COST if cost and name == "linear" else cost,
+                    last,
+                ):
                     (last,) = tried
                     behind = len(sets) > 1 and best and last.merit < best[0].merit - _PROMISING
                     last = self._walk_cost(last) if cost and not behind else last
