@@ -46,7 +46,8 @@ def test_a_time_budget_stops_the_search():
 def test_folds_learn_nothing_from_their_held_out_rows():
     """Learned metrics fitted on all rows would find pure noise predictable."""
     rng = np.random.default_rng(0)
-    report = MKLClassifier().fit(rng.normal(size=(120, 100)), np.arange(120) % 2).report()
+    with pytest.warns(UserWarning, match="not clearly better than the baseline"):
+        report = MKLClassifier().fit(rng.normal(size=(120, 100)), np.arange(120) % 2).report()
     assert report.cross_validation.accuracy < 0.65
 
 

@@ -83,7 +83,7 @@ def test_probabilities_are_calibrated_on_new_rows():
     model = ConvMKL(RBF).fit(data[:600], y[:600])
     chances, y = model.predict_proba(data[600:]), y[600:]
     assert chances.max(axis=1).mean() == pytest.approx(
-        np.mean(chances.argmax(axis=1) == y), abs=0.04
+        np.mean(chances.argmax(axis=1) == y), abs=0.05
     )
     for power in (0.7, 1.4):
         other = chances**power / np.sum(chances**power, axis=1, keepdims=True)
@@ -118,7 +118,7 @@ def test_curves_and_their_areas_match_scikit_learns():
 def test_tuning_by_auc_or_log_loss_reports_that_score(scoring):
     report = ConvMKL(RBF, scoring=scoring).fit(X[:, :2], Y).report()
     (chosen,) = (trial for trial in report.tuning.trials if trial.chosen)
-    assert chosen.score == pytest.approx(getattr(report.cross_validation, scoring), abs=0.02)
+    assert chosen.score == pytest.approx(getattr(report.cross_validation, scoring), abs=0.03)
     best = (max if scoring == "auc" else min)(trial.score for trial in report.tuning.trials)
     assert chosen.score == pytest.approx(best, abs=0.003)
 

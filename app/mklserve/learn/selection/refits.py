@@ -74,15 +74,18 @@ class Refitter:
                     full, view_of == light[pattern], tol, counted
                 )
                 continue
-            candidate = _for_pattern(full.candidate, self.factors.get(pattern, 1))
+            candidate = replace(
+                full.candidate, alpha=full.candidate.alpha * self.factors.get(pattern, 1)
+            )
             present = _present(members, view_of, pattern)
-            found[pattern] = workspace.fit(candidate, present, full, tol, counted)
+            optimum = (
+                workspace.fit(candidate, present, full, tol, counted) if len(pattern) > 1 else None
+            )
+            # A beta that drops weak views in company would leave them no model of their own.
+            if optimum is None or not optimum.mu.any():
+                optimum = workspace.fit(replace(candidate, beta=0.0), present, full, tol, counted)
+            found[pattern] = optimum
         return found
-
-
-def _for_pattern(candidate: Candidate, factor: float) -> Candidate:
-    """A beta that drops weak views in company would leave them no model of their own."""
-    return replace(candidate, alpha=candidate.alpha * factor, beta=0.0)
 
 
 def _view_numbers(views: Sequence[str], kernels: Sequence[Kernel]) -> Array:

@@ -176,10 +176,13 @@ class Search:
     def _balanced(self, best: Trial) -> list[Trial]:
         """Where one class is the likelier nearly everywhere, the hinge loss has nothing to learn,
         and ranks the rows badly. With equal classes it has, and offsets then restore the priors."""
-        kernel_set = "additive" if "additive" in self._sets else best.candidate.kernel_set
-        candidate = replace(best.candidate, kernel_set=kernel_set, balanced=True)
-        tried = self._try(candidate, _BALANCED_COST, None)
-        return [self._walk_cost(t) for t in tried if t.merit > best.merit - 5 * _PROMISING]
+        sets = [name for name in ("linear", "additive") if name in self._sets] or self._sets[:1]
+        tried: list[Trial] = []
+        for name in sets:
+            candidate = replace(best.candidate, kernel_set=name, balanced=True)
+            tried += self._try(candidate, _BALANCED_COST, None)
+        close = [trial for trial in tried if trial.merit > best.merit - 5 * _PROMISING]
+        return [self._walk_cost(_best(close))] if close else []
 
     def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
         """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and
