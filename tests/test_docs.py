@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+import pandas as pd
 import pytest
 import typer
 
@@ -20,10 +22,28 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
+def write_stand_ins(folder):
+    """Made-up files with the names and the shape of the tutorial's."""
+    rng, kinds = np.random.default_rng(0), np.arange(60) % 3
+    ids = pd.Index([f"s{row}" for row in range(60)], name="id")
+    labels = pd.Series(np.array(["a", "b", "c"])[kinds], ids)
+    files = {
+        "train": labels[:45].rename("subtype"),
+        "test": labels[45:].rename("subtype"),
+        "cells": pd.DataFrame({"type": labels, "laboratory": np.arange(60) % 4}),
+    }
+    for view, count in {"mrna": 60, "mirna": 60, "protein": 45, "gene": 60}.items():
+        values = rng.normal(size=(60, 4)) + kinds[:, None]
+        files[view] = pd.DataFrame(values, ids).add_prefix(view)[:count]
+    for name, table in files.items():
+        table.to_csv(folder / f"{name}.csv")
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
 def test_the_examples_run(page, site):
     """Blocks marked bash or python are run. Those marked sh install or start something."""
     server = site.server()
+    write_stand_ins(site.folder)
     text = (ROOT / page).read_text().replace("localhost:8000", server.url.removeprefix("http://"))
     blocks = re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL)
     assert blocks

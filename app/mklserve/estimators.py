@@ -146,7 +146,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if unknown := [label for label, at in zip(given, positions, strict=True) if at < 0]:
             _issue(
                 [
-                    f"class_weight: there is no class {listing(_plain(unknown))} in y, so it is ignored."
+                    f"class_weight: there is no class {listing(_plain(unknown))} in y, so it is "
+                    "ignored."
                 ]
             )
         return {

@@ -18,7 +18,8 @@ def frame_to_arrow(frame: Any) -> pa.Table:
 
 
 def has_ids(data: Any) -> bool:
-    """Whether a pandas frame or series has an index that names its rows, and not just counts them."""
+    """Whether a pandas frame or series has an index that names its rows, and not just counts
+    them."""
     if not hasattr(data, "iloc"):
         return False
     return bool(data.index.is_unique) and data.index.tolist() != list(range(len(data)))

@@ -20,7 +20,8 @@ from tests.data.reading import NO_LIMITS, prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is not clearly better")
 
-FILLER = "the a this box tea was is very quite and it of my came today taste bag price shop".split()
+FILLER_TEXT = "the a this box tea was is very quite and it of my came today taste bag price shop"
+FILLER = FILLER_TEXT.split()
 
 
 def reviews(n, seed):
@@ -190,7 +191,7 @@ def test_offsets_are_fitted_where_they_help_and_nowhere_else():
     rng = np.random.default_rng(0)
     scores, weights = rng.normal(size=(5000, 3)), np.ones(5000)
     offsets = calibrate(
-        scores, drawn(2 * (scores + [0.5, 0, -1]), rng), weights, "if helpful"
+        scores, drawn(2 * ([*scores, 0.5, 0, -1]), rng), weights, "if helpful"
     ).offsets
     assert offsets - offsets[1] == pytest.approx([0.5, 0, -1], abs=0.08)
     assert not calibrate(scores, drawn(2 * scores, rng), weights, "if helpful").offsets.any()

@@ -70,7 +70,8 @@ def test_cross_validation_describes_a_low_rank_model_as_it_is_served():
 
 
 def test_folds_on_a_sample_keep_each_rows_cost():
-    """With one kernel μ is 1 / alpha, and on a third of the rows alpha has to be three times as large."""
+    """With one kernel μ is 1 / alpha, and on a third of the rows alpha has to be three times as
+    large."""
     job = prepared(from_frame(pd.DataFrame(X).assign(label=Y)), kernels=RBF)
     rows = np.random.default_rng(0).permutation(150)[:50]
     folds = CrossValidation(job.samples, rows, job.plan.kernels, 2, 2, np.random.default_rng(0))

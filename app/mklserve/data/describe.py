@@ -92,7 +92,8 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
 def describe_columns(
     survey: Survey, positions: Sequence[int], told: Mapping[int, str], set_aside: Mapping[int, str]
 ) -> list[Column]:
-    """`told` gives kinds in place of the detected ones, and `set_aside` why a column is not read."""
+    """`told` gives kinds in place of the detected ones, and `set_aside` why a column is not
+    read."""
     found: dict[int, Column] = {
         position: NumericColumn(name=survey.name(position), left_out=why)
         for position, why in set_aside.items()

@@ -10,7 +10,8 @@ from mklserve.names import listing
 
 
 def describe_grams(table: Table, rows: Array) -> dict[str, GramColumns]:
-    """A labelled kernel is put in the order of the table's rows, and needs only those that train."""
+    """A labelled kernel is put in the order of the table's rows, and needs only those that
+    train."""
     described = {}
     for name, gram in table.grams.items():
         if gram.ids is None:

@@ -188,8 +188,8 @@ def _joined(
     for name, view in views.items():
         if twice := repeated(view.ids):
             raise InvalidInputError(
-                f"View file {name!r} repeats the ids {listing(twice, 4)}. It needs one row for each "
-                f"sample; the table's ids are {listing(ids, 3)}."
+                f"View file {name!r} repeats the ids {listing(twice, 4)}. It needs one row for "
+                f"each sample; the table's ids are {listing(ids, 3)}."
             )
     rows = {name: IdIndex(view.ids).find(ids) for name, view in views.items()}
     return attach(table, views, rows, kernels, limits)

@@ -88,6 +88,7 @@ def repeated_id_warnings(
         many = distinct >= _FEWEST_SUBJECTS and repeats > len(rows) / 10
         if repeats and (is_id or (many and _pairs(codes[known], labels[known]) <= 1.2 * distinct)):
             return [
-                f"The ids in column {column.name!r} repeat: {distinct} in {len(rows)} rows. {ADVICE}"
+                f"The ids in column {column.name!r} repeat: {distinct} in {len(rows)} rows. "
+                f"{ADVICE}"
             ]
     return []

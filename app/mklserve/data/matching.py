@@ -71,8 +71,8 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
             else ""
         )
         raise InvalidInputError(
-            f"The data lacks columns that the model needs: {listing(schema.names[p] for p in needed)}. "
-            f"It has {listing(table.names)}.{hint}"
+            "The data lacks columns that the model needs: "
+            f"{listing(schema.names[p] for p in needed)}. It has {listing(table.names)}.{hint}"
         )
 
 
@@ -111,12 +111,13 @@ def _by_index(schema: Schema, table: Table) -> Match:
     if first > base and last == expected:
         warnings.append(
             f"The model's features count from 0 to {expected - 1}, but this LIBSVM file has index "
-            f"{last} and no 0. If it counts from 1, every feature is shifted and the answers are wrong."
+            f"{last} and no 0. If it counts from 1, every feature is shifted and the answers are "
+            "wrong."
         )
     if not counted and first == 1 and last < expected:
         warnings.append(
-            f"This LIBSVM file has neither index 0 nor {expected}, so nothing shows where it counts "
-            "from. It was taken to count from 1."
+            f"This LIBSVM file has neither index 0 nor {expected}, so nothing shows where it "
+            "counts from. It was taken to count from 1."
         )
     block = sparse.hstack([table.block, sparse.csr_array((table.n_rows, 1))], "csr")
     padded = Table([*table.names[:width], ""], table.n_rows, block, file_rows=table.file_rows)

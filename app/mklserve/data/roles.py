@@ -70,8 +70,9 @@ def read_groups(table: Table, position: int, rows: Array) -> Grouping:
     names, codes = Cells(table, missing=()).categories(position)
     if len(blank := rows[codes[rows] < 0]):
         raise InvalidInputError(
-            f"The groups in {table.names[position]!r} are empty in rows {listing((blank + 1).tolist())}. "
-            "Give each such row a group, if need be one of its own."
+            f"The groups in {table.names[position]!r} are empty in rows "
+            f"{listing((blank + 1).tolist())}. Give each such row a group, if need be one of its "
+            "own."
         )
     return Grouping(names, codes)
 
@@ -84,8 +85,8 @@ def read_weights(cells: Cells, position: int, rows: Array, decimal: str | None) 
     for wrong, what in ((weights < 0, "negative"), (~np.isfinite(weights), "missing or no number")):
         if len(bad := rows[wrong[rows]]):
             raise InvalidInputError(
-                f"The weights in {name!r} are {what} in rows {listing((bad + 1).tolist())}. A weight "
-                "is a number that is zero or more."
+                f"The weights in {name!r} are {what} in rows {listing((bad + 1).tolist())}. A "
+                "weight is a number that is zero or more."
             )
     if not weights[rows].any():
         raise InvalidInputError(f"The weights in {name!r} are all zero, so no row would count.")

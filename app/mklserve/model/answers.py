@@ -105,7 +105,8 @@ def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
         and state.classifier.calibration.own_chances is None
     ):
         raise InvalidInputError(
-            "coverage: this model is from a release that kept nothing to make sets from. Train it again."
+            "coverage: this model is from a release that kept nothing to make sets from. Train it "
+            "again."
         )
     rows = read_rows(state.schema, table, options)
     verdict, errors = state.classifier.judge(rows.features, rows.absent), rows.errors
@@ -162,8 +163,9 @@ def _doubts(
     warnings = []
     if remoteness is not None and remoteness.max() > _FAR and (far := numbered(remoteness > _FAR)):
         warnings.append(
-            f"Far from every training row, so that the answer is a guess: {counted(len(far), 'row')} "
-            f"({listing(far)}). Check the units, and the order of the columns."
+            "Far from every training row, so that the answer is a guess: "
+            f"{counted(len(far), 'row')} ({listing(far)}). Check the units, and the order of the "
+            "columns."
         )
     if not rows.absent:
         return warnings
@@ -175,7 +177,7 @@ def _doubts(
             )
     if state.classifier.router is None and len(state.schema.views) > 1:
         warnings.append(
-            f"Some rows lack {listing(rows.absent)}, which were filled with typical values. That can "
-            "be far off: train with evaluate set to true, for a model that does without them."
+            f"Some rows lack {listing(rows.absent)}, which were filled with typical values. That "
+            "can be far off: train with evaluate set to true, for a model that does without them."
         )
     return warnings

@@ -158,9 +158,9 @@ def _weighted(prepared: Prepared) -> Sequence[str]:
     return [
         Remark(
             "Because of class_weight, the probabilities are those of a population in which each "
-            f"class is more common by its weight ({by_class}). They overstate the rare classes. For "
-            "the true chances, divide each by its weight and rescale; or train without class_weight, "
-            "and give costs when you predict."
+            f"class is more common by its weight ({by_class}). They overstate the rare classes. "
+            "For the true chances, divide each by its weight and rescale; or train without "
+            "class_weight, and give costs when you predict."
         )
     ]
 

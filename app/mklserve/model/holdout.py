@@ -58,7 +58,8 @@ def second_table(
     if unseen := [label for label, at in zip(labels.classes, positions, strict=True) if at < 0]:
         positions[positions < 0] = len(classes) + np.arange(len(unseen))
         warnings.append(
-            f"The holdout has classes that training lacks, which count as errors: {listing(unseen)}."
+            "The holdout has classes that training lacks, which count as errors: "
+            f"{listing(unseen)}."
         )
     rows, found = (
         np.flatnonzero(labels.codes >= 0),

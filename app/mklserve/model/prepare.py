@@ -204,8 +204,8 @@ def _encode(
     warnings += reading.warnings
     if unread := [row for row in division.held_out.tolist() if row in reading.errors]:
         warnings.append(
-            f"In {counted(len(unread), 'held-out row')} a cell cannot be read, and counts as missing. "
-            f"Row {unread[0] + 1}: {reading.errors[unread[0]]}"
+            f"In {counted(len(unread), 'held-out row')} a cell cannot be read, and counts as "
+            f"missing. Row {unread[0] + 1}: {reading.errors[unread[0]]}"
         )
     if not among(encoded.absent, rows):
         return schema, encoded

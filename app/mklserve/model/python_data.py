@@ -47,8 +47,9 @@ def view_tables(data: Any) -> tuple[dict[str, Table], list[Any]]:
     else:
         counts = ", ".join(f"{name!r} has {table.n_rows}" for name, table in tables.items())
         raise InvalidInputError(
-            f"The views differ in their number of rows: {counts}. Give each a row for every sample, "
-            "with NaN where it lacks the view; or give data frames whose index has the samples' ids."
+            f"The views differ in their number of rows: {counts}. Give each a row for every "
+            "sample, with NaN where it lacks the view; or give data frames whose index has the "
+            "samples' ids."
         )
     pairs = zip(tables.items(), ids, strict=True)
     return {name: table.with_column(ID_COLUMN, own) for (name, table), own in pairs}, ids[0]

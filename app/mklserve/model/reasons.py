@@ -75,7 +75,8 @@ def _measure(
     nameable: Array,
     n_candidates: int,
 ) -> tuple[Array, Array]:
-    """Each row's candidate parts and their effects; -inf for a part that the route does not read."""
+    """Each row's candidate parts and their effects; -inf for a part that the route does not
+    read."""
     n_rows, width = rows.shape[0], len(typical)
     estimates, is_read = np.zeros((n_rows, width)), np.zeros(width)
     for share, expansion in route.terms:

@@ -113,8 +113,8 @@ def _measured(
         )
     if unmeasured:
         warnings.append(
-            f"gene_sets: {len(unmeasured):,} of the {len(members):,} members were not measured, and "
-            f"are left out: {listing(unmeasured, 3)}."
+            f"gene_sets: {len(unmeasured):,} of the {len(members):,} members were not measured, "
+            f"and are left out: {listing(unmeasured, 3)}."
         )
     if empty := [name for name, found in sets.items() if not found]:
         warnings.append(f"gene_sets: no member of {listing(empty)} was measured.")

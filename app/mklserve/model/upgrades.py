@@ -33,7 +33,8 @@ def _version(stored: Stored) -> int:
 
 
 def model_of_estimator_1(pickled: Stored) -> Stored:
-    """Release 1's estimators held a model's parts as attributes. They are taken out of `pickled`."""
+    """Release 1's estimators held a model's parts as attributes. They are taken out of
+    `pickled`."""
     width, kernels = pickled["n_features_in_"], pickled.get("_gram_names", [])
     names = pickled.get("feature_names_in_", [f"x{position}" for position in range(width)])
     column: Stored = {"kind": "numeric", "left_out": None, "missing": 0, "words": []}

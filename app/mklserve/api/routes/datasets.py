@@ -18,7 +18,8 @@ router = APIRouter(tags=["data sets"])
     openapi_extra=request_body(None, form={**STUDY, "name": TEXT}),
 )
 async def upload_dataset(request: Request, response: Response) -> Dataset:
-    """Store files, and show how they are read. `spec` may hold `read`, `drop`, `keep` and `types`."""
+    """Store files, and show how they are read. `spec` may hold `read`, `drop`, `keep` and
+    `types`."""
     async with read_body(request) as body:
         dataset = await run_bulky(
             request,

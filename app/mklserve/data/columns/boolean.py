@@ -30,6 +30,7 @@ class BooleanColumn(ScalarColumn):
         words, codes = reading.cells.categories(source)
         if unknown := [word for word in words if loose_key(word) not in _TRUTH]:
             reading.warnings.append(
-                f"Column {self.name!r} is true or false, so {listing(unknown, 3)} counts as missing."
+                f"Column {self.name!r} is true or false, so {listing(unknown, 3)} counts as "
+                "missing."
             )
         return np.array([*(_TRUTH.get(loose_key(word), np.nan) for word in words), np.nan])[codes]

@@ -37,8 +37,8 @@ class CategoricalColumn(WordColumn):
         )
         if len(seen) > 5 and all(map(_WITH_UNIT.fullmatch, seen)):
             survey.warnings.append(
-                f"Column {name!r} is read as text, since its numbers have units: {listing(seen, 2)}. "
-                "Move the unit to the header to have them read as numbers."
+                f"Column {name!r} is read as text, since its numbers have units: "
+                f"{listing(seen, 2)}. Move the unit to the header to have them read as numbers."
             )
         if words_identify(name, len(survey.rows) - missing, len(seen)):
             basics["left_out"] = "identifier"
@@ -50,7 +50,8 @@ class CategoricalColumn(WordColumn):
         commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:MOST_CATEGORIES])
         if not basics["left_out"] and (alike := lookalikes(commonest)):
             survey.warnings.append(
-                f"In column {name!r} these look alike, but are separate categories: {listing(alike)}."
+                f"In column {name!r} these look alike, but are separate categories: "
+                f"{listing(alike)}."
             )
         return cls(**basics, words=[*commonest, *([None] if missing else [])])
 

@@ -71,7 +71,8 @@ class DateColumn(ScalarColumn):
         elif twofold.any() and only_other.any():
             reading.warnings.append(
                 f"Column {self.name!r} has dates in both orders. Where either would do, the "
-                f"{'day' if day_first else 'month'} was taken to come first; read.day_first sets that."
+                f"{'day' if day_first else 'month'} was taken to come first; read.day_first sets "
+                "that."
             )
         return np.asarray(np.where(only_other, other, own))
 

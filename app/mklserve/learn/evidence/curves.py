@@ -12,7 +12,8 @@ _BINS = 10
 def class_curves(
     label: ClassLabel, is_positive: Array, ranking: Array, calibrated: bool, most_points: int
 ) -> ClassCurves:
-    """`ranking` holds probabilities if `calibrated`. The areas are exact; the points are thinned."""
+    """`ranking` holds probabilities if `calibrated`. The areas are exact; the points are
+    thinned."""
     true, false = ranked_counts(is_positive, ranking)
     recall, alarms = true / true[-1], false / false[-1]
     precision = np.append(1, true[1:] / (true + false)[1:])

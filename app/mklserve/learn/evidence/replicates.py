@@ -1,8 +1,9 @@
 """Whether rows come in near copies that share a label, as repeated measurements of a subject do.
 
-Among independent rows, the distance to the k-th neighbour grows as k^(1/m), where m is the dimension
-of the data. A row has a twin if its nearest neighbour is far closer than the law of its further
-neighbours allows. Few distinct values make twins too, so the same is counted with shuffled columns.
+Among independent rows, the distance to the k-th neighbour grows as k^(1/m), where m is the
+dimension of the data. A row has a twin if its nearest neighbour is far closer than the law of its
+further neighbours allows. Few distinct values make twins too, so the same is counted with shuffled
+columns.
 """
 
 import numpy as np

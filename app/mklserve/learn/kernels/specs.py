@@ -158,8 +158,8 @@ def _no_features(spec: KernelSpec, field: str, view: str | None) -> str:
     if spec.type == "spectrum":
         return f"{where} has no column of sequences that are at least k long, as spectrum needs."
     return (
-        f"{where} has no column that a {spec.type} kernel can use: they are sequences or text, or were "
-        "left out as constant, empty or identifiers. To use one anyway, list it in keep."
+        f"{where} has no column that a {spec.type} kernel can use: they are sequences or text, or "
+        "were left out as constant, empty or identifiers. To use one anyway, list it in keep."
     )
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.kernels.kernel import Kernel
-from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.workspace import Optimum, Workspace
 
 Pattern = tuple[int, ...]  # The views that are present, by their numbers.

@@ -99,8 +99,8 @@ def solve(
         warnings.append(
             NotConverged(
                 "The fit did not converge: it stopped at a duality gap of "
-                f"{solution.certificate.gap:.3g}, above tol = {params.tol:g}. Raise max_epochs or alpha"
-                + (", or use the dual solver." if used == ["mirror"] else ".")
+                f"{solution.certificate.gap:.3g}, above tol = {params.tol:g}. Raise max_epochs or "
+                "alpha" + (", or use the dual solver." if used == ["mirror"] else ".")
             )
         )
     elif len(np.unique(problem.scores.argmax(axis=1))) == 1:
