@@ -16,6 +16,9 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.evidence.calibration import calibrate, probabilities
 from mklserve.learn.kernels import metric
 from mklserve.learn.kernels.scaling import Scaler, fit_scaler
+from mklserve.learn.selection.search import shifting
+from mklserve.learn.solvers.candidate import Candidate
+from mklserve.options import LearningOptions
 from tests.data.reading import NO_LIMITS, prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is not clearly better")
@@ -191,10 +194,22 @@ def test_offsets_are_fitted_where_they_help_and_nowhere_else():
     rng = np.random.default_rng(0)
     scores, weights = rng.normal(size=(5000, 3)), np.ones(5000)
     offsets = calibrate(
-        scores, drawn(2 * ([*scores, 0.5, 0, -1]), rng), weights, "if helpful"
+        scores, drawn(2 * (scores + np.array([0.5, 0, -1])), rng), weights, "if helpful"
     ).offsets
     assert offsets - offsets[1] == pytest.approx([0.5, 0, -1], abs=0.08)
     assert not calibrate(scores, drawn(2 * scores, rng), weights, "if helpful").offsets.any()
+
+
+def test_few_groups_get_no_offsets():
+    rng, y = np.random.default_rng(0), np.arange(240) % 2
+    groups = np.arange(240) // 60
+    X = rng.normal(size=(240, 3)) + y[:, None]
+    options = LearningOptions()
+    candidate = Candidate("mixed", "conv-mkl", 0.1, 0, 2, 2)
+    assert shifting(candidate, options, np.arange(240) // 4) == "if helpful"
+    assert shifting(candidate, options, groups) == "never"
+    model = ConvMKL(folds=4).fit(X + 3 * groups[:, None], y, groups=groups)
+    assert not model.model_.state.classifier.calibration.offsets.any()
 
 
 def test_each_class_has_a_sharpness_and_the_best_score_stays_the_likeliest():

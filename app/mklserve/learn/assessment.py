@@ -50,7 +50,8 @@ class Assessment:
         self._scores = folds.scores(best.optima)
         self._refit_scores: dict[Pattern, Array] = {}
         self.router: Router | None = None
-        weights, shifts = samples.weights(folds.rows), shifting(best.candidate, plan.options)
+        weights = samples.weights(folds.rows)
+        shifts = shifting(best.candidate, plan.options, samples.groups)
         if refitter is None:
             self.calibration = calibrate(self._scores, folds.labels, weights, shifts)
             return

@@ -180,7 +180,7 @@ class _Training:
             notes.append("The figures of views and columns are from the search's own folds.")
         elif self.landmarks or len(samples) > 2 * n_searched:
             self._progress(_SEARCH_SHARE, "evaluating")
-            shifts = shifting(self.findings.candidate, self._plan.options)
+            shifts = shifting(self.findings.candidate, self._plan.options, samples.groups)
             if found := rehearse(samples, self._plan.options, shifts, self._solve_loosely):
                 self.findings = replace(self.findings, out_of_fold=found[0], calibration=found[1])
                 if len(found[0].rows) < len(samples):

@@ -40,6 +40,7 @@ _WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
 _MOST_RUNNERS_UP = 4
 _PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
 _LINEAR_COST = 0.25  # A nearly linear model is best when it is held tightly.
+_FEWEST_GROUPS_FOR_OFFSETS = 30
 _BALANCED_COST, _DOMINANCE = 0.125, 2.0
 
 
@@ -268,11 +269,13 @@ def tuning_rows(samples: Samples, plan: Plan, budget: int, rng: np.random.Genera
     return rng.permutation(order[:count])
 
 
-def shifting(candidate: Candidate, options: LearningOptions) -> Shifting:
-    """A model whose alpha was given keeps the scores of its optimum."""
+def shifting(candidate: Candidate, options: LearningOptions, groups: Array | None) -> Shifting:
+    """A model whose alpha was given keeps the scores of its optimum. With few groups, offsets would
+    fit those groups' own shifts, which a new group does not share."""
     if candidate.balanced:
         return "always"
-    return "if helpful" if options.params.alpha is None else "never"
+    few_groups = groups is not None and len(np.unique(groups)) < _FEWEST_GROUPS_FOR_OFFSETS
+    return "if helpful" if options.params.alpha is None and not few_groups else "never"
 
 
 def _kind(trial: Trial) -> tuple[str, str, float, bool]:
