@@ -34,6 +34,18 @@ def svc_grid_job(X, y, options):
     return lambda: svc_grid(X, y)
 
 
+def extra_trees_job(X, y, options):
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    return lambda: ExtraTreesClassifier(300, random_state=0, n_jobs=-1).fit(X, y)
+
+
+def lightgbm_job(X, y, options):
+    from lightgbm import LGBMClassifier
+
+    return lambda: LGBMClassifier(random_state=0, verbose=-1).fit(X, y)
+
+
 def easymkl_job(X, y, options):
     import torch
     from MKLpy.algorithms import EasyMKL
@@ -58,14 +70,16 @@ def main() -> None:
         y, n_train = stored["y"], int(stored["n_train"])
         X = stored["X"] if "X" in stored else sparse.load_npz(path.replace(".npz", "-sparse.npz"))
     fit = globals()[f"{job}_job"](X[:n_train], y[:n_train], options)
-    seconds = []
+    seconds, cpu_start = [], time.process_time()
     while len(seconds) < 5 and sum(seconds) < 4:
         start = time.perf_counter()
         model = fit()
         seconds.append(time.perf_counter() - start)
     found = {
         "seconds": float(np.median(seconds)),
+        "cpu_seconds": (time.process_time() - cpu_start) / len(seconds),
         "mb": peak_mb(),
+        "method": model.model_.state.summary.fit.method if job == "mklserve" else None,
         "gap": getattr(model, "gap_", None),
     }
     accuracy = None if model is None else model.score(X[n_train:], y[n_train:])

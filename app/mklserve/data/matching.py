@@ -70,8 +70,9 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
             if whole and not allowed
             else ""
         )
-        if files := {schema.columns[p].source for p in needed} & {*schema.view_files}:
-            hint += f" The model was trained with view_files: {listing(sorted(files))}."
+        sources = {schema.columns[p].source for p in needed}
+        if files := [f for f in schema.view_files if f in sources]:
+            hint += f" The model was trained with view_files: {listing(files)}."
         raise InvalidInputError(
             "The data lacks columns that the model needs: "
             f"{listing(schema.names[p] for p in needed)}. It has {listing(table.names)}.{hint}"

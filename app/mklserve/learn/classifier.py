@@ -8,6 +8,7 @@ import numpy as np
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
 from mklserve.learn.evidence.calibration import Calibration, probabilities
 from mklserve.learn.gram.expansion import Expansion
+from mklserve.learn.gram.patchwork import Scorer
 from mklserve.learn.routing import Router, by_pattern
 from mklserve.learn.selection.refits import Pattern
 
@@ -16,7 +17,7 @@ from mklserve.learn.selection.refits import Pattern
 class Route:
     """The scoring function for the rows that have certain views."""
 
-    terms: Sequence[tuple[float, Expansion]]
+    terms: Sequence[tuple[float, Scorer]]
     calibration: Calibration | None
     views: Sequence[str]
 
@@ -52,7 +53,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Classifier:
-    expansion: Expansion
+    expansion: Scorer
     calibration: Calibration | None  # None unless folds were run.
     views: Sequence[str]
     class_counts: Array | None  # Of the training rows.
@@ -66,7 +67,7 @@ class Classifier:
         none = np.zeros(features.shape[0], dtype=bool)
         has_view = ~np.array([absent.get(view, none) for view in self.views])
         routes = [(self._route(pattern), rows) for pattern, rows in by_pattern(has_view)]
-        scores = np.empty((features.shape[0], self.expansion.coefficients.shape[1]))
+        scores = np.empty((features.shape[0], self.expansion.regions[0].coefficients.shape[1]))
         for route, rows in routes:
             scores[rows] = route.scores(features[rows])
         return Verdict(scores, routes)

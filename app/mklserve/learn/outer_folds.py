@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mklserve.learn.arrays import among
+from mklserve.learn.arrays import Array, among
 from mklserve.learn.assessment import OutOfFold
 from mklserve.learn.classifier import Classifier
 from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate, probabilities
-from mklserve.learn.gram.expansion import Expansion
+from mklserve.learn.gram.patchwork import Scorer
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import assign_folds
 from mklserve.options import LearningOptions
@@ -41,11 +41,11 @@ def rehearse(
     samples: Samples,
     options: LearningOptions,
     shifting: Shifting,
-    solve: Callable[[Samples], Expansion],
+    solve: Callable[[Samples], Scorer],
 ) -> tuple[OutOfFold, Calibration] | None:
     """The final fit, with a fold held out. It answers the rows that have every view, and is None
     if those are too few."""
-    complete = samples.has(["", *samples.absent]).all(axis=0)
+    complete = _complete(samples)
     if np.count_nonzero(complete) < _FEWEST_ROWS:
         return None
     rng = np.random.default_rng([options.params.seed, 1])
@@ -61,7 +61,26 @@ def rehearse(
         scores = np.vstack([scores, expansion.scores(samples.features[held])])
         if len(tested) >= _ENOUGH_ROWS and (not few_groups or fold + 1 >= options.folds):
             break
+    return rehearsed(samples, tested, fold_of[tested], scores, shifting)
+
+
+def rehearsal_rows(samples: Samples, seed: int) -> Array:
+    """For a fit that can score some rows on its way. None with groups, which would crowd into few
+    of its regions."""
+    complete = np.flatnonzero(_complete(samples) & (samples.groups is None))
+    count = min(_LARGEST_FOLD, len(complete) // 10)
+    chosen = np.random.default_rng([seed, 1]).choice(complete, count, replace=False)
+    return np.asarray(chosen if count >= _FEWEST_ROWS else chosen[:0])
+
+
+def _complete(samples: Samples) -> Array:
+    return np.asarray(samples.has(["", *samples.absent]).all(axis=0))
+
+
+def rehearsed(
+    samples: Samples, tested: Array, fold_of: Array, scores: Array, shifting: Shifting
+) -> tuple[OutOfFold, Calibration]:
     calibration = calibrate(scores, samples.labels[tested], samples.weights(tested), shifting)
-    scores += calibration.offsets
+    scores = scores + calibration.offsets
     chances = probabilities(scores, calibration.sharpness)
-    return OutOfFold(tested, fold_of[tested], scores, chances), calibration
+    return OutOfFold(tested, fold_of, scores, chances), calibration

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mklserve.catalog import ALGORITHMS
 from mklserve.learn.arrays import Array
 from mklserve.learn.assessment import Assessment, OutOfFold
 from mklserve.learn.classifier import Classifier
 from mklserve.learn.evidence.calibration import Calibration
 from mklserve.learn.evidence.weights import Theory, kernel_weights, theory
+from mklserve.learn.final_fit import LOOSE_TOLERANCE, NO_ROWS, FinalFit
 from mklserve.learn.gram.expansion import Expansion, compact
-from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB, plan_footprint
-from mklserve.learn.outer_folds import nested_folds, rehearse
+from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
+from mklserve.learn.outer_folds import nested_folds, rehearsal_rows, rehearse, rehearsed
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.routing import Router
 from mklserve.learn.samples import Samples
@@ -22,17 +22,15 @@ from mklserve.learn.selection.folds import make_workspace
 from mklserve.learn.selection.plan import Plan, evaluates, tunes
 from mklserve.learn.selection.refits import Pattern, Refitter
 from mklserve.learn.selection.search import Search, fixed_candidate, shifting, tuning_rows
-from mklserve.learn.solvers.ascent import ExactProblem
 from mklserve.learn.solvers.candidate import Candidate
-from mklserve.learn.solvers.solve import Fit, solve
+from mklserve.learn.solvers.solve import Fit
 from mklserve.learn.solvers.workspace import Optimum, Workspace
 from mklserve.schemas import FitSummary, KernelWeight, Tuning, ViewWeight
 
 Progress = Callable[[float, str], None]
 
 _REPORTED_EIGENVALUES = 5
-_SEARCH_SHARE = 0.75
-_LOOSE_TOLERANCE = 0.05  # For fits whose answers matter, but whose kernel weights are never read.
+_SEARCH_SHARE, _FIT_SHARE = 0.75, 0.2
 
 
 @dataclass(frozen=True)
@@ -88,9 +86,9 @@ def train(
         refits = evaluates(options) or bool(samples.absent)
         training = _Training(samples, plan, budget, refits, explains=True, progress=own_progress)
         notes = training.reconcile(nested)
-        fit = training.solve()
-        classifier = training.classifier(fit)
+        classifier = training.classifier()
 
+    fit = training.fit
     findings, zeta = training.findings, training.findings.candidate.zeta
     kernels, certificate = kernel_weights(fit, zeta), fit.solution.certificate
     summary = FitSummary(
@@ -99,21 +97,17 @@ def train(
         converged=certificate.gap <= options.params.tol,
         solvers=fit.solvers,
         epochs=sum({point.solver: point.epochs for point in fit.trace}.values()),
-        support_rows=len(fit.expansion.coefficients),
-        landmarks=training.landmarks,
+        support_rows=sum(len(region.coefficients) for region in fit.expansion.regions),
+        method=fit.method,
+        landmarks=fit.landmarks,
+        regions=len(fit.expansion.regions) if fit.method == "regions" else None,
         seconds=time.perf_counter() - start,
     )
     views = [
         view.model_copy(update={"weight": sum(k.weight for k in kernels if k.view == view.name)})
         for view in findings.views or [ViewWeight(name=name, weight=0) for name in plan.views]
     ]
-    warnings = list(fit.warnings)
-    if training.landmarks:
-        warnings.append(
-            f"The kernel matrices of {len(samples):,} rows do not fit in {budget / 2**20:,.0f} "
-            f"MB, so this is a low-rank (Nyström) model on {training.landmarks} landmark rows, "
-            "fitted by the dual solver."
-        )
+    warnings = [*fit.warnings, *training.final.caveats(fit, len(samples))]
     return Trained(
         classifier, findings, summary, kernels, views, theory(fit, zeta), warnings, notes
     )
@@ -133,15 +127,25 @@ class _Training:
     ) -> None:
         self._samples, self._plan, self._budget, self._progress = samples, plan, budget, progress
         self._refits = refits and len(plan.views) > 1
-        self._searches = tunes(plan.options) or evaluates(plan.options)
-        if self._searches:
+        searches = tunes(plan.options) or evaluates(plan.options)
+        if searches:
             self.findings = self._search(explains)
         else:
             refitter = Refitter(plan.views, {}) if self._refits else None
             self.findings = Findings(fixed_candidate(plan, samples, budget), refitter)
-        self._kernels = plan.kernels_of(self.findings.candidate.kernel_set)
-        footprint = plan_footprint(len(samples), samples.n_classes, self._kernels, budget)
-        self.landmarks = footprint.landmarks
+        self.final = FinalFit(plan, self.findings.candidate, budget)
+        reports, done = explains and evaluates(plan.options), _SEARCH_SHARE * searches
+        rehearses = reports and not plan.options.nested
+        self._held = rehearsal_rows(samples, plan.options.params.seed) if rehearses else NO_ROWS
+        fit = self.final.run(
+            samples,
+            self._held,
+            _REPORTED_EIGENVALUES * reports,
+            lambda part: progress(done + (_SEARCH_SHARE + _FIT_SHARE - done) * part, "fitting"),
+        )
+        refitter = self.findings.refitter
+        self._refitted = self._refit(fit, refitter) if refitter else {}
+        self.fit = replace(fit, problem=None)  # A rehearsal needs the room.
 
     def _search(self, explains: bool) -> Findings:
         plan, options = self._plan, self._plan.options
@@ -174,85 +178,66 @@ class _Training:
         samples, searched = self._samples, self.findings.out_of_fold
         if searched is None:
             return []
-        notes, n_searched = [], len(searched.rows)
+        notes, n_searched, method = [], len(searched.rows), self.fit.method
+        is_exact = method in ("exact", "working set")
         if nested:
             self.findings = replace(self.findings, out_of_fold=nested)
             notes.append("The figures of views and columns are from the search's own folds.")
-        elif self.landmarks or len(samples) > 2 * n_searched:
-            self._progress(_SEARCH_SHARE, "evaluating")
-            shifts = shifting(self.findings.candidate, self._plan.options, samples.groups)
-            if found := rehearse(samples, self._plan.options, shifts, self._solve_loosely):
+        elif not is_exact or len(samples) > 2 * n_searched:
+            self._progress(_SEARCH_SHARE + _FIT_SHARE, "evaluating")
+            if found := self._rehearse():
                 self.findings = replace(self.findings, out_of_fold=found[0], calibration=found[1])
                 if len(found[0].rows) < len(samples):
                     notes.append(
                         f"Cross-validation tested {len(found[0].rows):,} of the {len(samples):,} "
                         f"rows{', all with every view' * bool(samples.absent)}."
                     )
-        if self.landmarks or n_searched < len(samples):
+        if not is_exact or n_searched < len(samples):
             what = "Tuning and the figures of views and columns"
             what = "All cross-validated figures" if self.findings.out_of_fold is searched else what
+            served = {"regions": "in regions", "low-rank": "low-rank"}.get(method, "exact")
             notes.append(
                 f"{what} are from exact fits on {n_searched:,} rows. The served model is "
-                f"{'low-rank' if self.landmarks else 'exact'}, on {len(samples):,} rows."
+                f"{served}, on {len(samples):,} rows."
             )
         return notes
 
-    def solve(self) -> Fit:
-        options, done = self._plan.options, _SEARCH_SHARE * self._searches
-        return solve(
-            self._samples,
-            self._kernels,
-            self.findings.candidate,
-            options.params,
-            self._solvers(),
-            self.landmarks,
-            _REPORTED_EIGENVALUES if evaluates(options) else 0,
-            lambda fraction: self._progress(done + (1 - done) * fraction, "fitting"),
-        )
+    def _rehearse(self) -> tuple[OutOfFold, Calibration] | None:
+        samples, options, scores = self._samples, self._plan.options, self.fit.held_scores
+        shifts = shifting(self.findings.candidate, options, samples.groups)
+        if scores is not None and len(scores):
+            return rehearsed(samples, self._held, 0 * self._held, scores, shifts)
+        return rehearse(samples, options, shifts, lambda part: self.final.repeat(self.fit, part))
 
-    def _solve_loosely(self, part: Samples) -> Expansion:
-        params = self._plan.options.params
-        loose = params.model_copy(update={"tol": max(params.tol, _LOOSE_TOLERANCE)})
-        candidate = self.findings.candidate
-        return solve(part, self._kernels, candidate, loose, ["dual"], self.landmarks).expansion
-
-    def _solvers(self) -> list[str]:
-        options, candidate = self._plan.options, self.findings.candidate
-        if self.landmarks or options.params.solver:
-            return [(not self.landmarks and options.params.solver) or "dual"]
-        mirrors = options.algorithm != "auto" and ALGORITHMS[candidate.algorithm].solver == "mirror"
-        return ["mirror", "dual"] if mirrors and candidate.p > 1 else ["dual"]
-
-    def classifier(self, fit: Fit | None = None) -> Classifier:
-        fit, samples, findings = fit or self.solve(), self._samples, self.findings
+    def classifier(self) -> Classifier:
+        samples, findings, refits = self._samples, self.findings, self._refitted
         counts = np.bincount(samples.labels, samples.row_weights, samples.n_classes)
-        whole = Classifier(fit.expansion, findings.calibration, self._plan.views, counts)
-        if findings.refitter is None:
-            return whole
-        refits = self._refit(fit, findings.refitter)
-        return replace(
-            whole, refits=refits, router=findings.router or Router(dict.fromkeys(refits), None)
+        router = findings.router or (Router(dict.fromkeys(refits), None) if refits else None)
+        return Classifier(
+            self.fit.expansion, findings.calibration, self._plan.views, counts, refits, router
         )
 
     def _refit(self, fit: Fit, refitter: Refitter) -> dict[Pattern, Expansion]:
         """On the final fit's matrices; where there are none, exactly on the rows of the search."""
-        samples, candidate, members = (
-            self._samples,
-            self.findings.candidate,
-            range(len(self._kernels)),
-        )
-        if isinstance(fit.problem, ExactProblem):
+        samples, candidate, kernels = self._samples, self.findings.candidate, self.final.kernels
+        members = range(len(kernels))
+        if fit.problem:
             rows, workspace = np.arange(len(samples)), Workspace(fit.problem, fit.spectra)
             mu, norms = fit.solution.mu, fit.solution.mu * fit.solution.theta_norms
             full = Optimum(
-                candidate, mu, fit.expansion.weights, fit.problem.coefficients, np.zeros(0), norms
+                candidate,
+                mu,
+                mu * fit.objective.scales,
+                fit.problem.coefficients,
+                np.zeros(0),
+                norms,
             )
         else:
             rng = np.random.default_rng(self._plan.options.params.seed)
             rows = tuning_rows(samples, self._plan, self._budget, rng)
-            workspace = make_workspace(samples, self._kernels, rows, rows[:0], candidate.zeta)
+            workspace = make_workspace(samples, kernels, rows, rows[:0], candidate.zeta)
             candidate = replace(candidate, alpha=candidate.alpha * len(samples) / len(rows))
-            full = workspace.fit(candidate, members, None, _LOOSE_TOLERANCE)
+            full = workspace.fit(candidate, members, None, LOOSE_TOLERANCE)
         has_view = samples.has(self._plan.views)[:, rows]
-        optima = refitter.run(workspace, self._kernels, members, full, has_view, _LOOSE_TOLERANCE)
+        optima = refitter.run(workspace, kernels, members, full, has_view, LOOSE_TOLERANCE)
         return dict(zip(optima, compact([*map(workspace.expansion, optima.values())]), strict=True))

@@ -32,7 +32,8 @@ def reasons(
         raise InvalidInputError(
             "explain: precomputed kernels have no columns; ask for contributions."
         )
-    known = state.familiarity.reference if state.familiarity else state.classifier.expansion.support
+    support = state.classifier.expansion.regions[0].support
+    known = state.familiarity.reference if state.familiarity else support
     typical, contrast = np.zeros(len(schema.owners)), contrasts(verdict.scores, choices)
     typical[: known.shape[1]] = typical_row(known)[: len(typical)]
     # A word is a reason by itself; the other features count with the rest of their column.
@@ -79,10 +80,11 @@ def _measure(
     read."""
     n_rows, width = rows.shape[0], len(typical)
     estimates, is_read = np.zeros((n_rows, width)), np.zeros(width)
-    for share, expansion in route.terms:
-        for family, effects in feature_effects(expansion, rows, typical, contrast):
-            estimates[:, family.scaler.features] += share * effects
-            is_read[family.scaler.features] = 1
+    for share, scorer in route.terms:
+        for expansion, some in scorer.pieces(rows):
+            for family, effects in feature_effects(expansion, rows[some], typical, contrast[some]):
+                estimates[np.ix_(some, family.scaler.features)] += share * effects
+                is_read[family.scaler.features] = 1
     summing = sparse.csr_array((np.ones(width), (np.arange(width), part_of)))
     estimates = np.where(
         nameable & (is_read @ summing > 0), np.nan_to_num(estimates @ summing), -np.inf

@@ -19,6 +19,7 @@ from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.evidence.weights import Theory
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.families import Family
+from mklserve.learn.gram.patchwork import Cuts, Patchwork, Scorer
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.scaling import Scaler
 from mklserve.learn.routing import Record, Router
@@ -164,6 +165,26 @@ def _read_expansions(stored: Stored) -> list[Expansion]:
     return [Expansion(families, weights, coefficients, means) for weights, coefficients in found]
 
 
+_EXPANSION = Codec(lambda one: _write_expansions([one]), lambda s: _read_expansions(s)[0])
+_CUTS = record(
+    Cuts,
+    features="features",
+    fill="fill",
+    directions="directions",
+    thresholds="thresholds",
+    children="children",
+)
+_PATCHWORK = record(Patchwork, cuts=("cuts", _CUTS), regions=("regions", each(_EXPANSION)))
+
+
+def _write_scorer(scorer: Scorer) -> Any:
+    return (_PATCHWORK if isinstance(scorer, Patchwork) else _EXPANSION).write(scorer)
+
+
+def _read_scorer(stored: Stored) -> Any:
+    return (_PATCHWORK if "cuts" in stored else _EXPANSION).read(stored)
+
+
 def _write_refits(refits: Mapping[tuple[int, ...], Expansion]) -> Stored | None:
     if not refits:
         return None
@@ -196,10 +217,7 @@ _ROUTER = record(
 )
 _CLASSIFIER = record(
     Classifier,
-    expansion=(
-        "expansion",
-        Codec(lambda one: _write_expansions([one]), lambda s: _read_expansions(s)[0]),
-    ),
+    expansion=("expansion", Codec(_write_scorer, _read_scorer)),
     calibration=("calibration", _CALIBRATION),
     views="views",
     class_counts="class_counts",

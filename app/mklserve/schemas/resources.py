@@ -30,7 +30,10 @@ class FitSummary(Reply):
     epochs: float
     support_rows: int
     landmarks: int | None
-    """Set when the data was too large for an exact fit, and a low-rank one took over."""
+    """Set for a low-rank fit."""
+    method: str | None = None
+    """exact; or for more rows than one matrix holds: working set, regions or low-rank."""
+    regions: int | None = None
 
 
 class Job(Reply):

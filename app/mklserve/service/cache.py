@@ -47,8 +47,8 @@ def _size(value: object) -> int:
 
 def _working_size(model: Model) -> int:
     """Each family keeps a table, and a scaled copy of its features of the support rows."""
-    expansion = model.state.classifier.expansion
-    per_feature = 8 * expansion.support.size // max(1, expansion.support.shape[1])
-    return sum(
-        2 * (per_feature * len(f.scaler.features) + _TABLE_BYTES) for f in expansion.families
-    )
+    total = 0
+    for region in model.state.classifier.expansion.regions:
+        per_feature = 8 * region.support.size // max(1, region.support.shape[1])
+        total += sum(per_feature * len(f.scaler.features) + _TABLE_BYTES for f in region.families)
+    return 2 * total

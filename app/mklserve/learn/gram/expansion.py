@@ -28,6 +28,14 @@ class Expansion:
     def support(self) -> Matrix:
         return self.families[0].reference
 
+    @property
+    def regions(self) -> Sequence["Expansion"]:
+        """It is a `Patchwork` of one piece."""
+        return [self]
+
+    def pieces(self, rows: Matrix) -> Iterator[tuple["Expansion", Array]]:
+        yield self, np.arange(rows.shape[0])
+
     def compacted(self) -> "Expansion":
         return compact([self])[0]
 

@@ -21,7 +21,8 @@ from mklserve.options import DEFAULT_KMER, KernelSpec
 Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
-SET_NAMES = ("mixed", "smooth", "additive", "linear")
+NEARLY_LINEAR = ("additive", "linear")
+SET_NAMES = ("mixed", "smooth", *NEARLY_LINEAR)
 
 
 def _family(**fields: Any) -> Family:

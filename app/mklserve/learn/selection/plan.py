@@ -7,6 +7,7 @@ from itertools import chain
 from math import prod
 
 import numpy as np
+from scipy import sparse
 
 from mklserve.catalog import ALGORITHMS
 from mklserve.errors import InvalidInputError
@@ -15,6 +16,7 @@ from mklserve.learn.kernels.defaults import default_kernel_sets
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.specs import PAPER, count_kernels, expand, resolve_views
+from mklserve.learn.samples import Samples
 from mklserve.options import KernelSpec, LearningOptions, as_list
 
 _SEARCHABLE = ("alpha", "beta", "zeta", "p")
@@ -115,3 +117,12 @@ def _check_algorithm(options: LearningOptions) -> None:
         raise InvalidInputError(
             "params.solver: mirror descent needs p above 1. Use the dual solver."
         )
+
+
+def may_use_regions(plan: Plan, samples: Samples) -> bool:
+    """Regions change the objective, so a user who gave its constants never gets them. Neither do
+    sparse rows, which no cut on a few directions keeps near their neighbours."""
+    params = plan.options.params
+    is_tuned = params.alpha is None and params.beta is None
+    are_local = all(kernel.kind.decays and not kernel.center for kernel in plan.kernels)
+    return is_tuned and are_local and not sparse.issparse(samples.features)

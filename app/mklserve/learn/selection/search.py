@@ -21,10 +21,11 @@ from mklserve.learn.arrays import Array
 from mklserve.learn.evidence.calibration import Shifting, fit_offsets
 from mklserve.learn.evidence.scores import judge
 from mklserve.learn.gram.footprint import exact_size
+from mklserve.learn.kernels.defaults import NEARLY_LINEAR
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import CrossValidation
-from mklserve.learn.selection.plan import Plan, algorithms, tunes, tunes_p
+from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
 from mklserve.learn.selection.refits import Refitter
 from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.objective import default_p
@@ -68,17 +69,17 @@ def _starts(plan: Plan, kernel_set: str, algorithm: str, n_classes: int) -> list
     ]
 
 
-def _affordable_sets(plan: Plan, n_rows: int, budget: int) -> list[str]:
-    """An exact fit on fewer kernels beats a low-rank one on more."""
+def _affordable_sets(plan: Plan, samples: Samples, budget: int) -> list[str]:
+    """An exact fit on fewer kernels beats a low-rank one on more, unless all are nearly linear."""
     names = list(plan.kernel_sets)
-    return [
-        n for n in names if exact_size(n_rows, len(families(plan.kernels_of(n)))) <= budget
-    ] or names
+    sizes = (exact_size(len(samples), len(families(plan.kernels_of(name)))) for name in names)
+    exact = [name for name, size in zip(names, sizes, strict=True) if size <= budget]
+    return names if may_use_regions(plan, samples) or {*exact} <= {*NEARLY_LINEAR} else exact
 
 
 def fixed_candidate(plan: Plan, samples: Samples, budget: int) -> Candidate:
     """The one candidate of a plan that tunes nothing."""
-    kernel_set = _affordable_sets(plan, len(samples), budget)[0]
+    kernel_set = _affordable_sets(plan, samples, budget)[0]
     return _starts(plan, kernel_set, algorithms(plan.options)[0], samples.n_classes)[0]
 
 
@@ -90,7 +91,7 @@ class Search:
         self._samples, self._plan, self._progress = samples, plan, progress
         self._deadline = time.monotonic() + (options.time_budget or math.inf)
         self._out_of_time = False
-        self._sets = _affordable_sets(plan, len(samples), budget)[: None if tunes(options) else 1]
+        self._sets = _affordable_sets(plan, samples, budget)[: None if tunes(options) else 1]
         self._trials: list[Trial] = []  # Without their optima, which would fill the memory.
         self._leaders: dict[tuple[str, str, float, bool], Trial] = {}
         rng = np.random.default_rng(options.params.seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mklserve.learn.arrays import Array
 from mklserve.learn.gram.bank import KernelBank
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.families import fit_families
+from mklserve.learn.gram.patchwork import Scorer
 from mklserve.learn.gram.tails import Spectrum, spectra
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.samples import Samples
@@ -33,7 +35,7 @@ Problem = ExactProblem | LowRankProblem
 
 @dataclass(frozen=True)
 class Fit:
-    expansion: Expansion
+    expansion: Scorer
     solution: Solution
     spectra: list[Spectrum]
     objective: Objective
@@ -42,7 +44,10 @@ class Fit:
     margins: Array
     largest_diagonal: float  # Of the learned kernel, on the rows that the bank holds.
     warnings: list[str]
-    problem: Problem
+    method: Literal["exact", "working set", "regions", "low-rank"]
+    problem: ExactProblem | None = None  # With the matrices of all rows, for further fits.
+    landmarks: int | None = None
+    held_scores: Array | None = None
 
 
 def solve(
@@ -61,7 +66,7 @@ def solve(
     progress(0.1)
     found = spectra(bank, max(candidate.zeta, eigenvalues), bank.n_rows)
     objective = candidate.objective(found)
-    warnings = _kernel_warnings(kernels, found, candidate.zeta)
+    warnings = kernel_warnings(kernels, found, candidate.zeta)
     progress(0.3)
 
     trace: list[TracePoint] = []
@@ -95,14 +100,8 @@ def solve(
         raise InvalidInputError("The fit overflowed. Scale the columns, or raise alpha.")
     if objective.thresholds.any() and _is_empty(solution, params.tol):
         raise InvalidInputError(_beta_too_large(problem, candidate, found))
-    if solution.certificate.gap > params.tol:
-        warnings.append(
-            NotConverged(
-                "The fit did not converge: it stopped at a duality gap of "
-                f"{solution.certificate.gap:.3g}, above tol = {params.tol:g}. Raise max_epochs or "
-                "alpha" + (", or use the dual solver." if used == ["mirror"] else ".")
-            )
-        )
+    if unfinished := not_converged(solution.certificate.gap, params.tol, used):
+        warnings += unfinished
     elif len(np.unique(problem.scores.argmax(axis=1))) == 1:
         warnings.append(
             "The model gives every training row the same class. Lower alpha or beta, or use "
@@ -120,8 +119,18 @@ def solve(
         margins(problem.scores, samples.labels),
         float((weights @ bank.diagonals).max()),
         warnings,
-        problem,
+        "low-rank" if landmarks else "exact",
+        problem if isinstance(problem, ExactProblem) else None,
+        landmarks,
     )
+
+
+def not_converged(gap: float, tol: float, solvers: Sequence[str]) -> list[str]:
+    message = (
+        f"The fit did not converge: it stopped at a duality gap of {gap:.3g}, above tol = {tol:g}. "
+        f"Raise max_epochs or alpha{', or use the dual solver' * (solvers == ['mirror'])}."
+    )
+    return [NotConverged(message)] if gap > tol else []
 
 
 def _take_over(problem: Problem, stopped: Solution, uniform_mu: Array) -> Array:
@@ -147,7 +156,7 @@ def _problem(
     return LowRankProblem(bank, samples, seed)
 
 
-def _kernel_warnings(kernels: Sequence[Kernel], found: Sequence[Spectrum], zeta: int) -> list[str]:
+def kernel_warnings(kernels: Sequence[Kernel], found: Sequence[Spectrum], zeta: int) -> list[str]:
     pairs = list(zip(kernels, found, strict=True))
     zero = [kernel.name for kernel, spectrum in pairs if not spectrum.mean_tail(zeta)]
     if len(zero) == len(kernels):
