@@ -120,9 +120,9 @@ class Client:
     def model(self, model: str | Model) -> Model:
         return Model(**self._send("GET", _path("models", model)).json())
 
-    def models(self) -> list[Model]:
-        """Newest first."""
-        return [Model(**item) for item in self._list("models")]
+    def models(self, light: bool = False) -> list[Model]:
+        """Newest first. With `light`, their columns and requests are left empty."""
+        return [Model(**item) for item in self._list("models", light=light)]
 
     def kernel_weights(self, model: str | Model) -> KernelWeights:
         return KernelWeights(**self._send("GET", f"{_path('models', model)}/kernel-weights").json())
@@ -190,11 +190,11 @@ class Client:
                     f"Job {job.id} is still {job.status} after {timeout:g} s."
                 )
 
-    def _list(self, collection: str) -> list[Any]:
+    def _list(self, collection: str, **query: bool) -> list[Any]:
         items: list[Any] = []
         while True:
             page = self._send(
-                "GET", f"/{collection}", params={"limit": _PAGE, "offset": len(items)}
+                "GET", f"/{collection}", params={"limit": _PAGE, "offset": len(items), **query}
             ).json()
             items += page[collection]
             if len(page[collection]) < _PAGE:

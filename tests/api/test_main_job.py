@@ -267,3 +267,13 @@ def test_a_failed_fit_leaves_a_reason_and_no_file(site):
     reply = server.post("/predict", json={"model_id": model["id"], "X": [[1, 2]]})
     assert (reply.status_code, reply.json()["code"]) == (409, "model_not_ready")
     eventually(lambda: not list((site.data_dir / "trained").iterdir()))
+
+
+def test_the_light_list_leaves_out_only_what_grows_with_the_columns(server):
+    server.train({**TINY, **FIXED, "name": "listed lightly"})
+    (whole,), (light,) = (
+        server.get("/models", params={"name": "listed lightly", "light": flag}).json()["models"]
+        for flag in (False, True)
+    )
+    assert whole["columns"]
+    assert light == whole | {"columns": [], "input_columns": [], "column_types": {}, "request": {}}

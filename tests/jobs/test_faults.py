@@ -22,6 +22,18 @@ def all_end(processes):
     eventually(lambda: not any(map(is_running, processes)), 20)
 
 
+def test_a_short_job_passes_a_long_one(any_site):
+    server = any_site.server()
+    long, next_long = (server.submit(noise_job(FOREVER)) for _ in range(2))
+    server.computing(long)
+    usual = len(server.spawned())
+    assert server.train({**TINY, **FIXED})["status"] == "ready"
+    assert [server.model(job)["status"] for job in (long, next_long)] == ["running", "queued"]
+    for job in (next_long, long):
+        server.delete(f"/models/{job}")
+    eventually(lambda: len(server.spawned()) == usual)
+
+
 @pytest.mark.parametrize("how", ["cancel", "delete"])
 def test_stopping_a_job_ends_its_computation(any_site, how):
     server = any_site.server()

@@ -14,6 +14,7 @@ from mklserve.learn.comparison.compare import significantly_positive
 from mklserve.learn.evidence import bounds, intervals
 from mklserve.learn.evidence import scores as scoring
 from mklserve.learn.evidence.calibration import fit_sharpness
+from mklserve.learn.evidence.importance import view_importance
 from tests.learn import naive
 
 X, Y = load_wine(return_X_y=True)
@@ -69,6 +70,16 @@ def test_noise_earns_weight_but_no_importance():
     assert min(top.importance, bottom.importance) > 0.3
     total = sum(view.importance for view in report.views)
     assert total == pytest.approx(report.cross_validation.accuracy - 0.1, abs=0.02)
+
+
+def test_the_error_of_an_importance_covers_its_spread_over_samples():
+    def measure(seed):
+        rng, labels = np.random.default_rng(seed), np.arange(200) % 3
+        scores = rng.normal(size=(2, 200, 3)) + np.eye(3)[labels]
+        return view_importance(scores, [], labels, np.arange(200) % 5, rng)
+
+    values, errors = np.array([measure(seed) for seed in range(60)]).swapaxes(0, 1)
+    assert errors.mean(axis=0) == pytest.approx(values.std(axis=0), rel=0.4)
 
 
 def test_calibration_recovers_the_true_sharpness():

@@ -143,6 +143,13 @@ def test_wide_views_and_many_views_get_a_learned_metric(views):
     assert model.score(X[120:], y[120:]) > plain.score(X[120:], y[120:]) + 0.05
 
 
+def test_a_term_needs_two_rows():
+    texts = {"note": ["green tea", "black tea", "red box", "red box"], "y": [0, 1, 0, 1]}
+    job = prepared(from_columns(texts, NO_LIMITS), target="y", types={"note": "text"})
+    column = job.schema.columns[0]
+    assert column.words[: column.n_words] == ["box", "red", "red box", "tea"]
+
+
 def test_counts_that_are_mostly_zero_are_weighed_as_words_are():
     rng, y = np.random.default_rng(0), np.arange(100) % 2
     counts = rng.poisson(0.03 + 0.2 * (np.arange(400) // 20 == y[:, None]))

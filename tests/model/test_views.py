@@ -62,6 +62,22 @@ def test_the_refit_for_one_view_is_the_model_of_that_view():
     )
 
 
+def test_the_refit_without_one_view_is_the_model_of_the_others():
+    options, kept = {"kernels": RBF, "alpha": 0.02, "evaluate": True}, ("rna", "protein")
+    whole = ConvMKL(**options).fit(VIEWS, Y)
+    others = ConvMKL(**options).fit({name: VIEWS[name] for name in kept}, Y)
+    new = {name: NEW[name] for name in kept}
+    assert np.abs(whole.class_scores(new) - others.class_scores(new)).mean() < 0.04
+
+
+def test_a_tuned_refit_keeps_the_cost_and_not_alpha():
+    """Four equal views with p = 2 are one view with a quarter of alpha."""
+    copies = dict.fromkeys("abcd", VIEWS["rna"])
+    whole = ConvMKL(RBF, p=2).fit(copies, Y)
+    expected = whole.class_scores(dict.fromkeys("abcd", NEW["rna"]))
+    assert np.abs(whole.class_scores({"a": NEW["rna"]}) - expected).mean() < 0.03
+
+
 def test_a_row_that_lacks_a_view_is_zero_in_that_kernel():
     lacking = np.arange(150) % 4 == 0
     rna, protein = VIEWS["rna"].to_numpy().copy(), VIEWS["protein"].to_numpy()

@@ -14,6 +14,7 @@ from fastapi import FastAPI
 
 from mklserve import __version__
 from mklserve.api.gate import Gate
+from mklserve.api.lookups import SharedLookups
 from mklserve.api.metrics import Metrics
 from mklserve.api.openapi import describe
 from mklserve.api.pages import add_pages
@@ -21,6 +22,7 @@ from mklserve.api.problems import handle_errors
 from mklserve.api.routes import datasets, inference, models, operations, prediction, training
 from mklserve.errors import UnavailableError
 from mklserve.service.context import Context
+from mklserve.service.models import locate
 from mklserve.service.warmup import warm_prediction, warm_reading
 
 _logger = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
         Metrics(context),
         is_stopping,
     )
+    app.state.locate = SharedLookups(partial(locate, context))
     app.state.bulky_turns = asyncio.Semaphore(_BULKY_AT_ONCE)
     for routes in (prediction, training, models, datasets, operations, inference):
         app.include_router(routes.router)

@@ -79,8 +79,8 @@ class Local:
     def out_of_fold(self, model: str) -> OutOfFoldTable:
         return ready_model(self._context, model).out_of_fold()
 
-    def models(self) -> list[Model]:
-        return models.page(self._context, limit=10**9, offset=0).models
+    def models(self, light: bool) -> list[Model]:
+        return models.page(self._context, limit=10**9, offset=0, light=light).models
 
     def export(self, model: str, path: Path) -> None:
         path.write_bytes(ready_model(self._context, model).export())

@@ -252,7 +252,7 @@ def models(url: Url = None, as_json: AsJson = False) -> None:
     from mklserve.cli import output
     from mklserve.schemas import ModelPage
 
-    found = backend_of(url).models()
+    found = backend_of(url).models(light=not as_json)
     output.show(ModelPage(models=found, total=len(found), limit=len(found), offset=0), as_json)
 
 

@@ -24,6 +24,7 @@ from mklserve.settings import Settings
 
 _logger = logging.getLogger(__name__)
 
+_NICENESS = 3  # A third of a core that it shares with the server. At 10 it would get a tenth.
 _PROGRESS_SECONDS = 0.2
 _STORAGE_PATIENCE = 60  # A store that restarts should not cost a long fit its result.
 _LARGEST_IDLE_SIZE = 2**30  # Beyond this a new child is the only way to give the memory back.
@@ -96,13 +97,11 @@ def when_parent_ends(action: Callable[[], object]) -> None:
 
 def _serve(settings: Settings, pipe: Connection) -> None:
     when_parent_ends(lambda: os._exit(1))
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C reaches the whole group; the worker decides.
-    with suppress(
-        OSError, AttributeError
-    ):  # When cores or memory run short, the server comes first.
-        os.nice(10)
+    # Ctrl-C reaches the whole group; the worker decides.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # When cores or memory run short, the server comes first.
+    with suppress(OSError, AttributeError):
+        os.nice(_NICENESS)
         Path("/proc/self/oom_score_adj").write_text("1000")
     configure_logging(settings)
 

@@ -31,51 +31,53 @@ class Runner:
         self._child = Child(context.settings)
         self._busy = threading.Lock()
 
-    def run(self, job_id: str) -> None:
-        with self._busy:
-            cause = "its worker died"
-            while not self._stopping.is_set() and (
-                claimed := self._persist(self._jobs.claim, job_id)
-            ):
-                claim, row = claimed
-                if row.attempts > MOST_ATTEMPTS:
-                    self._fail(
-                        claim, f"The job was tried {MOST_ATTEMPTS} times; the last time, {cause}."
-                    )
-                    break
-                _logger.info(
-                    "job started", extra={"fields": {"job_id": job_id, "attempt": row.attempts}}
-                )
-                try:
-                    self._attempt(claim, row)
-                    break
-                except ChildDiedError as error:
-                    cause = str(error)
-                    _logger.warning(
-                        "job crashed", extra={"fields": {"job_id": job_id, "cause": cause}}
-                    )
-                    if self._stopping.wait(
-                        0.1
-                    ):  # The signal that stops us may have reached it first.
-                        self._jobs.release(claim)
-            over, needed = self._persist(self._jobs.file_of, job_id)
-            if over:
-                self._context.files.clear(folder_of(job_id), keep=needed)
-            self._renew_child()
+    def run(self, job_id: str, patience: float = -1) -> bool:
+        """False if another job still had the runner after `patience` seconds."""
+        return self._when_free(lambda: self._run(job_id), patience)
 
-    def keep_warm(self) -> None:
-        """Replace a child that died while idle, so that the next job does not wait for one."""
-        if self._busy.acquire(blocking=False):
+    def keep_warm(self) -> bool:
+        """Replace a child that died while idle, so that the next job does not wait for one. False
+        if a job is running."""
+        return self._when_free(self._renew_child, 0)
+
+    def _when_free(self, action: Callable[[], None], patience: float) -> bool:
+        if not self._busy.acquire(timeout=patience):
+            return False
+        try:
+            action()
+        finally:
+            self._busy.release()
+        return True
+
+    def _run(self, job_id: str) -> None:
+        cause = "its worker died"
+        while not self._stopping.is_set() and (claimed := self._persist(self._jobs.claim, job_id)):
+            claim, row = claimed
+            if row.attempts > MOST_ATTEMPTS:
+                self._fail(
+                    claim, f"The job was tried {MOST_ATTEMPTS} times; the last time, {cause}."
+                )
+                break
+            _logger.info(
+                "job started", extra={"fields": {"job_id": job_id, "attempt": row.attempts}}
+            )
             try:
-                self._renew_child()
-            finally:
-                self._busy.release()
+                self._attempt(claim, row)
+                break
+            except ChildDiedError as error:
+                cause = str(error)
+                _logger.warning("job crashed", extra={"fields": {"job_id": job_id, "cause": cause}})
+                # The signal that stops us may have reached it first.
+                if self._stopping.wait(0.1):
+                    self._jobs.release(claim)
+        over, needed = self._persist(self._jobs.file_of, job_id)
+        if over:
+            self._context.files.clear(folder_of(job_id), keep=needed)
+        self._renew_child()
 
     def close(self) -> None:
         """Call once `stopping` is set. A running job is first handed back."""
-        if self._busy.acquire(timeout=5):
-            self._child.kill()
-            self._busy.release()
+        self._when_free(lambda: self._child.kill(), 5)
 
     def _renew_child(self) -> None:
         if not self._stopping.is_set() and not self._child.reusable:

@@ -1,4 +1,4 @@
-"""A worker process: runs one job at a time, and adopts the jobs of workers that have died."""
+"""A worker process: runs jobs, and adopts the jobs of workers that have died."""
 
 import logging
 import signal
@@ -9,7 +9,7 @@ from contextlib import suppress
 from dbos import DBOS
 
 from mklserve.errors import UnavailableError
-from mklserve.jobs.runner import Runner
+from mklserve.jobs.lanes import Lanes
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
 from mklserve.settings import Settings
@@ -29,27 +29,27 @@ def run_worker(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     context = Context(settings)
-    runner = Runner(context, stopping)
+    lanes = Lanes(context, stopping)
     # With DBOS's shared default id, a second worker would rerun the first one's live job.
     worker_id = new_id()
     lease = _Lease(context, worker_id)
     try:
         context.queue.prepare()
         lease.renew()
-        _launch(context, worker_id, runner)
+        _launch(context, worker_id, lanes)
         _logger.info("worker started", extra={"fields": {"worker_id": worker_id}})
         threading.Thread(
             target=_look_after_queue, args=(context, lease, stopping), daemon=True
         ).start()
         while not stopping.wait(min(_ROUND_SECONDS, settings.worker_timeout_seconds / 4)):
-            runner.keep_warm()
+            lanes.keep_warm()
             try:
                 lease.renew()
             except UnavailableError as error:
                 _logger.warning("%s", error)
     finally:
         stopping.set()
-        runner.close()
+        lanes.close()
         with suppress(UnavailableError):
             context.workers.resign(worker_id)
         _logger.info("worker stopped", extra={"fields": {"worker_id": worker_id}})
@@ -78,7 +78,7 @@ class _Lease:
         return self._fresh and time.monotonic() >= self._trusted_from
 
 
-def _launch(context: Context, worker_id: str, runner: Runner) -> None:
+def _launch(context: Context, worker_id: str, lanes: Lanes) -> None:
     DBOS(
         config={
             "name": queue.APPLICATION,
@@ -93,16 +93,17 @@ def _launch(context: Context, worker_id: str, runner: Runner) -> None:
     )
 
     @DBOS.step()
-    def run_attempts(job_id: str) -> None:
-        runner.run(job_id)
+    def run_attempts(job_id: str, is_short: bool) -> None:
+        lanes.run(job_id, is_short)
 
     # The runner counts attempts itself, so that it can say why a job failed.
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=None)
-    def run_job(job_id: str) -> None:
-        run_attempts(job_id)
+    def run_job(job_id: str, is_short: bool = False) -> None:
+        run_attempts(job_id, is_short)
 
     DBOS.launch()
-    DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
+    for name in (queue.QUEUE, queue.SHORT_QUEUE):
+        DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
 
 
 def _look_after_queue(context: Context, lease: _Lease, stopping: threading.Event) -> None:

@@ -8,6 +8,8 @@ from mklserve.service.context import Context
 from mklserve.service.outcome import folder_of
 from mklserve.store.jobs import JobRow
 
+_LEFT_OUT_WHEN_LIGHT = {"columns": [], "input_columns": [], "column_types": {}, "request": {}}
+
 
 def _fields(row: JobRow) -> dict[str, Any]:
     shown = {name: getattr(row, name) for name in Job.model_fields if name != "warnings"}
@@ -42,12 +44,16 @@ def get_comparison(context: Context, job_id: str) -> Comparison:
 
 
 def page(
-    context: Context, limit: int, offset: int, name: str | None = None, status: str | None = None
+    context: Context,
+    limit: int,
+    offset: int,
+    name: str | None = None,
+    status: str | None = None,
+    light: bool = False,
 ) -> ModelPage:
     rows, total = context.jobs.page(limit, offset, name, status)
-    return ModelPage(
-        models=[Model(**_fields(row)) for row in rows], total=total, limit=limit, offset=offset
-    )
+    found = [Model(**_fields(row) | (_LEFT_OUT_WHEN_LIGHT if light else {})) for row in rows]
+    return ModelPage(models=found, total=total, limit=limit, offset=offset)
 
 
 def cancel(context: Context, model_id: str) -> Model:

@@ -28,7 +28,7 @@ from mklserve.service.inputs import (
     uploaded_study,
     with_side_columns,
 )
-from mklserve.service.resources import kernel_budget
+from mklserve.service.resources import is_short, kernel_budget
 
 Request = TypeVar("Request", bound=LabelledData)
 
@@ -75,6 +75,7 @@ def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO
         "algorithm": request.algorithm,
         "params": request.params.model_dump(),
         "request": request.model_dump(exclude=DATA_FIELDS, exclude_defaults=True),
+        "is_short": is_short(prepared.samples, prepared.plan),
     }
     return Work("model", JobInput(prepared, budget), summary)
 

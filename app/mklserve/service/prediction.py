@@ -51,13 +51,13 @@ def predict(context: Context, request: PredictRequest, uploads: Uploads = NO_UPL
     return model.respond(new_rows(context, model, request, uploads), request)
 
 
-def predict_at_once(context: Context, request: PredictRequest) -> Answer | None:
-    """`predict`, or None unless that takes no waiting: on a network, a file or a long
-    computation."""
-    is_small = len(request.X or request.records or ()) <= _FEW_ROWS and not request.explain
-    if not (context.database.is_sqlite and is_small):
-        return None
-    model = context.cache.peek(locate(context, request.model_id).id)
+def is_small(request: PredictRequest) -> bool:
+    return len(request.X or request.records or ()) <= _FEW_ROWS and not request.explain
+
+
+def predict_at_once(context: Context, request: PredictRequest, model_id: str) -> Answer | None:
+    """For a small request; None if the model would first have to be loaded."""
+    model = context.cache.peek(model_id)
     return model.respond(new_rows(context, model, request, NO_UPLOADS), request) if model else None
 
 

@@ -1,18 +1,34 @@
-"""Whether a job fits in memory, decided before it is queued."""
+"""Whether a job fits in memory, and whether it is short, decided before it is queued."""
+
+import math
 
 from scipy import sparse
 
 from mklserve.errors import LimitExceededError
 from mklserve.learn.gram.footprint import plan_footprint
+from mklserve.learn.kernels.kernel import families
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan
+from mklserve.options import Params, as_list
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
 
 _MB = 2**20
 _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
 _COPIES_OF_DATA = 6  # As loaded, as scaled for up to three distances, and two temporaries.
+_SHORT_ENTRIES, _SHORT_CELLS = 8_000_000, 1_000_000  # Some seconds, and some hundred MB.
+
+
+def is_short(samples: Samples, plan: Plan) -> bool:
+    """Whether it may run beside another job. One that is told to go on for long never does."""
+    options, params = plan.options, plan.options.params
+    listed = (params.alpha, params.beta, params.zeta, params.p)
+    repeats = math.prod(len(as_list(values)) or 1 for values in listed)
+    repeats *= (1 + options.folds * options.nested) * (1 + samples.n_classes / 20)
+    entries = len(samples) ** 2 * len(families(plan.kernels)) * repeats * options.folds / 5
+    stops_soon = params.tol >= Params().tol and params.max_epochs is None
+    return stops_soon and entries <= _SHORT_ENTRIES and samples.features.size <= _SHORT_CELLS
 
 
 def _worker_memory(context: Context) -> int:

@@ -3,7 +3,7 @@ processes that race, one wins and the other learns that it lost."""
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -62,7 +62,9 @@ class JobStore:
                 if not self._database.is_sqlite:
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADMISSION_LOCK)))
                 _check_room(connection, most_waiting)
-                workflow_id = self._queue.enqueue(connection, values["id"])
+                workflow_id = self._queue.enqueue(
+                    connection, values["id"], _is_short(values["summary"])
+                )
                 row = {"status": "queued", "created_at": self._database.now(), **values}
                 connection.execute(jobs.insert().values(workflow_id=workflow_id, **row))
         except sa.exc.IntegrityError:
@@ -128,8 +130,9 @@ class JobStore:
     def enqueue_again(self, job_id: str, lost_workflow_id: str) -> None:
         still_lost = (jobs.c.id == job_id) & (jobs.c.workflow_id == lost_workflow_id) & _UNFINISHED
         with self._database.write() as connection:
-            if connection.execute(jobs.update().where(still_lost).values(status="queued")).rowcount:
-                workflow_id = self._queue.enqueue(connection, job_id)
+            update = jobs.update().where(still_lost).values(status="queued")
+            if row := connection.execute(update.returning(jobs.c.summary)).first():
+                workflow_id = self._queue.enqueue(connection, job_id, _is_short(row.summary))
                 connection.execute(jobs.update().where(still_lost).values(workflow_id=workflow_id))
 
     def claim(self, job_id: str) -> tuple[Claim, JobRow] | None:
@@ -199,6 +202,10 @@ class JobStore:
     def delete(self, job_id: str) -> None:
         with self._database.write() as connection:
             connection.execute(jobs.delete().where(jobs.c.id == job_id))
+
+
+def _is_short(summary: Mapping[str, object]) -> bool:
+    return bool(summary.get("is_short"))
 
 
 def _check_room(connection: sa.Connection, most_waiting: int) -> None:

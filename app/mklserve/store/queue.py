@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 APPLICATION = "mklserve"
 QUEUE = "jobs"
+SHORT_QUEUE = "short-jobs"
 WORKFLOW = "run_job"
 # DBOS's default is a hash of the source, which would strand waiting jobs at every upgrade.
 APPLICATION_VERSION = "1"
@@ -46,7 +47,7 @@ class Queue:
             retry_connection_errors=False,
         )
 
-    def enqueue(self, connection: sa.Connection, job_id: str) -> str:
+    def enqueue(self, connection: sa.Connection, job_id: str, is_short: bool) -> str:
         """Enqueue in the caller's transaction, so that a job and its row exist together or not
         at all."""
         workflow_id = uuid.uuid4().hex
@@ -54,10 +55,11 @@ class Queue:
             connection,
             {
                 "workflow_name": WORKFLOW,
-                "queue_name": QUEUE,
+                "queue_name": SHORT_QUEUE if is_short else QUEUE,
                 "workflow_id": workflow_id,
                 "app_version": APPLICATION_VERSION,
             },
             job_id,
+            is_short,
         )
         return workflow_id

@@ -15,7 +15,7 @@ export async function listPage(signal) {
   let timer;
 
   async function refresh(newOffset = offset) {
-    const { models, total } = await get(`models?limit=${PAGE}&offset=${newOffset}`);
+    const { models, total } = await get(`models?light=true&limit=${PAGE}&offset=${newOffset}`);
     if (!models.length && newOffset) return refresh(newOffset - PAGE);
     offset = newOffset;
     clearTimeout(timer);

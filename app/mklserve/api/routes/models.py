@@ -25,16 +25,21 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
-@router.get("/models")
+@router.get("/models", response_model=ModelPage)
 def list_models(
     request: Request,
     limit: Limit = 100,
     offset: Offset = 0,
     name: str | None = None,
     status: Status | None = None,
-) -> ModelPage:
+    light: Annotated[bool, Query(description="Leaves the columns and the request empty.")] = False,
+) -> Response:
     """Newest first."""
-    return models.page(context_of(request), limit, offset, name, status)
+    page = models.page(context_of(request), limit, offset, name, status, light)
+    # A model at a time, since one call would hold up every other thread until it ends.
+    listed = ",".join(model.model_dump_json() for model in page.models)
+    rest = page.model_dump_json(exclude={"models"}).removeprefix("{")
+    return Response(f'{{"models":[{listed}],{rest}', media_type="application/json")
 
 
 @router.get("/models/{model_id}")

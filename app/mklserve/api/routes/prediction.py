@@ -11,7 +11,8 @@ from fastapi.routing import APIRoute
 from mklserve.api.bodies import context_of, json_reply, read_body, run_bulky
 from mklserve.api.openapi import FILE, FILES, FLAG, PREDICT_EXAMPLES, SPEC, request_body
 from mklserve.schemas import Prediction, PredictRequest
-from mklserve.service import prediction
+from mklserve.service import models, prediction
+from mklserve.store.jobs import JobRow
 
 _SMALL_BODY, _BULKY_BODY = 2**12, 2**22
 
@@ -21,6 +22,15 @@ class _PlainRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         return self.endpoint
+
+
+async def _locate(request: Request, reference: str) -> JobRow:
+    """SQLite answers from memory. A database server must be waited for off the event loop."""
+    context = context_of(request)
+    if context.database.is_sqlite:
+        return models.locate(context, reference)
+    found: JobRow = await request.app.state.locate(reference)
+    return found
 
 
 router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
@@ -49,9 +59,11 @@ async def predict(request: Request) -> Response:
     async with read_body(request, ("file", "view_files")) as body:
         if not body.is_form and len(body.document) <= _SMALL_BODY:
             # For a row or two, handing over to a thread would take longer than the answer.
-            answer = prediction.predict_at_once(context, body.parse(PredictRequest))
-            if answer is not None:
-                return json_reply(answer.as_json())
+            asked = body.parse(PredictRequest)
+            if prediction.is_small(asked):
+                found = await _locate(request, asked.model_id)
+                if answer := prediction.predict_at_once(context, asked, found.id):
+                    return json_reply(answer.as_json())
         is_bulky = body.files or body.view_files or len(body.document) > _BULKY_BODY
         return await (partial(run_bulky, request) if is_bulky else run_in_threadpool)(
             lambda: json_reply(
