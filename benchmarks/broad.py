@@ -37,15 +37,26 @@ def tables(folder: Path, names: Sequence[str], title: str, journal: Journal) -> 
         data = folded.broad(folder, name)
         found = [journal.get((name,), defaults, data)]
         found += [
-            stored.get((name, peer), rivals.measure, run, data) for peer, run in peers.items()
+            {"accuracy": np.nan, "log_loss": np.nan}
+            if (name, peer) in rivals.TOO_SLOW
+            else stored.get((name, peer), rivals.measure, run, data)
+            for peer, run in peers.items()
         ]
         accuracy = [100 * result["accuracy"] for result in found]
         accuracies.append([*accuracy, max(accuracy[1:6])])
         losses.append([result["log_loss"] for result in found])
     rows = [[name, *(f"{a:.2f}" for a in row)] for name, row in zip(names, accuracies, strict=True)]
-    rows.append(["mean", *(f"{a:.2f}" for a in np.mean(accuracies, axis=0))])
-    rows.append(["mean log loss", *(f"{loss:.3f}" for loss in np.mean(losses, axis=0)), ""])
+    for label, kept in _comparable(np.array(accuracies)).items():
+        rows.append([label, *(f"{a:.2f}" for a in np.mean(accuracies, axis=0, where=kept))])
+        mean_losses = np.mean(losses, axis=0, where=kept)
+        rows.append([f"{label}: log loss", *(f"{loss:.3f}" for loss in mean_losses), ""])
     print_table((title, "mklserve", *peers, "best of the five"), rows)
+
+
+def _comparable(accuracies: np.ndarray) -> dict[str, np.ndarray]:
+    complete = ~np.isnan(accuracies).any(axis=1, keepdims=True)
+    means = {"mean": np.ones_like(complete)}
+    return means if complete.all() else means | {"mean where all ran": complete}
 
 
 def development(folder: Path, journal: Journal) -> None:

@@ -26,6 +26,8 @@ from sklearn.svm import SVC
 from benchmarks.folded import Folded
 
 RESULTS = Path(__file__).with_name("rivals.jsonl")
+# Stopped unfinished after 50 minutes.
+TOO_SLOW = {("arcene", "CatBoost")}
 
 Rival = Callable[[pd.DataFrame, np.ndarray, Any, pd.DataFrame], np.ndarray]
 

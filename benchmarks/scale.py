@@ -1,14 +1,22 @@
-"""Accuracy and time with no options as the rows grow, against trees. Needs the `benchmarks`
-extra."""
+"""Accuracy, time and memory with no options as the data grows. Needs the `benchmarks` extra."""
 
+import io
+import time
+import timeit
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from benchmarks.common import parser, print_table
 from benchmarks.speed import Problem
+from mklserve.data.limits import Limits
+from mklserve.data.readers import read_table
+from mklserve.model.prepare import prepare
+from mklserve.model.study import Study
+from mklserve.options import FitOptions, ReadOptions
 
 TEST_ROWS = 10_000
 
@@ -56,7 +64,51 @@ def rough(folder: Path) -> None:
     growing("generated", *rough_boundary(sizes[-1] + TEST_ROWS), sizes, "lightgbm")
 
 
-PARTS = {part.__name__: part for part in (covertype, rough)}
+def _blobs(n_rows: int, n_columns: int, n_classes: int) -> Problem:
+    rng, y = np.random.default_rng(0), np.arange(n_rows + 100) % n_classes
+    X = rng.normal(size=(len(y), n_columns))
+    X[:, :20] += rng.normal(size=(n_classes, 20))[y]
+    return Problem(X, y, n_rows)
+
+
+def growth(folder: Path) -> None:
+    """Ten times the classes, the views and the columns."""
+    runs = {f"3,000 rows in {count} classes": _blobs(3000, 20, count).run() for count in (30, 300)}
+    for count in (6, 60):
+        views = {f"v{view}": [*range(10 * view, 10 * view + 10)] for view in range(count)}
+        runs[f"1,000 rows in {count} views"] = _blobs(1000, 10 * count, 3).run(views=views)
+    runs |= {f"500 x {count:,}": _blobs(500, count, 3).run() for count in (20_000, 200_000)}
+    print_table(
+        ("no options", "CPU seconds", "peak MB"),
+        ([name, f"{r['cpu_seconds']:.1f}", f"{r['mb']:,.0f}"] for name, r in runs.items()),
+    )
+
+
+def wide_file(folder: Path) -> None:
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 20_000)).round(3))
+    content = values.add_prefix("g").assign(label=["a", "b"] * 100).to_csv(index=False).encode()
+
+    def ours(file: io.BytesIO) -> None:
+        prepare(Study(read_table(file, ReadOptions(), Limits())), FitOptions(), Limits())
+
+    def arrow(file: io.BytesIO) -> None:
+        pyarrow.csv.read_csv(file, pyarrow.csv.ReadOptions(block_size=len(content)))
+
+    seconds = [
+        min(
+            timeit.repeat(
+                lambda r=read: r(io.BytesIO(content)), timer=time.process_time, number=1, repeat=3
+            )
+        )
+        for read in (ours, arrow)
+    ]
+    print_table(
+        ("CPU seconds", "read, check and encode", "pyarrow.csv, in one block"),
+        [["200 x 20,000", *(f"{found:.2f}" for found in seconds)]],
+    )
+
+
+PARTS = {part.__name__: part for part in (covertype, rough, growth, wide_file)}
 
 
 def main() -> None:

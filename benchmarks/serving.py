@@ -21,6 +21,7 @@ from sklearn.svm import SVC
 from benchmarks.common import DataSet, peer_python, print_table
 from tests.harness import (
     PROGRAM,
+    Postgres,
     Process,
     Server,
     Site,
@@ -137,12 +138,24 @@ def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> 
     }
 
 
+def rate_on_postgres(training: dict[str, Any], rows: np.ndarray) -> float:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Postgres()) as postgres,
+        closing(Site(folder, database_url=postgres.new_database())) as site,
+    ):
+        server = site.server()
+        body = {"model_id": server.train(training)["id"], "X": rows.tolist()}
+        return load(f"{server.url}/predict", body)["rate"]
+
+
 def serving(data_folder: Path) -> None:
     data = DataSet(data_folder, "satimage")
     train, _ = data.split(0)
     X = data.scaled(train, "minmax").round(6)
     batches = [X[-1:], X[-1000:]]
     fixed = {"algorithm": "conv-mkl", "kernels": "paper", "params": {"alpha": 1 / len(train)}}
+    training = {"X": X[train].tolist(), "y": data.y[train].tolist(), **fixed}
     iris = dict(zip("Xy", (part.tolist() for part in load_iris(return_X_y=True)), strict=True))
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -151,9 +164,7 @@ def serving(data_folder: Path) -> None:
         theirs = mlserver_rates(Path(folder), X[train], data.y[train], batches)
         facts = {"first start, until /health answers": f"{timed(site.server):.2f} s"}
         server = site.processes[0]
-        model_id = server.train({"X": X[train].tolist(), "y": data.y[train].tolist(), **fixed})[
-            "id"
-        ]
+        model_id = server.train(training)["id"]
         facts["iris with fixed parameters, request to ready"] = (
             f"{timed(lambda: server.train(iris | fixed)):.2f} s"
         )
@@ -161,6 +172,8 @@ def serving(data_folder: Path) -> None:
         ours = [len(body["X"]) * load(f"{server.url}/predict", body)["rate"] for body in bodies]
         facts |= under_pressure(server, bodies[0], batches[1])
         server.close()
+    share = rate_on_postgres(training, batches[0]) / ours[0]
+    facts["one-row rate on PostgreSQL, of that on SQLite"] = f"{share:.0%}"
     helps = [timed(lambda: subprocess.check_output([*PROGRAM, "--help"])) for _ in range(3)]
     facts["mklserve --help"] = f"{np.median(helps):.2f} s"
     print_table(

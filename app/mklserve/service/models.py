@@ -8,7 +8,12 @@ from mklserve.service.context import Context
 from mklserve.service.outcome import folder_of
 from mklserve.store.jobs import JobRow
 
-_LEFT_OUT_WHEN_LIGHT = {"columns": [], "input_columns": [], "column_types": {}, "request": {}}
+_LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
+    "columns": [],
+    "input_columns": [],
+    "column_types": {},
+    "request": {},
+}
 
 
 def _fields(row: JobRow) -> dict[str, Any]:

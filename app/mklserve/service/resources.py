@@ -24,7 +24,7 @@ def is_short(samples: Samples, plan: Plan) -> bool:
     """Whether it may run beside another job. One that is told to go on for long never does."""
     options, params = plan.options, plan.options.params
     listed = (params.alpha, params.beta, params.zeta, params.p)
-    repeats = math.prod(len(as_list(values)) or 1 for values in listed)
+    repeats: float = math.prod(len(as_list(values)) or 1 for values in listed)
     repeats *= (1 + options.folds * options.nested) * (1 + samples.n_classes / 20)
     entries = len(samples) ** 2 * len(families(plan.kernels)) * repeats * options.folds / 5
     stops_soon = params.tol >= Params().tol and params.max_epochs is None

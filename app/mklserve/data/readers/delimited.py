@@ -21,6 +21,7 @@ IS_TEXT = True
 _ALIGNED = "  "  # Runs of two or more spaces, so that a cell may hold single ones.
 _DELIMITERS = ("\t", ";", "|", ",", _ALIGNED, " ")  # Rarer in text first; the first wins a tie.
 _SAMPLE_LINES = 100
+_FEWEST_JUDGED, _JUDGED_CHARACTERS = 10, 1_000_000  # Very long lines show their delimiter early.
 
 csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # A cell may hold a long sequence.
 
@@ -90,6 +91,7 @@ def _split(lines: Iterable[str], delimiter: str, first_row: int = 1) -> Iterator
 def _detect(sample: list[str]) -> str:
     """The delimiter that gives the most lines the same number of cells."""
     lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
+    lines = lines[: max(_FEWEST_JUDGED, _JUDGED_CHARACTERS // max(map(len, lines), default=1))]
 
     def agreement(delimiter: str) -> float:
         rows: list[list[str]] = []

@@ -36,7 +36,7 @@ class Line(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return sum(map(bool, map(str.strip, self.cells)))
 
 
 def table_from_lines(lines: Iterator[Line], source: Source) -> tuple[Table, list[int]]:
