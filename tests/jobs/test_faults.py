@@ -96,7 +96,7 @@ def test_a_live_worker_adopts_the_job_of_a_dead_one(any_site, number):
 
 def test_a_job_that_kills_its_process_three_times_fails(any_site):
     server = any_site.server()
-    model_id, behind = server.submit(noise_job(FOREVER)), server.submit({**TINY, **FIXED})
+    model_id, behind = server.submit(noise_job(FOREVER)), server.submit(noise_job(1))
     killed = set()
 
     def kill_each_attempt():
