@@ -134,8 +134,8 @@ class _Training:
             refitter = Refitter(plan.views, {}) if self._refits else None
             self.findings = Findings(fixed_candidate(plan, samples, budget), refitter)
         self.final = FinalFit(plan, self.findings.candidate, budget)
-        reports, done = explains and evaluates(plan.options), _SEARCH_SHARE * searches
-        rehearses = reports and not plan.options.nested
+        reports, done = evaluates(plan.options), _SEARCH_SHARE * searches
+        rehearses = reports and explains and not plan.options.nested
         self._held = rehearsal_rows(samples, plan.options.params.seed) if rehearses else NO_ROWS
         fit = self.final.run(
             samples,
