@@ -72,10 +72,11 @@ def test_the_refit_without_one_view_is_the_model_of_the_others():
 
 def test_a_tuned_refit_keeps_the_cost_and_not_alpha():
     """Four equal views with p = 2 are one view with a quarter of alpha."""
-    copies = dict.fromkeys("abcd", VIEWS["rna"])
-    whole = ConvMKL(RBF, p=2).fit(copies, Y)
-    expected = whole.class_scores(dict.fromkeys("abcd", NEW["rna"]))
-    assert np.abs(whole.class_scores({"a": NEW["rna"]}) - expected).mean() < 0.03
+    y, views = layers(shift=0.5)
+    copies = dict.fromkeys("abcd", views["rna"])
+    whole = ConvMKL(RBF, p=2).fit(copies, y)
+    alone = whole.class_scores({"a": views["rna"]})
+    assert np.abs(alone - whole.class_scores(copies)).mean() < 0.03
 
 
 def test_a_row_that_lacks_a_view_is_zero_in_that_kernel():
