@@ -9,7 +9,8 @@ from mklserve.learn.gram.footprint import plan_footprint
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
 from mklserve.learn.samples import Samples
-from mklserve.learn.selection.plan import Plan
+from mklserve.learn.selection.plan import Plan, evaluates, tunes
+from mklserve.learn.selection.search import MOST_ROWS
 from mklserve.options import Params, as_list
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
@@ -17,6 +18,7 @@ from mklserve.service.machine import memory_limit
 _MB = 2**20
 _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
 _COPIES_OF_DATA = 6  # As loaded, as scaled for up to three distances, and two temporaries.
+_COPIES_IN_A_FOLD = 3  # Its rows, and those scaled for two distances. It counts on wide data.
 _SHORT_ENTRIES, _SHORT_CELLS = 8_000_000, 1_000_000  # Some seconds, and some hundred MB.
 
 
@@ -47,7 +49,9 @@ def kernel_budget(context: Context, samples: Samples, plan: Plan) -> int:
         data = 1.5 * features.data.nbytes + 8 * features.shape[0] * sum(map(len, narrow))
     else:
         data = features.nbytes
-    fixed = _PROCESS + _COPIES_OF_DATA * data
+    searched = min(1, MOST_ROWS / len(samples)) * (tunes(plan.options) or evaluates(plan.options))
+    copies = _COPIES_OF_DATA + _COPIES_IN_A_FOLD * (plan.options.folds - 1) * searched
+    fixed = _PROCESS + copies * data
     budget = int(max(0, min(settings.kernel_memory_mb * _MB, 0.7 * (limit - fixed))))
     needed = fixed + max(
         plan_footprint(len(samples), samples.n_classes, plan.kernels_of(name), budget).size
