@@ -123,6 +123,17 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figure(site):
     assert re.search(r"needs about 5\d\d MB of memory, but a worker has 500 MB", reply.text)
 
 
+def test_the_folds_copies_of_wide_data_count_towards_its_memory(site):
+    server = site.server("--no-worker", memory_limit_mb=500)
+    content = "".join(f"{row % 2} {1 + row}:1 {1001 + row}:1\n" for row in range(1000))
+
+    def status(**spec):
+        form = {"spec": json.dumps({"kernels": [{"type": "rbf"}], **spec})}
+        return server.post("/train", files={"file": ("data", content)}, data=form).status_code
+
+    assert [status(params={"alpha": 1}), status()] == [202, 413]
+
+
 def test_an_idempotency_key_makes_one_job(any_site):
     server = any_site.server("--no-worker")
 

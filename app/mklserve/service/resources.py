@@ -10,7 +10,7 @@ from mklserve.learn.kernels.kernel import families
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan, evaluates, tunes
-from mklserve.learn.selection.search import MOST_ROWS
+from mklserve.learn.selection.search import most_tuning_rows
 from mklserve.options import Params, as_list
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
@@ -49,14 +49,15 @@ def kernel_budget(context: Context, samples: Samples, plan: Plan) -> int:
         data = 1.5 * features.data.nbytes + 8 * features.shape[0] * sum(map(len, narrow))
     else:
         data = features.nbytes
-    searched = min(1, MOST_ROWS / len(samples)) * (tunes(plan.options) or evaluates(plan.options))
-    copies = _COPIES_OF_DATA + _COPIES_IN_A_FOLD * (plan.options.folds - 1) * searched
-    fixed = _PROCESS + copies * data
+    fixed = _PROCESS + _COPIES_OF_DATA * data
     budget = int(max(0, min(settings.kernel_memory_mb * _MB, 0.7 * (limit - fixed))))
-    needed = fixed + max(
+    options, searched = plan.options, min(1, most_tuning_rows(samples, plan, budget) / len(samples))
+    in_folds = _COPIES_IN_A_FOLD * (options.folds - 1) * searched * data
+    in_fit = max(
         plan_footprint(len(samples), samples.n_classes, plan.kernels_of(name), budget).size
         for name in plan.kernel_sets
     )
+    needed = fixed + max(in_fit, in_folds * (tunes(options) or evaluates(options)))
     if needed > limit:
         raise LimitExceededError(
             f"This job needs about {needed / _MB:,.0f} MB of memory, but a worker has "

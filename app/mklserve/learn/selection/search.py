@@ -33,7 +33,7 @@ from mklserve.learn.solvers.workspace import Optimum
 from mklserve.learn.splits import stratified_order
 from mklserve.options import LearningOptions, as_list
 
-MOST_ROWS = 3000  # More would rank the candidates no better, at a quadratic price.
+_MOST_ROWS = 3000  # More would rank the candidates no better, at a quadratic price.
 _FIRST_COST, _COST_STEP, _COST_RANGE = 2.0, 4.0, (0.02, 5000.0)
 _FIRST_BETA, _BETA_STEP, _BETA_STEPS = 1e-4, math.sqrt(10), 7
 _SPARSE_P = 1.1  # Pays with many unequal views. Lower values won in the folds but not beyond them.
@@ -258,10 +258,15 @@ class Search:
         return [trial]
 
 
-def tuning_rows(samples: Samples, plan: Plan, budget: int, rng: np.random.Generator) -> Array:
-    """As many rows as all the folds' matrices have room for, in random order."""
+def most_tuning_rows(samples: Samples, plan: Plan, budget: int) -> int:
+    """As many as all the folds' matrices have room for."""
     room = math.isqrt(budget // (plan.options.folds * exact_size(1, len(families(plan.kernels)))))
-    count = max(min(MOST_ROWS, room), 100, 2 * samples.n_classes)
+    return max(min(_MOST_ROWS, room), 100, 2 * samples.n_classes)
+
+
+def tuning_rows(samples: Samples, plan: Plan, budget: int, rng: np.random.Generator) -> Array:
+    """In random order."""
+    count = most_tuning_rows(samples, plan, budget)
     order = stratified_order(samples.labels, rng)
     if samples.groups is not None:  # Small groups must not be missed while the folds need them.
         firsts = np.sort(np.unique(samples.groups[order], return_index=True)[1])
