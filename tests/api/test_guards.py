@@ -131,7 +131,7 @@ def test_the_folds_copies_of_wide_data_count_towards_its_memory(site):
         form = {"spec": json.dumps({"kernels": [{"type": "rbf"}], **spec})}
         return server.post("/train", files={"file": ("data", content)}, data=form).status_code
 
-    assert [status(params={"alpha": 1}), status()] == [202, 413]
+    assert [status(algorithm="conv-mkl", params={"alpha": 1}), status()] == [202, 413]
 
 
 def test_an_idempotency_key_makes_one_job(any_site):
