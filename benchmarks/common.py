@@ -4,7 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,14 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     arguments.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     arguments.add_argument("--results", type=Path, default=Path("benchmarks/results"))
     return arguments
+
+
+def run_parts(description: str | None, parts: Mapping[str, Callable[[Path], None]]) -> None:
+    arguments = parser(description)
+    arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    given = arguments.parse_args()
+    for name in given.only:
+        parts[name](given.data)
 
 
 class DataSet:

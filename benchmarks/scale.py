@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 
-from benchmarks.common import parser, print_table
+from benchmarks.common import print_table, run_parts
 from benchmarks.speed import Problem
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
@@ -112,11 +112,7 @@ PARTS = {part.__name__: part for part in (covertype, rough, growth, wide_file)}
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    given = arguments.parse_args()
-    for name in given.only:
-        PARTS[name](given.data)
+    run_parts(__doc__, PARTS)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.datasets import make_classification
 
-from benchmarks.common import PAPER_SETS, DataSet, parser, peer_python, print_table
+from benchmarks.common import PAPER_SETS, DataSet, peer_python, print_table, run_parts
 from benchmarks.serving import serving
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
@@ -194,11 +194,7 @@ PARTS = {
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    given = arguments.parse_args()
-    for name in given.only:
-        PARTS[name](given.data)
+    run_parts(__doc__, PARTS)
 
 
 if __name__ == "__main__":

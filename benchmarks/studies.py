@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.model_selection import StratifiedShuffleSplit
 
 from benchmarks import folded
-from benchmarks.common import parser, print_table
+from benchmarks.common import print_table, run_parts
 from benchmarks.folded import Folded
 from benchmarks.speed import Problem
 from mklserve import MKLClassifier
@@ -258,12 +258,8 @@ PARTS: dict[str, Callable[[Path], None]] = {
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    given = arguments.parse_args()
     warnings.simplefilter("ignore")  # The benchmarks read them from the models.
-    for name in given.only:
-        PARTS[name](given.data)
+    run_parts(__doc__, PARTS)
 
 
 if __name__ == "__main__":
