@@ -111,7 +111,7 @@ def test_tail_sums_of_close_widths_are_interpolated_accurately(rng, monkeypatch)
     specs = [{"type": "rbf", "gamma": gamma} for gamma in np.geomspace(1e-3, 30, 150)]
     bank, multiplied = bank_of(specs, X), set()
     multiply = bank.multiply
-    monkeypatch.setattr(bank, "multiply", lambda w, v: multiplied.add(w.argmax()) or multiply(w, v))
+    monkeypatch.setattr(bank, "multiply", lambda m, v: multiplied.add(m) or multiply(m, v))
     found = [spectrum.mean_tail(2) * 300 for spectrum in spectra(bank, 2, 300)]
     assert found == pytest.approx(
         [naive.tail_sum(naive.kernel(s, X, X), 2) for s in specs], rel=1e-4

@@ -17,6 +17,7 @@ import numpy as np
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
 from mklserve.learn.compiled import compiled
+from mklserve.learn.gram.decay import NO_DECAY, Decay, fill_decayed
 from mklserve.learn.gram.families import Family
 from mklserve.learn.gram.lookup import add_looked_up, locate, store_positions, with_slopes
 from mklserve.learn.parallel import map_threads, spans, task_count
@@ -176,13 +177,16 @@ class KernelBank:
         fill_rows(self.combine(weights), np.arange(size), gram, np.zeros(size, dtype=bool))
         return np.asarray(gram.astype(np.float64) + weights @ self.offsets)
 
-    def multiply(self, weights: Array, vectors: Array) -> Array:
-        """`vectors` (count x size) times the Gram matrix on the first `size` rows."""
-        combination, size = self.combine(weights), vectors.shape[1]
-        rounded, tasks = np.ascontiguousarray(vectors, dtype=np.float32), task_count(size**2 // 16)
-        parts = map_threads(lambda task: _multiply(combination, task, tasks, rounded), range(tasks))
-        product = np.sum(parts, axis=0)
-        return np.asarray(product + weights @ self.offsets * vectors.sum(axis=1, keepdims=True))
+    def multiply(self, position: int, vectors: Array) -> Array:
+        """`vectors` (count x size) times one kernel's Gram matrix on the first `size` rows."""
+        number, offset = self._family_of[position], self.offsets[position]
+        family, matrix, decay = self.families[number], self.matrices[number], NO_DECAY
+        if family.tabulated:
+            decay = Decay.of(family.kernels[family.positions.index(position)], family.grid, offset)
+        rounded = np.ascontiguousarray(vectors, dtype=np.float32)
+        tasks = task_count(vectors.shape[1] ** 2 // 16)
+        parts = map_threads(lambda task: _multiply(matrix, decay, task, tasks, rounded), range(tasks))
+        return np.asarray(np.sum(parts, axis=0) + offset * vectors.sum(axis=1, keepdims=True))
 
     def scores(self, weights: Array, coefficients: Array) -> Array:
         """The scores of every column under a weighted sum of kernels."""
@@ -275,21 +279,46 @@ def _scores(combination: Combination, coefficients: Array, first: int) -> Array:
 
 
 @compiled
-def _multiply(combination: Combination, first: int, stride: int, vectors: Array) -> Array:
-    """Part of a product with a symmetric matrix: each entry below the diagonal serves twice."""
-    row = np.empty(vectors.shape[1], dtype=np.float32)
+def _multiply(matrix: Array, decay: Decay, first: int, stride: int, vectors: Array) -> Array:
+    """Part of a product with a symmetric matrix. Each entry below the diagonal serves twice, and
+    four rows go at once, so that a vector's cells are loaded a quarter as often."""
+    size = vectors.shape[1]
+    rows = np.empty((4, size), dtype=np.float32)
     product, mirrored = np.zeros(vectors.shape), np.zeros_like(vectors)
-    for i in range(first, len(row), stride):
-        fill_row(combination, i, row[: i + 1])
+    own, totals = np.zeros(4, dtype=np.float32), np.empty(4, dtype=np.float32)
+    for top in range(4 * first, size, 4 * stride):
+        end = min(top + 4, size)
+        rows[:, top:end] = 0
+        rows[end - top :, :end] = 0
+        for i in range(top, end):
+            if decay.rate:
+                fill_decayed(matrix[i], decay, rows[i - top, : i + 1])
+            else:
+                rows[i - top, : i + 1] = matrix[i, : i + 1]
+            rows[i - top, i] /= 2
         for v in range(len(vectors)):
-            vector, above = vectors[v], mirrored[v]
-            own, total = vector[i], row[i] * vector[i]
-            for j in range(i):
-                total += row[j] * vector[j]
-                above[j] += row[j] * own
-            product[v, i] = total
+            for i in range(top, end):
+                own[i - top] = vectors[v, i]
+            _both_ways(rows, vectors[v, :end], own, totals, mirrored[v])
+            for i in range(top, end):
+                product[v, i] = totals[i - top]
     product += mirrored
     return product
+
+
+@compiled
+def _both_ways(rows: Array, vector: Array, own: Array, totals: Array, mirrored: Array) -> None:
+    """totals = rows @ vector, and mirrored += own @ rows, for four rows."""
+    a, b, c, d = rows[0], rows[1], rows[2], rows[3]
+    own_a, own_b, own_c, own_d = own[0], own[1], own[2], own[3]
+    total_a = total_b = total_c = total_d = np.float32(0)
+    for j in range(len(vector)):
+        total_a += a[j] * vector[j]
+        total_b += b[j] * vector[j]
+        total_c += c[j] * vector[j]
+        total_d += d[j] * vector[j]
+        mirrored[j] += a[j] * own_a + b[j] * own_b + c[j] * own_c + d[j] * own_d
+    totals[0], totals[1], totals[2], totals[3] = total_a, total_b, total_c, total_d
 
 
 @compiled

@@ -85,13 +85,13 @@ class _Ladder:
 
     def _solve(self, position: int, rung: float) -> Spectrum:
         bank, count, size, blank = self._bank, self._count, self._size, self._blank(position)
-        only = np.eye(1, bank.n_kernels, position)[0]
         if count == 0:
             leading = blank.leading
         elif size <= max(_DENSE_ROWS, 8 * count):
+            only = np.eye(1, bank.n_kernels, position)[0]
             leading = np.linalg.eigvalsh(bank.gram(only, size))[::-1][:count]
         else:
-            leading, self._vectors[rung] = _davidson(bank, only, self._start(rung), count, blank)
+            leading, self._vectors[rung] = _davidson(bank, position, self._start(rung), count, blank)
         self._solved[rung] = replace(blank, leading=np.maximum(leading, 0))
         return self._solved[rung]
 
@@ -135,7 +135,7 @@ def _orthonormal(vectors: Array, basis: Array) -> Array:
 
 
 def _davidson(
-    bank: KernelBank, only: Array, start: Array, count: int, blank: Spectrum
+    bank: KernelBank, position: int, start: Array, count: int, blank: Spectrum
 ) -> tuple[Array, Array]:
     size = blank.n_rows
     basis = images = np.zeros((0, size))
@@ -144,7 +144,7 @@ def _davidson(
         fresh = _orthonormal(fresh, basis)
         if not len(fresh):
             break
-        basis, images = np.vstack([basis, fresh]), np.vstack([images, bank.multiply(only, fresh)])
+        basis, images = np.vstack([basis, fresh]), np.vstack([images, bank.multiply(position, fresh)])
         projected = basis @ images.T
         values, rotation = np.linalg.eigh((projected + projected.T) / 2)
         values, rotation = values[::-1], rotation[:, ::-1][:, : count + _GUARD_VECTORS].T
