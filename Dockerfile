@@ -3,7 +3,7 @@ RUN python -m venv /opt/mklserve
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app ./app
-RUN /opt/mklserve/bin/pip install --no-cache-dir --constraint constraints.txt '.[s3]'
+RUN /opt/mklserve/bin/pip install --no-cache-dir --constraint constraints.txt '.[hdf5,s3]'
 
 FROM python:3.11.14-slim-bookworm
 RUN useradd --system --uid 10001 --create-home mklserve \

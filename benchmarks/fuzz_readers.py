@@ -14,9 +14,10 @@ with atheris.instrument_imports(include=["mklserve.data", "mklserve.names"]):
     from mklserve.data.limits import Limits
     from mklserve.errors import MKLServeError
     from tests.data.reading import encoded, prepared, read
-    from tests.data.test_readers import SAME_TABLE
+    from tests.data.test_exports import CLS, GCT, GEO
+    from tests.data.test_readers import IN_PROCESS
 
-LIMITS = Limits(16, 10**4, 10**4, 10**6)
+LIMITS = Limits(16, 16, 10**4, 10**4, 10**6)
 
 
 def read_anything(content: bytes) -> None:
@@ -28,7 +29,8 @@ def read_anything(content: bytes) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as corpus:
         seeds = [
-            *SAME_TABLE.values(),
+            *IN_PROCESS,
+            *(CLS, GCT, GEO),
             "+1 1:0.5 3:2\n-1 2:1\n",
             "when,ok,c\n2024-01-31,yes,a\n1/2/2024,no,b\n",
         ]

@@ -32,10 +32,18 @@ BASELINES = ("lmc", "one-vs-one", "one-vs-rest", "gmnp")
 FILE_FORMATS = {
     "parquet": "parquet",
     "xlsx": "workbook",
+    "xls": "workbook",
+    "ods": "workbook",
     "npz": "npz",
+    "h5ad": "h5ad",
+    "mat": "mat",
     "json": "json_text",
     "arff": "arff",
+    "geo": "geo",
+    "gct": "gct",
+    "cls": "cls",
     "libsvm": "libsvm",
+    "orange": "orange",
     "csv": "delimited",
 }
 

@@ -93,7 +93,9 @@ def test_a_boolean_is_read_in_any_usual_spelling_or_else_reported():
 def test_the_index_base_of_libsvm_holds():
     schema = prepared("0 0:1 1:3\n1 0:2 1:1\n").schema
     assert encoded(schema, "0 1:7\n").toarray().tolist() == [[0, 7]]
-    assert "every feature is shifted" in new_rows(schema, "0 1:7 2:8\n").warnings[0]
+    with pytest.raises(InvalidInputError, match="seems to count its features from 1"):
+        encoded(schema, "0 1:7 2:8\n")
+    assert encoded(schema, "0 0:0 1:7 2:8\n").toarray().tolist() == [[0, 7]]
 
 
 def test_held_out_rows_decide_nothing():

@@ -163,8 +163,72 @@ def test_categories_that_look_alike_are_reported():
     assert "separate categories: 'Red', 'red'" in prepared(table(c=colours)).warnings[1]
 
 
-def test_numbers_with_units_are_reported():
-    assert "have units" in prepared(table(c=[f"{row % 7}.5 kg" for row in range(N)])).warnings[1]
+def test_numbers_with_one_unit_are_numbers_and_another_unit_is_refused():
+    result = prepared(table(c=[f"{row % 7}.5 kg/m2" for row in range(N)]))
+    assert result.samples.features[:3, 1].tolist() == [0.5, 1.5, 2.5]
+    assert encoded(result.schema, "size,c\n1,7kg/m2\n1,8\n")[:, 1].tolist() == [7, 8]
+    with pytest.raises(InvalidInputError, match="holds '7 g/m2', but the column is numeric, in kg"):
+        encoded(result.schema, "size,c\n1,7 g/m2\n")
+
+
+def test_mixed_units_are_reported_and_codes_stay_categories():
+    mixed = [f"{row % 7} {'cm' if row % 2 else 'mm'}" for row in range(N)]
+    assert "units that differ" in prepared(table(c=mixed)).warnings[1]
+    assert described(["1A", "2A", "3A"] * 4).kind == "categorical"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "[Not Available]", "2", "[Unknown]"] * 3,
+        [*(f"{row}.5" for row in range(5)), *["not done"] * 7],
+    ],
+)
+def test_a_column_that_is_half_placeholders_stays_numeric_and_says_so(cells):
+    result = prepared(table(c=cells))
+    assert result.schema.columns[-1].kind == "numeric"
+    assert "missing cells for" in result.warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "hours"),
+    [
+        ("1970-01-02 1:30:00", 25.5),
+        ("1970-01-02 01:30:00 UTC", 25.5),
+        ("1970-01-02 01:30 EST", 30.5),
+        ("1970-01-02 01:30:00 +0100", 24.5),
+        ("02JAN1970", 24),
+        ("02JAN1970:01:30:00", 25.5),
+        ("2-Jan-70", 24),
+        ("Friday, January 2, 1970 1:30 PM", 37.5),
+        ("2.1.1970", 24),
+        ("1970/1/2", 24),
+        ("1970-02", 31 * 24),
+    ],
+)
+def test_dates_in_the_usual_spellings(cell, hours):
+    result = prepared(table(c=[cell, "1999-01-01"] * 6))
+    assert result.samples.features[0, 1] == pytest.approx(hours / 24)
+
+
+@pytest.mark.parametrize("cell", ["10-20-30", "1.2.30", "MARCH1", "SEPT9", "3 marks", "12 May"])
+def test_what_only_looks_like_a_date_is_none(cell):
+    assert described([cell, "1999-01-01"] * 6).kind == "categorical"
+
+
+def test_a_date_may_come_as_pandas_writes_it_but_not_in_seconds():
+    schema = prepared(table(c=["2024-01-01", "2024-02-01"] * 6)).schema
+    rows = [{"size": 1, "c": 1704110400000}, {"size": 1, "c": -86400000}]
+    assert encoded(schema, from_records(rows, NO_LIMITS))[:, 1].tolist() == [19723.5, -1]
+    with pytest.raises(InvalidInputError, match="must hold dates"):
+        encoded(schema, from_records([{"size": 1, "c": 1704110400}], NO_LIMITS))
+
+
+def test_a_label_that_means_missing_says_how_to_keep_it():
+    content = "x,label\n1.5,NA\n2.5,EU\n3.5,AS\nNA,AS\n"
+    assert "'NA' means a missing value; if it is a class" in prepared(content).warnings[1]
+    result = prepared(content, read={"missing": []})
+    assert (labels_of(result), result.schema.columns[0].missing) == (["NA", "EU", "AS", "AS"], 1)
 
 
 def test_a_row_of_units_without_a_label_is_left_out():

@@ -4,18 +4,22 @@ import csv
 import gzip
 import io
 import json
+import tempfile
 import zipfile
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mklserve.data.limits import Limits
-from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
+from mklserve.data.readers import splitting
+from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError, UnavailableError
 from mklserve.learn.arrays import dense
 from tests.data.reading import encoded, labels_of, prepared, read
 
@@ -55,9 +59,20 @@ def workbook(buffer):
     book.save(buffer)
 
 
-def zipped(buffer):
+def zipped(buffer, readme=False):
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("../data.csv", text())
+        if readme:
+            archive.writestr("README.md", "# Petals")
+
+
+def old_workbook(buffer):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("data")
+    for row, cells in enumerate([HEADER, *ROWS], 2):
+        for column, cell in enumerate(cells, 1):
+            sheet.write(row, column, cell)
+    book.save(buffer)
 
 
 ARFF = """% note
@@ -100,6 +115,22 @@ SAME_TABLE = {
     "gzip": gzip.compress(text().encode()),
     "zip": saved(zipped),
     "xlsx": saved(workbook),
+    "xls": saved(old_workbook),
+    "ods": saved(lambda b: FRAME.to_excel(b, engine="odf", index=False)),
+    "doubled tabs": text("\t", "NA").replace("5\t", "5\t\t"),
+    "one row with a doubled tab": text("\t").replace("4.0\t", "4.0\t\t"),
+    "spaces before quotes": text(quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "one trailing delimiter": text().replace("41,b", "41,b,"),
+    "a row of units": text().replace("\n", "\ncm,g,\n", 1),
+    "a heading over the header": "size,mass,\n" + text(),
+    "totals and averages": text() + "10.875,1297,Total\n1.8125,259.4,Mean\n",
+    "cBioPortal": "#Size\tWeight\tKind\n#NUMBER\tNUMBER\tSTRING\n" + text("\t"),
+    "orange": text("\t", "?").replace("\n", "\nc\tcontinuous\té b\n\t\tclass\n", 1),
+    "orange prefixes": text(header=["C#petal size", "C#weight", "cD#label"]),
+    "keel": ARFF.replace("real", "real [-0.5, 4.0]").replace(
+        "@data", "@inputs 'petal size', weight\n@outputs label\n@data"
+    )
+    + text(missing="<null>", header=None),
     "parquet": saved(FRAME.to_parquet),
     "gzipped parquet": gzip.compress(saved(FRAME.to_parquet)),
     "arff": ARFF + text(missing="?", header=None).replace("\n", " % why\n% more\n", 1),
@@ -185,7 +216,14 @@ def test_headers_are_told_from_data(content, named):
         ('[{"a": [1], "c": 1}]', "holds a list"),
         (ARFF + "1,2\n", "Line 7"),
         (gzip.compress(b"a,b\n" * 99)[:-9], "cut short"),
-        (b"\xd0\xcf\x11\xe0 old", "save it as .xlsx"),
+        (b"\xd0\xcf\x11\xe0 old", "xls file is damaged"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(40), r"a picture \(image/png"),
+        (b"%PDF-1.7\n", "a PDF"),
+        (bytes(range(256)), "is binary"),
+        ("1,3 1:2 2:1\n2 1:3 2:4\n", "multi-label LIBSVM: line 1"),
+        ("2 1:3 2:4\n1,3 1:2 2:1\n", "multi-label LIBSVM: line 2"),
+        (saved(partial(zipped, readme=True)), "zip archive of '../data.csv', 'README.md'"),
+        ("ONE\thttp://a\tTP53\tMYC\nTWO\thttp://b\tEGFR\n", "Send it as gene_sets"),
         (saved(lambda b: np.savez(b, X=np.array([[{}]]))), "never opened"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 36 else "",
@@ -207,11 +245,110 @@ def test_options_settle_what_is_ambiguous():
     assert labels_of(prepared("a,c\n1,NA\n2,EU\n", read={"missing": []})) == ["NA", "EU"]
 
 
-@pytest.mark.parametrize("name", ["clean", "xlsx", "parquet", "arff", "json lines", "npz"])
+@pytest.mark.parametrize(
+    "name",
+    ["clean", "xlsx", "ods", "parquet", "arff", "json lines", "json records", "npz", "orange"],
+)
 @pytest.mark.parametrize("limit", [{"max_rows": 4}, {"max_columns": 1}, {"max_cells": 8}])
 def test_every_format_keeps_the_limits(name, limit):
     with pytest.raises(LimitExceededError, match=next(iter(limit)).upper()):
         read(SAME_TABLE[name], Limits(**limit))
+
+
+@pytest.mark.parametrize(
+    ("content", "setting"),
+    [
+        ("|" * 5000, "COLUMNS"),
+        ("a,b\n" + "1,2\n" * 90 + "1,2" * 6_000_000, "COLUMNS"),
+        ("1 " * 5000, "COLUMNS"),
+        ("1 1:1 " + "2:1 " * 5000, "COLUMNS"),
+        ("1 1:1 99999999999:1\n", "COLUMNS"),
+        ("\n" * 70_000 + "a,b\n1,2\n", "ROWS"),
+        ("[[0]," + "[0]," * 9000 + "oops", "ROWS"),
+        ("[[0" + ",0" * 3_000_000 + "oops", "COLUMNS"),
+        ('[{"a": "' + "a" * 9_000_000 + '"}]', "JSON_MB"),
+    ],
+    ids=range(9),
+)
+def test_too_much_is_refused_before_it_is_parsed(content, setting):
+    with pytest.raises(LimitExceededError, match=f"MKLSERVE_MAX_{setting}"):
+        read(content, Limits(max_json_mb=8, max_rows=1000, max_columns=1000))
+
+
+def test_brackets_in_json_texts_count_as_no_rows():
+    content = json.dumps([{"a": '\\"[' * 500_000}, {"a": "b"}])
+    assert read(content, Limits(max_rows=1000, max_columns=1000)).n_rows == 2
+
+
+@pytest.mark.parametrize("far", ["XFD1048576", "XFD5000"])
+def test_a_sheet_with_one_far_cell_cannot_exhaust_the_memory(far):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active[far] = 1, 2
+    with pytest.raises(LimitExceededError):
+        read(saved(book.save), Limits(max_unpacked_mb=64))
+
+
+def test_merged_cells_hold_for_all_their_rows():
+    book = openpyxl.Workbook()
+    for row in (["Survey"], ["kind", "size"], ["oak", 1.5], [None, 2.5], ["ash", 3.5], [None, 0.5]):
+        book.active.append([None, *row])
+    for cells in ("B1:C1", "B3:B4", "B5:B6"):
+        book.active.merge_cells(cells)
+    assert labels_of(prepared(saved(book.save), target="kind")) == ["oak", "oak", "ash", "ash"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["дуб", "ясень"]),
+        ("cp932", ["健康な対照群です", "これは患者のデータ"]),
+        ("cp1252", ["grün", "weiß"]),
+        ("cp1252", ["año", "µg °C €"]),
+        ("cp1252", ["à", "côté"]),
+        ("utf-8", ["дуб", "é"]),
+    ],
+)
+def test_code_pages_are_recognised_however_late_they_show(encoding, words):
+    content = "BMI,label\n" + "1.5,x\n" * 30_000 + "".join(f"2.5,{word}\n" for word in words) * 3
+    table = read(content.encode(encoding))
+    assert table.column(1).to_pylist()[-2:] == words
+    assert any(encoding in note for note in table.notes) == (encoding != "utf-8")
+
+
+def test_a_header_may_look_like_a_signature():
+    assert read("BMI,größe\n1,2\n").names == ["BMI", "größe"]
+
+
+def test_two_header_rows_are_joined_if_neither_tells_the_columns_apart():
+    content = "length,,width,,\nmean,sd,mean,sd,kind\n" + "1.5,2,3,4,a\n2.5,3,4,5,b\n" * 3
+    assert read(content).names[:4] == ["length mean", "length sd", "width mean", "width sd"]
+
+
+def test_only_a_row_that_sums_up_the_others_is_left_out():
+    rows = "a,b,kind\n" + "".join(f"{row}.5,{row % 3 + 1},good\n" for row in range(12))
+    assert read(rows + "72,24,Gesamt\n").n_rows == 12
+    assert read(rows + "6,2,average\n").n_rows == 12
+    assert read(rows + "1,3,average\n").n_rows == 13
+    assert read(rows + "500,300,good\n").n_rows == 13
+
+
+def test_quotes_and_line_breaks_survive_the_cuts_between_pieces(monkeypatch):
+    monkeypatch.setattr(splitting, "_PIECE_CHARACTERS", 1)
+    monkeypatch.setattr(splitting, "_FEWEST_PIECE_ROWS", 1)
+    cells = [f'line {row}\n"of, {"many" * (row % 9)}"\nend' for row in range(50)]
+    table = read(pd.DataFrame({"n": range(50), "note": cells}).to_csv(index=False))
+    assert table.column(1).to_pylist() == cells
+    assert table.file_rows.tolist() == list(range(2, 52))
+
+
+def test_a_delimiter_may_be_any_character():
+    assert read('a§b\n1§"x§y"\n', delimiter="§").column(1).to_pylist() == ["x§y"]
+
+
+def test_a_full_disk_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "r+b"))
+    with pytest.raises(UnavailableError, match="No space left"):
+        read(gzip.compress(b"a,b\n" * 9999))
 
 
 def test_a_compression_bomb_is_refused():
@@ -237,12 +374,15 @@ def test_what_the_csv_module_writes_comes_back(rows, delimiter, encoding):
     assert table.column(1).to_pylist() == [label for _, label in rows]
 
 
-@given(st.sampled_from(list(SAME_TABLE.values())), st.data())
+IN_PROCESS = [content for name, content in SAME_TABLE.items() if name not in ("xlsx", "xls", "ods")]
+
+
+@given(st.sampled_from(IN_PROCESS), st.data())
 def test_damaged_files_give_a_table_or_a_clear_error(content, data):
     content = bytearray(content.encode() if isinstance(content, str) else content)
     for _ in range(data.draw(st.integers(1, 4))):
         start = data.draw(st.integers(0, len(content)))
         content[start : start + data.draw(st.integers(0, 8))] = data.draw(st.binary(max_size=4))
     with suppress(MKLServeError):
-        result = prepared(read(bytes(content), Limits(16, 10**4, 10**4, 10**6)))
+        result = prepared(read(bytes(content), Limits(16, 16, 10**4, 10**4, 10**6)))
         assert result.samples.features.shape[0] == len(result.samples.labels)

@@ -13,6 +13,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.datastructures import Headers, UploadFile
 
+from mklserve.data.limits import Limits
+from mklserve.data.readers.json_size import check_document_size
 from mklserve.data.readers.json_text import parse_json
 from mklserve.errors import InvalidInputError, MKLServeError, UnavailableError
 from mklserve.names import listing, view_name
@@ -54,6 +56,7 @@ def json_reply(content: Any) -> Response:
 @dataclass
 class Body:
     document: bytes  # The JSON body, or a form's `spec`.
+    limits: Limits
     fields: dict[str, str] = field(default_factory=dict)
     files: dict[str, IO[bytes]] = field(default_factory=dict)
     view_files: dict[str, IO[bytes]] = field(default_factory=dict)
@@ -66,6 +69,7 @@ class Body:
 
     def parse(self, schema: type[Schema]) -> Schema:
         what = "spec" if self.is_form else "The body"
+        check_document_size(self.document, self.limits)
         document = parse_json(self.document, what)
         if not isinstance(document, dict):
             raise InvalidInputError(f"{what} must be a JSON object.")
@@ -84,8 +88,9 @@ class Body:
 async def read_body(
     request: Request, file_fields: Sequence[str] = STUDY_FILES
 ) -> AsyncIterator[Body]:
+    limits = context_of(request).limits
     if not is_form(request.headers):
-        yield Body(await request.body())
+        yield Body(await request.body(), limits)
         return
     try:
         form = await request.form(
@@ -98,7 +103,7 @@ async def read_body(
     except ValueError as error:
         raise InvalidInputError(f"The multipart body cannot be read: {error}") from None
     try:
-        body = Body(b"{}", is_form=True)
+        body = Body(b"{}", limits, is_form=True)
         for name, value in form.multi_items():
             if name == "spec":
                 body.document = (

@@ -36,6 +36,7 @@ def spelt(array: pa.Array) -> pa.Array:
 class Cells:
     def __init__(self, table: Table, missing: Sequence[str] | None = None) -> None:
         self.table, self.given_missing = table, missing
+        self._units: dict[int, str] = {}
         self._numbers: tuple[dict[int, int], Numbers] | None = None
 
     @cached_property
@@ -76,6 +77,11 @@ class Cells:
             self._blank_codes(values.data if sparse.issparse(values) else values)
         return values
 
+    def expect_unit(self, position: int, unit: str) -> None:
+        """From now on, `numbers` reads this column without it."""
+        if self._units.get(position) != unit:
+            self._units[position], self._numbers = unit, None
+
     def numbers(self, positions: Sequence[int], both_marks: bool = False) -> Numbers:
         """The other columns as numbers. Training asks twice, so the last answer is kept."""
         if self._numbers:
@@ -84,6 +90,10 @@ class Cells:
                 return found.columns([known[position] for position in positions])
         arrays = [self.table.column(position) for position in positions]
         arrays = [a if is_number(a) or pa.types.is_boolean(a.type) else spelt(a) for a in arrays]
+        for column, position in enumerate(positions) if self._units else ():
+            if position in self._units and is_text(arrays[column]):
+                ending = rf"(\d)[\s\x{{a0}}]*\Q{self._units[position]}\E\s*$"
+                arrays[column] = pc.replace_substring_regex(arrays[column], ending, r"\1")
         found = read_numbers(arrays, self.table.n_rows, self._known, both_marks)
         for column, position in enumerate(positions):
             if position in self.table.originals and is_text(arrays[column]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from mklserve.data.columns import KINDS
 from mklserve.data.columns.base import Column, Survey
@@ -44,12 +45,25 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
     index = ColumnIndex([table.names[position] for position in positions])
 
     def select(selectors: Sequence[Selector], option: str) -> list[int]:
-        return [positions[chosen] for chosen in index.select(selectors, option)]
+        whole = [
+            table.views[name] for name in selectors if isinstance(name, str) and name in table.views
+        ]
+        others = index.select([name for name in selectors if name not in table.views], option)
+        return [*chain(*whole), *(positions[chosen] for chosen in others)]
 
     told = {p: kind for name, kind in options.types.items() for p in select([name], "types")}
     told |= {positions[column]: kind for column, kind in needs.kinds.items()}
     set_aside = dict.fromkeys(select(options.drop, "drop"), "dropped") | roles.set_aside
     kept = set(select(options.keep, "keep")) - set(set_aside)
+    if about := sorted({*table.annotations}.intersection(positions) - kept - {*set_aside}):
+        set_aside |= dict.fromkeys(about, "annotation")
+        survey.warnings.append(
+            Remark(
+                f"Left out {listing(table.names[p] for p in about)}: by the file's own account, "
+                "no features. To use a column anyway, list it in keep."
+            )
+        )
+    table.require_readable(p for p in (*positions, roles.target) if p not in set_aside)
     columns = describe_columns(survey, positions, {**table.declared, **told}, set_aside)
     for i, (position, column) in enumerate(zip(positions, columns, strict=True)):
         excuses = {"constant": needs.constants, "identifier": position in told}
@@ -69,6 +83,8 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
     survey.warnings += _left_out(
         [c for p, c in zip(positions, columns, strict=True) if p not in set_aside]
     )
+    if table.origin.labels_only and not table.view_files:
+        raise InvalidInputError("The file has labels alone (CLS). Send its GCT file in view_files.")
     if not table.grams and all(column.left_out for column in columns):
         raise InvalidInputError(" ".join(["No column is left to learn from.", *survey.warnings]))
     detected = (c.name for c in columns if c.left_out == "identifier" and not c.source)

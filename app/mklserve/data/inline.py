@@ -1,11 +1,14 @@
 """Tables from what is already in memory: JSON values, arrays and data frames."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from mklserve.data.limits import Limits
@@ -72,22 +75,72 @@ def from_columns(columns: Mapping[Any, Sequence[Any]], limits: Limits) -> Table:
         raise InvalidInputError("The data has no rows.")
     limits.check_shape(lengths.pop(), len(columns))
     names, repeats = tidy_names(columns)
-    return _of_columns(names, list(columns.values()), Origin(repeated_names=repeats))
+    origin, lists = Origin(repeated_names=repeats), {}
+    for position, values in enumerate(columns.values()):
+        if isinstance(next((value for value in values if value is not None), None), list):
+            with suppress(pa.ArrowException, OverflowError):
+                lists[position] = _spread(pa.array(values, pa.list_(pa.float64())), limits)
+    cells = [[None] * len(c) if lists.get(p) else c for p, c in enumerate(columns.values())]
+    return _with_lists(_of_columns(names, cells, origin), lists, limits)
 
 
-def from_arrow(source: pa.Table) -> Table:
-    (names, repeats), arrays = tidy_names(source.column_names), []
-    for name, chunked in zip(names, source.columns, strict=True):
+def from_arrow(source: pa.Table, limits: Limits) -> Table:
+    (names, repeats), arrays, lists, unreadable = tidy_names(source.column_names), [], {}, {}
+    for position, chunked in enumerate(source.columns):
         column = chunked.combine_chunks()
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
-            raise InvalidInputError(
-                f"Column {listing([name])} holds {column.type}; "
-                "a cell must be a number, text, a boolean or a date."
-            )
+        if pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
+            lists[position] = _spread(column, limits)
+            if not lists[position]:
+                unreadable[position] = (
+                    f"Column {listing([names[position]])} holds {column.type}; a cell must be a "
+                    "number, text, a boolean, a date, or a list of as many numbers as in every "
+                    "other row. To leave the column out, list it in drop."
+                )
+            column = pa.nulls(len(column))
         arrays.append(column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column)
-    return Table(names, source.num_rows, arrays=arrays, origin=Origin(repeated_names=repeats))
+    origin = Origin(repeated_names=repeats)
+    table = Table(names, source.num_rows, arrays=arrays, unreadable=unreadable, origin=origin)
+    return _with_lists(table, lists, limits)
+
+
+def _spread(column: pa.Array, limits: Limits) -> list[pa.Array]:
+    """A column for each place in lists of numbers, such as embeddings, if all have one length."""
+    inner = getattr(column.type, "value_type", pa.string())
+    if not (pa.types.is_floating(inner) or pa.types.is_integer(inner)):
+        return []
+    lengths = pc.list_value_length(column).drop_null().unique().to_pylist()
+    if len(lengths) != 1 or lengths[0] < 2:
+        return []
+    limits.check_shape(len(column), lengths[0])
+    matrix = np.full((len(column), lengths[0]), np.nan, order="F")
+    known = column.is_valid().to_numpy(zero_copy_only=False)
+    matrix[known] = column.flatten().to_numpy(zero_copy_only=False).reshape(-1, lengths[0])
+    return [pa.array(values, from_pandas=True) for values in matrix.T]
+
+
+def _with_lists(table: Table, lists: Mapping[int, list[pa.Array]], limits: Limits) -> Table:
+    """Each spread column is a view, in the place of its lists."""
+    if not any(lists.values()):
+        return table
+    names: list[str] = []
+    arrays, views, moved = [], {}, {}
+    for position, name in enumerate(table.names):
+        moved[position], parts = len(names), lists.get(position)
+        if parts:
+            views[name] = range(len(names), len(names) + len(parts))
+        names += [f"{name}_{place}" for place in range(len(parts))] if parts else [name]
+        arrays += parts or [table.arrays[position]]
+    limits.check_shape(table.n_rows, len(names))
+    return replace(
+        table,
+        names=tidy_names(names)[0],
+        arrays=arrays,
+        views=views,
+        originals={moved[p]: cells for p, cells in table.originals.items()},
+        unreadable={moved[p]: why for p, why in table.unreadable.items()},
+    )
 
 
 def from_frame(frame: Any) -> Table:
@@ -96,7 +149,7 @@ def from_frame(frame: Any) -> Table:
         raise InvalidInputError(f"The data frame has no cells: its shape is {frame.shape}.")
     if hasattr(frame, "iloc") and (frame.dtypes == np.float64).all():
         return from_rows(frame.to_numpy(), [str(name) for name in frame.columns], Limits())
-    return from_arrow(frame_to_arrow(frame))
+    return from_arrow(frame_to_arrow(frame), Limits())
 
 
 def from_grams(grams: Mapping[str, Any], limits: Limits, named: bool = True) -> Table:

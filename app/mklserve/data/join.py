@@ -13,7 +13,7 @@ from mklserve.data.columns.identifiers import is_named_as_id
 from mklserve.data.ids import IdIndex, ids_of, repeated
 from mklserve.data.limits import Limits
 from mklserve.data.table import Array, Gram, Matrix, Table, ViewFile
-from mklserve.data.transpose import turned
+from mklserve.data.transpose import feature_names, first_sample, turned
 from mklserve.errors import InvalidInputError
 from mklserve.names import ColumnIndex, listing
 from mklserve.options import Selector
@@ -32,7 +32,7 @@ class View:
 
     @property
     def positions(self) -> list[int]:
-        beside = {self.id_position, *self.table.roles.values()}
+        beside = {self.id_position, *self.table.roles.values(), *self.table.annotations}
         return [p for p in range(len(self.table.names)) if p not in beside]
 
 
@@ -109,6 +109,8 @@ def _own_ids(table: Table) -> list[str | None]:
 
 def _candidates(table: Table, name: str | None = None) -> list[int]:
     """Where ids may be, the likeliest first."""
+    if table.id_position is not None:
+        return [table.id_position]
     width, named = len(table.names), ColumnIndex(table.names).find(name or "")
     ends = [*range(min(width, _ID_CANDIDATES)), width - 1]
     found = [] if named is None else [named]
@@ -142,6 +144,8 @@ def _hits(axis: Sequence[str | None], wanted: Sequence[str | None]) -> int:
 
 def _by_ids(file: Table, ids: Sequence[str | None], id_name: str, limits: Limits) -> View:
     """The samples are whichever axis has the ids."""
+    if file.id_position is not None:
+        return View(file, ids_of(file, file.id_position), file.id_position)
     hits = {position: _hits(ids_of(file, position), ids) for position in _candidates(file, id_name)}
     best, across = max(hits, key=hits.__getitem__, default=None), _hits(file.names, ids)
     # Numbered features can look like numbered samples, but then most of them match none.
@@ -154,7 +158,9 @@ def _by_ids(file: Table, ids: Sequence[str | None], id_name: str, limits: Limits
 
 def _by_names(file: Table, known: Sequence[str], id_name: str | None, limits: Limits) -> View:
     """The samples are whichever axis does not have the names that the model knows."""
-    if _hits(ids_of(file, 0), known) > _hits(file.names, known):
+    if file.id_position is not None:
+        return View(file, ids_of(file, file.id_position), file.id_position)
+    if _hits(feature_names(file), known) > _hits(file.names, known):
         return _across(file, limits)
     features = set(known)
     others = [p for p in _candidates(file, id_name) if file.names[p] not in features]
@@ -164,16 +170,18 @@ def _by_names(file: Table, known: Sequence[str], id_name: str | None, limits: Li
 
 
 def _across(file: Table, limits: Limits) -> View:
-    samples = range(1, len(file.names))
-    return View(turned(file, 0, samples, limits), file.names[1:], transposed=True)
+    first = first_sample(file)
+    table = turned(file, feature_names(file), first, limits)
+    return View(table, file.names[first:], transposed=True)
 
 
 def _no_common_id(
     name: str, view: View, file: Table, ids: Sequence[str | None]
 ) -> InvalidInputError:
+    first = ids_of(file, file.id_position or 0)
     return InvalidInputError(
         f"View file {name!r} has no id in common with the table. The table's ids are "
-        f"{listing(ids, 3)}. The file's first column has {listing(ids_of(file, 0), 3)}, and its "
+        f"{listing(ids, 3)}. The file's first column has {listing(first, 3)}, and its "
         f"header {listing(file.names, 3)}."
     )
 
@@ -220,6 +228,7 @@ def attach(
     order = [np.where(table.places < block_at, table.places, table.places - block_at + width)]
     for name, view in views.items():
         own, at, columns = view.table, rows[name], {}
+        own.require_readable(view.positions)
         notes += [f"View file {name!r}: {note}" for note in own.notes]
         if name in kernels:
             grams[name] = _gram(name, view, at)

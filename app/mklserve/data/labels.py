@@ -13,7 +13,7 @@ import pyarrow as pa
 from mklserve.data.cells import Cells
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.spelling import cell_text, is_blank, lookalikes
-from mklserve.data.table import Array
+from mklserve.data.table import Array, Table
 from mklserve.errors import InvalidInputError
 from mklserve.names import fold, listing
 from mklserve.notices import Remark
@@ -21,6 +21,7 @@ from mklserve.schemas import ClassLabel
 
 TARGET_NAMES = ("target", "label", "class", "labels", "classes", "species", "diagnosis", "outcome")
 _FEW_CLASSES = 20
+_NO_CLASS = re.compile(r"(?i)\[(not .*|unknown|discrepancy)\]|(sub|grand )?total")
 
 
 @dataclass(frozen=True)
@@ -151,12 +152,23 @@ def check_labels(labels: Labels, name: str, limits: Limits) -> None:
     enforce(len(labels.classes), limits.max_classes, "classes", "max_classes")
 
 
-def label_warnings(labels: Labels, is_sheet: bool) -> list[str]:
+def label_warnings(labels: Labels, table: Table, position: int) -> list[str]:
     warnings: list[str] = []
-    if len(unlabelled := np.flatnonzero(labels.codes < 0) + 1):
+    if len(unlabelled := np.flatnonzero(labels.codes < 0)):
+        written = Cells(table, missing=()).texts(position).take(unlabelled).drop_null().unique()
         warnings.append(
-            f"Left out the rows without a label: {listing(unlabelled.tolist())}."
-            + " Merged cells fill only their first row." * is_sheet
+            f"Left out the rows without a label: {listing((unlabelled + 1).tolist())}."
+            + (
+                f" {listing(written.to_pylist())} means a missing value; if it is a class, set "
+                "read.missing to []."
+            )
+            * bool(len(written))
+            + " Merged cells fill only their first row." * (table.origin.read.format == "ods")
+        )
+    if odd := [label for label in labels.classes if _NO_CLASS.fullmatch(str(label))]:
+        warnings.append(
+            f"Each of {listing(odd)} is taken as a class. If such rows are no samples or have no "
+            "label, list it in read.missing."
         )
     if alike := lookalikes(labels.classes):
         warnings.append(f"These labels look alike, but are separate classes: {listing(alike)}.")

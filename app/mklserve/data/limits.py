@@ -1,8 +1,11 @@
 """How large an input may be. Readers check as they go, so a refusal is quick."""
 
+import sys
 from dataclasses import dataclass
 
 from mklserve.errors import LimitExceededError
+
+LONGEST_CELL = 2**24
 
 
 @dataclass(frozen=True)
@@ -10,6 +13,7 @@ class Limits:
     """Each field mirrors the setting of the same name. The default is no limit."""
 
     max_unpacked_mb: float = float("inf")
+    max_json_mb: float = float("inf")
     max_rows: float = float("inf")
     max_columns: float = float("inf")
     max_cells: float = float("inf")
@@ -25,6 +29,19 @@ class Limits:
         enforce(rows, self.max_rows, "rows", "max_rows")
         enforce(columns, self.max_columns, "columns", "max_columns")
         enforce(rows * columns if cells is None else cells, self.max_cells, "cells", "max_cells")
+
+    @property
+    def longest_line(self) -> int:
+        """In characters: room for every column, or for one long sequence."""
+        return int(min(LONGEST_CELL + 32 * self.max_columns, sys.maxsize - 1))
+
+    def check_line(self, line: str) -> None:
+        self.check_shape(1, max(map(line.count, "\t;,|")))
+        enforce(len(line), self.longest_line, "characters in one line", "max_columns")
+
+    def check_line_count(self, count: int) -> None:
+        """Empty lines and comments are no rows, but there is a limit to them too."""
+        enforce(count, 3 * self.max_rows + self.max_columns, "lines", "max_rows")
 
 
 def enforce(amount: float, limit: float, unit: str, setting: str) -> None:

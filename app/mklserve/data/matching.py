@@ -52,6 +52,7 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
         _check_lacking(schema, table, lacking, allow_absent_views)
         table = table.with_column("", [None] * table.n_rows)
     sources = {p: len(table.names) - 1 if at is None else at for p, at in found.items()}
+    table.require_readable(sources.values())
     named_id = index.find(schema.id_column) if schema.id_column else None
     return Match(table, sources, named_id if table.id_position is None else table.id_position)
 
@@ -81,6 +82,7 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
 
 def _by_position(schema: Schema, table: Table) -> Match:
     width, expected = len(table.names) - len(table.roles), len(schema.columns)
+    table.require_readable(range(width))
     labelled = width == expected + 1 and table.origin.textual  # The training file's own shape.
     if width != expected and not labelled:
         raise InvalidInputError(
@@ -112,10 +114,10 @@ def _by_index(schema: Schema, table: Table) -> Match:
             "This LIBSVM file counts its features from 0, but the model's counted from 1."
         )
     if first > base and last == expected:
-        warnings.append(
-            f"The model's features count from 0 to {expected - 1}, but this LIBSVM file has index "
-            f"{last} and no 0. If it counts from 1, every feature is shifted and the answers are "
-            "wrong."
+        raise InvalidInputError(
+            f"This LIBSVM file seems to count its features from 1: it has index {last} and no 0, "
+            f"but the model's run from 0 to {expected - 1}. Renumber it; or, if it does count from "
+            "0, add 0:0 to a row."
         )
     if not counted and first == 1 and last < expected:
         warnings.append(

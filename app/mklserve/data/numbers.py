@@ -18,6 +18,7 @@ from mklserve.data.table import Array
 # Among numbers these mean "missing" too, but elsewhere they may be real categories.
 NO_NUMBER = (
     *("none", "nan", "-", "--", "–", "—", ".", "n.a.", "missing"),
+    *("na", "n/a", "null", "?"),
     *("#div/0!", "#value!", "#num!"),
 )
 

@@ -11,6 +11,8 @@ from mklserve.errors import InvalidInputError
 from mklserve.names import ColumnIndex, listing
 from mklserve.options import ColumnOptions, Selector
 
+_FEATURES_APART = ("h5ad", "geo", "gct")  # In these a feature is never the target.
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -43,10 +45,17 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[str]) -> Rol
     group = find("group", options.group_column, "group_column", "groups")
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")
     target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
+    target = table.target_position if target is None else target
     if target is None:
         others = [p for p in range(len(table.own_names)) if p not in (identifier, group, weight)]
+        if table.id_position is not None and table.origin.read.format in _FEATURES_APART:
+            about = [p for p in others if p in table.annotations]
+            others = sorted(about, key=lambda p: -cells.texts(p).null_count)  # The last wins.
         if not others:
-            raise InvalidInputError("The data has no labels; add y.")
+            raise InvalidInputError(
+                "The data has no labels. Add y; or send a file of labels, such as a .cls, as "
+                "file, and this as a view file."
+            )
         target = guess_target(cells, others)
         warnings.append(
             f"No target was named, so column {table.names[target]!r} is the target. "

@@ -1,7 +1,7 @@
 """The one form that all input takes: cells, column names and row numbers. It never changes."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -31,6 +31,7 @@ class Origin:
     named: bool = True  # False if the names are made up, so that position is what counts.
     textual: bool = False  # Whether numbers and booleans can only be written as text.
     open_ended: bool = False  # LIBSVM: columns that are never mentioned are zero.
+    labels_only: bool = False  # It labels another file's samples, by their position.
     repeated_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -66,6 +67,10 @@ class Table:
     declared: Mapping[int, str] = field(default_factory=dict)  # Kinds that the file states.
     roles: Mapping[Role, int] = field(default_factory=dict)  # Columns that came beside the inputs.
     id_position: int | None = None
+    target_position: int | None = None  # The column that the file names as its target.
+    annotations: Collection[int] = ()  # Columns about the samples, which are no features.
+    views: Mapping[str, Sequence[int]] = field(default_factory=dict)  # Those that the file states.
+    unreadable: Mapping[int, str] = field(default_factory=dict)  # Refused, and why, if needed.
     grams: Mapping[str, Gram] = field(default_factory=dict)
     view_files: Mapping[str, ViewFile] = field(default_factory=dict)
     file_rows: Array | None = None  # Each row's number in its file, as a spreadsheet shows it.
@@ -108,8 +113,26 @@ class Table:
         found: Sequence[Any] = self.originals.get(position) or self.column(position).to_pylist()
         return found
 
+    def require_readable(self, positions: Iterable[int]) -> None:
+        if self.unreadable and (wanted := self.unreadable.keys() & set(positions)):
+            raise InvalidInputError(self.unreadable[min(wanted)])
+
     def noting(self, *notes: str) -> "Table":
         return replace(self, origin=replace(self.origin, notes=(*self.origin.notes, *notes)))
+
+    def read_as(self, **found: object) -> "Table":
+        read = self.origin.read.model_copy(update=found)
+        return replace(self, origin=replace(self.origin, read=read))
+
+    def annotated(self, columns: Mapping[str, Sequence[Any]]) -> "Table":
+        table = self
+        for name, values in columns.items():
+            table = table.with_column(name, values)
+        added = range(len(self.names), len(table.names))
+        return replace(table, annotations=frozenset([*self.annotations, *added]))
+
+    def with_ids(self, name: str, ids: Sequence[Any]) -> "Table":
+        return replace(self.with_column(name, ids), id_position=len(self.names))
 
     def with_column(self, name: str, values: Sequence[Any]) -> "Table":
         array, is_mixed = (
@@ -137,8 +160,13 @@ class Table:
         table = self
         if self.roles.get(role) == len(self.names) - 1:  # They overrule those that a file had.
             originals = {p: cells for p, cells in self.originals.items() if p != self.roles[role]}
+            order = None if self.order is None else self.order[:-1]
             table = replace(
-                self, names=self.names[:-1], arrays=self.arrays[:-1], originals=originals
+                self,
+                names=self.names[:-1],
+                arrays=self.arrays[:-1],
+                originals=originals,
+                order=order,
             )
         return replace(
             table.with_column(name, values), roles={**self.roles, role: len(table.names)}

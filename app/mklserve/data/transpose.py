@@ -1,7 +1,9 @@
 """Tables whose samples are the columns, as omics matrices usually are."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +13,42 @@ from mklserve.data.limits import Limits
 from mklserve.data.spelling import tidy_names
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.names import fold, listing
+
+_SYMBOL = re.compile(r"hugo symbol|(gene ?)?symbol|gene ?name")
+_ABOUT_FEATURES = re.compile(
+    rf"{_SYMBOL.pattern}|entrez( ?gene)?( ?id)?|(gene|locus|ensembl( gene)?|transcript) ?id(\(s\))?"
+    r"|name|description|cytoband|chr(omosome)?|start|end|strand|length|(gene )?(bio)?type"
+)
 
 
-def turned(table: Table, names_at: int, samples: Sequence[int], limits: Limits) -> Table:
-    """A row for each of the columns `samples`; the column `names_at` names the new columns."""
+def first_sample(table: Table) -> int:
+    """The columns before it name and describe the features."""
+    described = (_ABOUT_FEATURES.fullmatch(fold(name)) for name in table.names[1:-1])
+    return 1 + sum(1 for _ in takewhile(bool, described))
+
+
+def feature_names(table: Table) -> list[str]:
+    """A gene's symbol if the file has one, or else whichever other name it has."""
+    columns = sorted(
+        range(first_sample(table)), key=lambda p: not _SYMBOL.fullmatch(fold(table.names[p]))
+    )
+    names = zip(*(spelt(table.column(position)).to_pylist() for position in columns), strict=True)
+    return [
+        next((n for n in own if n and n.strip() not in ("", "NA")), own[0] or "") for own in names
+    ]
+
+
+def turned(table: Table, names: Sequence[str], first: int, limits: Limits) -> Table:
+    """A row for each column from `first` on. `names` are those of the new columns."""
+    samples = range(first, len(table.names))
     if table.origin.repeated_names:
         raise InvalidInputError(
             f"The ids {listing(table.origin.repeated_names)} are repeated in the header. Each "
             "sample needs an id of its own."
         )
     limits.check_shape(len(samples), table.n_rows)
-    names, repeats = tidy_names(n or "" for n in spelt(table.column(names_at)).to_pylist())
+    names, repeats = tidy_names(names)
     result = Table(
         names, len(samples), origin=replace(table.origin, named=True, repeated_names=repeats)
     )
@@ -43,8 +69,9 @@ def transposed(table: Table, limits: Limits) -> Table:
         raise InvalidInputError(
             "read.transpose needs the samples' ids in the header, and names in the first column."
         )
-    result, corner = turned(table, 0, range(1, len(table.names)), limits), table.names[0]
-    result = result.with_column("id" if corner.startswith("Unnamed") else corner, table.names[1:])
-    return replace(
-        result, id_position=len(result.names) - 1, file_rows=np.arange(result.n_rows) + 2
+    first = first_sample(table)
+    corner = "id" if first > 1 or table.names[0].startswith("Unnamed") else table.names[0]
+    result = turned(table, feature_names(table), first, limits).with_ids(
+        corner, table.names[first:]
     )
+    return replace(result, file_rows=np.arange(result.n_rows) + first + 1)

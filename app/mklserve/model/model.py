@@ -97,7 +97,11 @@ class Model:
         """Read a file of rows to predict, with what training learned about such files."""
         schema = self.state.schema
         expected = Expected(
-            schema.names, schema.delimiter, keeps_broken_rows, bool(schema.view_files)
+            schema.names,
+            schema.delimiter,
+            keeps_broken_rows,
+            bool(schema.view_files),
+            bool(schema.grams),
         )
         table = read_table(file, options, limits, expected)
         if (

@@ -73,6 +73,9 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     if options.holdout and study.holdout:
         raise InvalidInputError("Give only one of holdout, holdout_dataset_id and holdout_file.")
     table = study.joined(options, limits)
+    if options.read.missing is None and (stated := table.origin.read.missing) is not None:
+        read = options.read.model_copy(update={"missing": stated})
+        options = options.model_copy(update={"read": read})
     cells, warnings = Cells(table, options.read.missing), table.notes
     roles = find_roles(cells, options, warnings)
     division = divide(cells, roles, options, limits, warnings)

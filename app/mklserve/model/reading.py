@@ -11,6 +11,7 @@ from mklserve.data.encoding import Encoded, encode, gap_columns, is_encoded
 from mklserve.data.join import join_for_prediction
 from mklserve.data.limits import Limits
 from mklserve.data.matching import Match, match_columns
+from mklserve.data.positional import labelled_by_position
 from mklserve.data.schema import Schema
 from mklserve.data.table import Table
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Matrix
@@ -33,6 +34,9 @@ class NewRows:
 def with_view_files(
     schema: Schema, table: Table | None, files: Mapping[str, Table], limits: Limits
 ) -> Table:
+    files = {name: file for name, file in files.items() if not file.origin.labels_only}
+    if table is not None and table.origin.labels_only and files:
+        table, files = labelled_by_position(table, files)
     if table is not None and not files:
         return table
     return join_for_prediction(

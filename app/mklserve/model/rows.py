@@ -38,7 +38,7 @@ def divide(
 ) -> Division:
     table, labels = cells.table, read_labels(cells, roles.target)
     check_labels(labels, table.names[roles.target], limits)
-    warnings += label_warnings(labels, table.origin.read.sheet is not None)
+    warnings += label_warnings(labels, table, roles.target)
     rows, weights = np.flatnonzero(labels.codes >= 0), None
     if roles.weight is not None:
         weights = read_weights(cells, roles.weight, rows, options.read.decimal)

@@ -9,6 +9,7 @@ from mklserve.data.describe import input_positions
 from mklserve.data.gene_sets import GeneSets
 from mklserve.data.join import join_for_training
 from mklserve.data.limits import Limits
+from mklserve.data.positional import labelled_by_position
 from mklserve.data.schema import Schema
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
@@ -29,10 +30,13 @@ class Study:
     def joined(self, options: FitOptions, limits: Limits) -> Table:
         if not self.view_files:
             return self.table
+        table, files = labelled_by_position(self.table, self.view_files)
         specs = options.kernels if isinstance(options.kernels, list) else []
         named = [spec.name for spec in specs if spec.type == "precomputed"]
-        kernels = [name for name in self.view_files if name in named or None in named]
-        return join_for_training(self.table, self.view_files, options.id_column, kernels, limits)
+        kernels = [name for name in files if name in named or None in named]
+        return (
+            join_for_training(table, files, options.id_column, kernels, limits) if files else table
+        )
 
 
 def join_warnings(table: Table, labelled: np.ndarray) -> list[str]:
@@ -59,11 +63,13 @@ def gather_views(
     positions = input_positions(table, target)
     index = ColumnIndex([table.names[position] for position in positions])
     views = {n: index.select(as_list(s), f"views.{n}") for n, s in (options.views or {}).items()}
-    if not (gene_sets or table.view_files):
+    if not (gene_sets or table.view_files or table.views):
         return views, set()
     number = {position: i for i, position in enumerate(positions)}
     files = {n: {c: number[p] for c, p in f.columns.items()} for n, f in table.view_files.items()}
     own = {name: number[p] for p, name in enumerate(table.own_names) if p in number}
+    for name, stated in table.views.items():
+        files[name] = {table.names[p]: own.pop(table.names[p]) for p in stated if p in number}
     sets = _measured(gene_sets, [own, *files.values()], warnings) if gene_sets else {}
     taken = {column for columns in (*views.values(), *sets.values()) for column in columns}
     implied = dict(sets)

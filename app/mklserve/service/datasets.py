@@ -55,6 +55,7 @@ def create(
             "name": request.name or (file_name and storable(file_name[:200])),
             "size": sum(file.seek(0, 2) for file in files.values()),
             "checksums": checksums,
+            "view_uploads": list(views),
             **described,
         },
     )
@@ -99,10 +100,9 @@ def opened(context: Context, dataset_id: str) -> Iterator[OpenDataset]:
             raise UnavailableError(
                 f"The file of data set {row.id} {error}. Upload it again."
             ) from None
-        views = {
-            view["name"]: files[f"view-{n}"]
-            for n, view in enumerate(row.summary.get("view_files", []))
-        }
+        names = [view["name"] for view in row.summary.get("view_files", [])]
+        names = row.summary.get("view_uploads", names)  # They differ where one is a zip.
+        views = {name: files[f"view-{n}"] for n, name in enumerate(names)}
         uploads = Uploads(files["upload"], views, files.get("gene-sets"))
         yield OpenDataset(uploads, DatasetRequest(**row.options), row.summary["read"].get("header"))
 

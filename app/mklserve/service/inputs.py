@@ -1,6 +1,7 @@
 """From the data fields and the uploads of a request to tables."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import IO
 
@@ -8,14 +9,17 @@ from mklserve.data.gene_sets import read_gene_sets
 from mklserve.data.inline import from_grams, from_records, from_rows
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
+from mklserve.data.readers.archives import bundled
 from mklserve.data.readers.source import Expected
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError, MKLServeError
 from mklserve.model.study import Study
+from mklserve.names import ColumnIndex, listing
 from mklserve.options import ColumnOptions, ReadOptions
 from mklserve.schemas import InlineData, LabelledData
 
 DATA_FIELDS = {"X", "y", "groups", "sample_weight", "columns", "records", "gram"}
+_OF_SAMPLES = re.compile(r"(?i)label|clinical|pheno|meta|sample|class|target|outcome|\.cls$|^y$")
 
 
 @dataclass(frozen=True)
@@ -47,15 +51,24 @@ def inline_table(request: InlineData, limits: Limits) -> Table:
     return from_grams(request.gram or {}, limits)
 
 
-def view_tables(uploads: Uploads, read: ReadOptions, limits: Limits) -> dict[str, Table]:
-    tables, cells = {}, 0
-    for name, file in uploads.view_files.items():
-        try:
-            tables[name] = table = read_view_file(file, read, limits)
-        except MKLServeError as error:
-            raise type(error)(f"View file {name!r}: {error}") from None
-        cells += table.n_rows * len(table.arrays) + (0 if table.block is None else table.block.size)
-        limits.check_shape(1, 1, cells)
+def view_tables(
+    files: Mapping[str, IO[bytes]], read: ReadOptions, limits: Limits
+) -> dict[str, Table]:
+    """A zip of several files stands for those files."""
+    tables: dict[str, Table] = {}
+    cells = 0
+    for given_name, given in files.items():
+        with bundled(given, limits) as members:
+            for name, file in (members or {given_name: given}).items():
+                if name in tables:
+                    raise InvalidInputError(f"Two view files have the name {name!r}; rename one.")
+                try:
+                    tables[name] = table = read_view_file(file, read, limits)
+                except MKLServeError as error:
+                    raise type(error)(f"View file {name!r}: {error}") from None
+                cells += table.n_rows * len(table.arrays)
+                cells += 0 if table.block is None else table.block.size
+                limits.check_shape(1, 1, cells)
     return tables
 
 
@@ -66,15 +79,36 @@ def uploaded_study(
     limits: Limits,
     table: Table | None = None,
 ) -> Study:
-    """`table` takes the place of the upload `file`."""
+    """`table` takes the place of the upload `file`, which may be a zip of the whole study."""
+    views = view_tables(uploads.view_files, read, limits)
     if table is None:
         assert uploads.file is not None
-        has_ids = bool(uploads.view_files) or options.id_column is not None
-        table = read_table(
-            uploads.file, read, limits, Expected(options.known_names, has_ids=has_ids)
-        )
+        with bundled(uploads.file, limits) as members:
+            file = uploads.file
+            if members:
+                inside = view_tables(members, read, limits)
+                name = _table_of_samples(inside, options.known_names)
+                file, views = members[name], {n: t for n, t in inside.items() if n != name} | views
+            has_ids = bool(views) or options.id_column is not None
+            table = read_table(file, read, limits, Expected(options.known_names, has_ids=has_ids))
     gene_sets = read_gene_sets(uploads.gene_sets, limits) if uploads.gene_sets else None
-    return Study(table, view_tables(uploads, read, limits), gene_sets)
+    return Study(table, views, gene_sets)
+
+
+def _table_of_samples(tables: Mapping[str, Table], known: Sequence[str]) -> str:
+    def has_known(table: Table) -> bool:
+        return bool(known) and ColumnIndex(table.names).find(known[0]) is not None
+
+    for found in (
+        [name for name, table in tables.items() if has_known(table) or table.origin.labels_only],
+        [name for name in tables if _OF_SAMPLES.search(name)],
+    ):
+        if len(found) == 1:
+            return found[0]
+    raise InvalidInputError(
+        f"The file is a zip archive of {listing(tables)}. To say which has the labels, name their "
+        "column in target, or call that file labels."
+    )
 
 
 def with_side_columns(study: Study, request: LabelledData) -> Study:

@@ -111,7 +111,7 @@ def _holdout_table(
     inputs = [
         name for position, name in enumerate(table.names) if position not in table.roles.values()
     ]
-    expected = Expected(inputs, has_ids=bool(study.view_files))
+    expected = Expected(inputs, has_ids=bool(study.view_files), is_kernel=bool(table.grams))
     return read_table(uploads.holdout_file, request.read, context.limits, expected)
 
 

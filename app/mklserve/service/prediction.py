@@ -1,5 +1,6 @@
 """Loading a ready model, and predicting with it."""
 
+from mklserve.data.readers.archives import bundled
 from mklserve.data.table import Table
 from mklserve.errors import NotReadyError, UnavailableError, UnreadableModelError
 from mklserve.model import archive
@@ -62,14 +63,20 @@ def predict_at_once(context: Context, request: PredictRequest, model_id: str) ->
 
 
 def new_rows(context: Context, model: Model, request: PredictRequest, uploads: Uploads) -> Table:
-    limits, table = context.limits, None
-    if uploads.file or request.X or request.records or request.gram or not uploads.view_files:
-        require_one_source(request, file=uploads.file)
-        table = (
-            model.read(uploads.file, request.read, limits, request.on_error == "skip")
-            if uploads.file
-            else inline_table(request, limits)
-        )
-    return with_view_files(
-        model.state.schema, table, view_tables(uploads, request.read, limits), limits
-    )
+    limits, schema, table = context.limits, model.state.schema, None
+    file, views = uploads.file, view_tables(uploads.view_files, request.read, limits)
+    if file or request.X or request.records or request.gram or not views:
+        require_one_source(request, file=file)
+        if file is None:
+            table = inline_table(request, limits)
+    if file:
+        with bundled(file, limits) as members:
+            own = [members.pop(name) for name in list(members) if name not in schema.view_files]
+            if members and len(own) < 2:
+                file, views = (
+                    next(iter(own), None),
+                    view_tables(members, request.read, limits) | views,
+                )
+            if file:
+                table = model.read(file, request.read, limits, request.on_error == "skip")
+    return with_view_files(schema, table, views, limits)

@@ -10,6 +10,7 @@ from mklserve.api import tensors
 from mklserve.api.bodies import Body, context_of, json_reply
 from mklserve.api.openapi import INFER_EXAMPLES, request_body
 from mklserve.api.tensors import InferenceRequest, InferenceResponse, ModelMetadata
+from mklserve.data.limits import Limits
 from mklserve.errors import NotFoundError
 from mklserve.model.model import Model
 from mklserve.options import PredictOptions
@@ -76,7 +77,10 @@ async def infer(
     json_size = inference_header_content_length or len(body)
 
     def answer() -> Response:
-        model, asked = _model(request, name), Body(body[:json_size]).parse(InferenceRequest)
+        model, asked = (
+            _model(request, name),
+            Body(body[:json_size], Limits()).parse(InferenceRequest),
+        )
         wanted = [output.name for output in asked.outputs or []] or ["predictions"]
         table = tensors.to_table(asked, body[json_size:], model, context_of(request).limits)
         options = PredictOptions(scores="scores" in wanted, probabilities="probabilities" in wanted)

@@ -37,8 +37,8 @@ class CategoricalColumn(WordColumn):
         )
         if len(seen) > 5 and all(map(_WITH_UNIT.fullmatch, seen)):
             survey.warnings.append(
-                f"Column {name!r} is read as text, since its numbers have units: "
-                f"{listing(seen, 2)}. Move the unit to the header to have them read as numbers."
+                f"Column {name!r} is read as text, since its numbers have units that differ: "
+                f"{listing(seen, 4)}. Convert them to one unit to have them read as numbers."
             )
         if words_identify(name, len(survey.rows) - missing, len(seen)):
             basics["left_out"] = "identifier"

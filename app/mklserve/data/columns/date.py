@@ -1,27 +1,15 @@
 """Dates and times, as days since 1970."""
 
-import datetime
 import math
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
+from mklserve.data.dates import days_of, days_of_epoch
 from mklserve.data.table import Array
-
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_PLAIN = (
-    *("%Y/%m/%d", "%Y-%m", "%d.%m.%Y"),
-    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"),
-)
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
-_SLASHED = re.compile(r"\d{1,2}[/-]\d{1,2}[/-]")
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +21,7 @@ class DateColumn(ScalarColumn):
 
     @classmethod
     def claims(cls, survey: Survey, position: int) -> bool:
-        read = _reader()
-        return all(not all(map(math.isnan, read(word))) for word in survey.words(position)[0])
+        return all(not all(map(math.isnan, days_of(word))) for word in survey.words(position)[0])
 
     @classmethod
     def learn_all(
@@ -52,7 +39,7 @@ class DateColumn(ScalarColumn):
     def values(self, reading: Reading, source: int) -> Array:
         words, codes = reading.cells.categories(source)
         day_first = self.day_first if reading.read.day_first is None else reading.read.day_first
-        readings = np.array([*map(_reader(), words), (np.nan, np.nan)])[codes].T
+        readings = np.array([*map(_days_in_any_form, words), (np.nan, np.nan)])[codes].T
         own, other = readings if day_first else readings[::-1]
         reading.refuse_texts(
             np.flatnonzero(np.isnan(own) & np.isnan(other) & (codes >= 0)),
@@ -79,40 +66,10 @@ class DateColumn(ScalarColumn):
 
 def _evidence(survey: Survey, position: int) -> int:
     """How many more of the column's dates can be read with the day first than the month."""
-    unread = np.isnan([*map(_reader(), survey.words(position)[0]), (0, 0)]).sum(axis=0)
+    unread = np.isnan([*map(days_of, survey.words(position)[0]), (0, 0)]).sum(axis=0)
     return int(unread[1] - unread[0])
 
 
-def _reader() -> Callable[[str], tuple[float, float]]:
-    """From a text to its days with the day first, and with the month first; NaN if it has none."""
-    plain, day_first, month_first = map(_parser, (_PLAIN, _DAY_FIRST, _MONTH_FIRST))
-
-    def read(word: str) -> tuple[float, float]:
-        if not (5 < len(word) < 40 and any(map(str.isdigit, word))):
-            return math.nan, math.nan
-        if word[4] == "-":  # Python would also take a plain number such as 20240105.
-            with suppress(ValueError, OverflowError):
-                return (_days(datetime.datetime.fromisoformat(word)),) * 2
-        if _SLASHED.match(word):
-            return day_first(word), month_first(word)
-        return (plain(word),) * 2
-
-    return read
-
-
-def _parser(dates: tuple[str, ...]) -> Callable[[str], float]:
-    formats = [date + time for date in dates for time in _TIMES]
-
-    def parse(word: str) -> float:
-        for position, candidate in enumerate(formats):
-            with suppress(ValueError):
-                moment = datetime.datetime.strptime(word, candidate)
-                formats.insert(0, formats.pop(position))  # The next cell is likely to match it too.
-                return _days(moment)
-        return math.nan
-
-    return parse
-
-
-def _days(moment: datetime.datetime) -> float:
-    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH).total_seconds() / 86400
+def _days_in_any_form(word: str) -> tuple[float, float]:
+    """A number is a date only in a column that is known to hold dates."""
+    return days_of(word) if math.isnan(days := days_of_epoch(word)) else (days, days)

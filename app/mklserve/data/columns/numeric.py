@@ -1,7 +1,9 @@
 """Numbers. A table may have very many, so they are learned and encoded a block at a time."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,10 +12,14 @@ from scipy import sparse
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.columns.identifiers import is_named_as_id, may_count_rows, numbers_identify
-from mklserve.data.numbers import Numbers
+from mklserve.data.numbers import NO_NUMBER, Numbers
 from mklserve.data.table import Array, Matrix, side_by_side
 from mklserve.names import listing
 from mklserve.notices import counted
+
+_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d(\s?)((?:[^\W\d_]|[°‰/])[\w°/^.·*%-]{0,11})")
+_PLACEHOLDER = re.compile(r"\[.*\]")  # As in TCGA's [Not Available].
+_FEWEST_MEASURED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +29,12 @@ class NumericColumn(ScalarColumn):
         **ScalarColumn.stored,
         "decimal": "decimal",
         "excused": "excused",
+        "unit": "unit",
     }
 
     decimal: str | None = None  # None if training saw no comma, and so had nothing to decide.
     excused: Sequence[str] = ()  # Texts that training took as missing, so that prediction does too.
+    unit: str | None = None  # That every cell had in training, and any cell may have.
 
     @classmethod
     def learn_all(
@@ -50,26 +58,39 @@ class NumericColumn(ScalarColumn):
         cls, survey: Survey, positions: Sequence[int], told: Collection[int]
     ) -> dict[int, Self]:
         rows, numbers = survey.rows, survey.cells.numbers(positions, survey.read.decimal == ",")
-        slips, values = numbers.unread[rows].sum(axis=0), numbers.either()
+        slips = numbers.unread[rows].sum(axis=0)
+        worded = [positions[column] for column in np.flatnonzero(slips).tolist()]
+        units = {position: unit for position in worded if (unit := _unit(survey, position))}
+        if units:
+            for position, unit in units.items():
+                survey.cells.expect_unit(position, unit)
+            numbers = survey.cells.numbers(positions, survey.read.decimal == ",")
+            slips = numbers.unread[rows].sum(axis=0)
+        values = numbers.either()
+
+        def words_in(column: int) -> list[str]:
+            texts = survey.cells.texts(positions[column]).take(rows[numbers.unread[rows, column]])
+            return sorted(texts.unique().to_pylist())
+
         claimed = [
             column
             for column, position in enumerate(positions)
             if not slips[column]
             or position in told
-            or _mostly_numbers(values[rows, column], slips[column])
+            or _mostly_numbers(values[rows, column], slips[column], partial(words_in, column))
         ]
+        excused = {positions[c]: (slips[c], words_in(c)) for c in claimed if slips[c]}
         if not claimed:
             return {}
         positions, numbers = [positions[column] for column in claimed], numbers.columns(claimed)
         marks = _marks(numbers, rows, survey.read.decimal)
         found = cls._summarised(survey, positions, numbers.resolve(marks).values, marks)
-        for column in np.flatnonzero(slips[claimed]):
-            position, unread = positions[column], rows[numbers.unread[rows, column]]
-            words = sorted(set(survey.cells.texts(position).take(unread).to_pylist()))
+        found |= {p: replace(found[p], unit=unit) for p, unit in units.items() if p in found}
+        for position, (count, words) in excused.items():
             found[position] = replace(found[position], excused=words)
             survey.warnings.append(
                 f"Column {survey.name(position)!r} is numeric, so it has "
-                f"{counted(len(unread), 'missing cell')} for {listing(words, 3)}. If those are "
+                f"{counted(int(count), 'missing cell')} for {listing(words, 3)}. If those are "
                 "categories, say so in types."
             )
         return found
@@ -120,16 +141,20 @@ class NumericColumn(ScalarColumn):
 
 def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]) -> Array:
     marks = [reading.read.decimal or column.decimal for column in columns]
+    for column, source in zip(columns, sources, strict=True):
+        if column.unit:
+            reading.cells.expect_unit(source, column.unit)
     numbers = reading.cells.numbers(sources, "," in marks)
     resolved = numbers.resolve(marks, firmly=bool(reading.read.decimal))
     for i in np.flatnonzero(numbers.unread.any(axis=0)).tolist():
         rows, excused = np.flatnonzero(numbers.unread[:, i]), set(columns[i].excused)
         texts = reading.cells.texts(sources[i]).take(rows).to_pylist()
+        unit = f", in {columns[i].unit}" if columns[i].unit else ""
         reading.refuse_texts(
             rows[[text not in excused for text in texts]],
             columns[i].name,
             sources[i],
-            "but the column is numeric. Give a number, or leave the cell empty.",
+            f"but the column is numeric{unit}. Give a number, or leave the cell empty.",
         )
     if resolved.doubtful is None or resolved.contested is None:
         return resolved.values
@@ -156,11 +181,35 @@ def _marks(numbers: Numbers, rows: Array, given: str | None) -> list[str | None]
     return [{1: ".", -1: ",", 0: None}[np.sign(own or evidence.sum())] for own in evidence]
 
 
-def _mostly_numbers(values: Array, slips: int) -> bool:
+def _mostly_numbers(values: Array, slips: int, words: Callable[[], list[str]]) -> bool:
     """A few words among many numbers are slips; beside few numbers they are categories."""
     known = values[~np.isnan(values)]
-    varied = len(np.unique(known)) > 10 or bool(np.any(known != np.round(known)))
-    return len(known) > slips * (1 if varied else 50)
+    distinct = len(np.unique(known))
+    varied = distinct > 10 or bool(np.any(known != np.round(known)))
+    if len(known) > slips * (1 if varied else 50):
+        return True
+    if not distinct:
+        return False
+    found = words()
+    stand_for_none = varied and distinct >= max(_FEWEST_MEASURED, 3 * len(found))
+    return stand_for_none or all(map(_PLACEHOLDER.fullmatch, found))
+
+
+def _unit(survey: Survey, position: int) -> str | None:
+    """The one that all the numbers of a column have. Codes such as 1A and 2A have none."""
+    words, endings = survey.words(position)[0], set()
+    for word in words:
+        if word.lower() in NO_NUMBER or _PLACEHOLDER.fullmatch(word):
+            continue
+        if not (found := _WITH_UNIT.fullmatch(word)):
+            return None
+        endings.add(found.groups())
+    if len({unit for _, unit in endings}) != 1:
+        return None
+    is_measured = len(words) > _FEWEST_MEASURED or (
+        len(words) > 2 and all(gap for gap, _ in endings)
+    )
+    return str(endings.pop()[1]) if is_measured else None
 
 
 def _gaps_and_constants(values: Matrix) -> tuple[list[int], list[bool]]:

@@ -3,6 +3,7 @@
 Each format in `catalog.FILE_FORMATS` is a module here that has what `Reader` lists.
 """
 
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
@@ -12,19 +13,22 @@ import numpy as np
 
 from mklserve.catalog import FILE_FORMATS
 from mklserve.data.limits import Limits
-from mklserve.data.readers.source import Expected, Source, unpacked
+from mklserve.data.readers.archives import unpacked
+from mklserve.data.readers.source import Expected, Source
 from mklserve.data.table import Table
 from mklserve.data.transpose import transposed
 from mklserve.errors import InvalidInputError
+from mklserve.names import listing
 from mklserve.options import ReadOptions
 
 _UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as .xlsx or CSV",
     b"%PDF": "a PDF document; send the table as CSV or .xlsx",
     b"\x80\x04\x95": "a pickle, which is never opened; send CSV, Parquet or .npz",
     b"\x80\x05\x95": "a pickle, which is never opened; send CSV, Parquet or .npz",
     b"\xfd7zXZ": "xz-compressed; unpack it or use gzip",
     b"BZh91AY": "bzip2-compressed; unpack it or use gzip",
+    b"RDX": "an R workspace; save the table with write.csv",
+    b"X\n\0\0\0": "an R object (.rds); save the table with write.csv",
     b"\x93NUMPY": "a bare .npy array; save it with numpy.savez(file, X=X, y=y)",
 }
 _NOTHING = Expected()
@@ -53,12 +57,14 @@ def read_table(
         source = Source(content, options, limits, expected, opened)
         name = _format(source)
         table = _READERS[name].read(source)
+        table = table.noting(*_encoding_notes(source))
     if not table.n_rows:
         raise InvalidInputError("The file has no data rows.")
     found = {
         "format": name,
         "encoding": source.encoding,
         **table.origin.read.model_dump(exclude_none=True),
+        **({} if options.missing is None else {"missing": options.missing}),
     }
     table = replace(
         table,
@@ -66,7 +72,7 @@ def read_table(
         broken=source.broken,
         origin=replace(table.origin, read=options.model_copy(update=found)),
     )
-    return transposed(table, limits) if options.transpose else table
+    return transposed(table, limits) if options.transpose and table.id_position is None else table
 
 
 def read_view_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
@@ -83,11 +89,27 @@ def _format(source: Source) -> str:
     given = source.options.format
     binary = next((n for n, r in _READERS.items() if not r.IS_TEXT and r.recognises(source)), None)
     if source.members and not binary:
-        raise InvalidInputError("The file is a zip archive but not .xlsx or .npz; send one table.")
-    if given and given != binary and (binary or not _READERS[given].IS_TEXT):
+        raise InvalidInputError(
+            f"The file is a zip archive of {listing(source.members)}. Send the table alone, or a "
+            "zip with a table of labels and a file for each view."
+        )
+    if (
+        given
+        and _READERS[given] is not _READERS.get(binary or "")
+        and (binary or not _READERS[given].IS_TEXT)
+    ):
         raise InvalidInputError(f"read.format is '{given}', but the file is not.")
     return (
         binary
         or given
         or next(n for n, r in _READERS.items() if r.IS_TEXT and r.recognises(source))
     )
+
+
+def _encoding_notes(source: Source) -> list[str]:
+    """A code page is only ever a guess, and the user can tell at a glance if it was wrong."""
+    if source.options.encoding or not source.encoding or source.encoding.startswith("utf"):
+        return []
+    words = re.findall(r"[^\W\d]{0,20}[^\0-\x7f][^\W\d]{0,20}", source.start)
+    shown = f", in which it has {listing(dict.fromkeys(words), 3)}" * bool(words)
+    return [f"Read the file as {source.encoding}{shown}. If that is garbled, set read.encoding."]

@@ -1,7 +1,11 @@
-"""Weka's ARFF, dense or sparse. SciPy's reader refuses string attributes and sparse rows."""
+"""Weka's ARFF, dense or sparse, and KEEL's dialect of it. SciPy's reader refuses string
+attributes, sparse rows and weights."""
 
+import datetime
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +15,48 @@ from mklserve.data.readers.source import Source
 from mklserve.data.spelling import tidy_names
 from mklserve.data.table import Origin, Table
 from mklserve.errors import InvalidInputError
+from mklserve.names import ColumnIndex, listing
+from mklserve.options import ReadOptions
 
 IS_TEXT = True
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
 _CELL = re.compile(rf"((?:{_QUOTED}|[^,%])*+)(,|%.*|$)")
+_ROLES = re.compile(r"@(in|out)puts?\s+(.*)", re.IGNORECASE)
+_WEIGHT = re.compile(r",\s*+\{\s*+([-+.\deE]++)\s*+\}\s*+(%.*)?$")
+_JAVA_DATE = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "MM": "%m",
+    "M": "%m",
+    "%": "%%",
+    "dd": "%d",
+    "d": "%d",
+    "EEEE": "%A",
+    "EEE": "%a",
+    "HH": "%H",
+    "H": "%H",
+    "hh": "%I",
+    "h": "%I",
+    "mm": "%M",
+    "ss": "%S",
+    "SSS": "%f",
+    "a": "%p",
+    "XXX": "%z",
+    "X": "%z",
+    "Z": "%z",
+    "z": "%Z",
+}
+
+
+@dataclass
+class _Header:
+    names: list[str] = field(default_factory=list)
+    types: list[str] = field(default_factory=list)
+    roles: dict[str, list[str]] = field(default_factory=dict)  # KEEL's "in" and "out" columns.
 
 
 def recognises(source: Source) -> bool:
@@ -24,49 +64,84 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Table:
-    numbered = ((number, line.strip()) for number, line in enumerate(source.text(), 1))
-    lines = ((number, line) for number, line in numbered if line and not line.startswith("%"))
-    names, types = _read_header(lines, source.limits)
+    lines = source.numbered_lines("%", spare=source.limits.max_columns)
+    header = _read_header(lines, source.limits)
+    types = header.types
     # What a sparse row leaves out is 0, which for a nominal attribute is its first value.
     zeros = [_unquote(_cells(t.strip("{}"))[0]) if t[0] == "{" else "0" for t in types]
-    columns: list[list[str | None]] = [[] for _ in names]
+    columns: list[list[str | None]] = [[] for _ in types]
     numbers: list[int] = []
+    weights: dict[int, str] = {}
     for number, line in lines:
-        source.limits.check_shape(len(numbers) + 1, len(names))
-        row = _sparse_row(line, zeros) if line[0] == "{" else _dense_row(line, len(names))
+        source.limits.check_shape(len(numbers) + 1, len(types))
+        if "}" in line and (weight := _WEIGHT.search(line)):
+            line, weights[len(numbers)] = line[: weight.start()], weight[1]
+        row = _sparse_row(line, zeros) if line[:1] == "{" else _dense_row(line, len(types))
         if row is None:
-            why = f"Line {number} does not fit the {len(names)} attributes that the file declares."
+            why = f"Line {number} does not fit the {len(types)} attributes that the file declares."
             source.break_row(len(numbers), why)
         numbers.append(number)
-        for column, cell in zip(columns, row or [None] * len(names), strict=True):
+        for column, cell in zip(columns, row or [None] * len(types), strict=True):
             column.append(cell)
 
-    names, repeats = tidy_names(names)
-    return Table(
+    declared = {position: "categorical" for position, kind in enumerate(types) if kind[0] == "{"}
+    for position, kind in enumerate(types):
+        if form := re.fullmatch(r"(?i)date\s+(.+)", kind):
+            declared[position] = "date"
+            columns[position] = _iso_dates(columns[position], _unquote(_cells(form[1])[0]) or "")
+    names, repeats = tidy_names(header.names)
+    inputs, outputs = (
+        [ColumnIndex(names).require(name, f"@{role}puts") for name in header.roles.get(role, ())]
+        for role in ("in", "out")
+    )
+    table = Table(
         names,
         len(numbers),
         arrays=[pa.array(column, pa.string()) for column in columns],
-        declared={position: "categorical" for position, kind in enumerate(types) if kind[0] == "{"},
+        declared=declared,
+        target_position=next(iter(outputs), None),
+        annotations=frozenset({*range(len(names))} - {*inputs} if inputs else outputs),
         file_rows=np.array(numbers),
-        origin=Origin(textual=True, repeated_names=repeats),
+        origin=Origin(ReadOptions(missing=["?"]), textual=True, repeated_names=repeats),
     )
+    if not weights:
+        return table
+    return table.with_role("weight", "weight", [weights.get(r, "1") for r in range(len(numbers))])
 
 
-def _read_header(lines: Iterator[tuple[int, str]], limits: Limits) -> tuple[list[str], list[str]]:
-    names: list[str] = []
-    types: list[str] = []
+def _read_header(lines: Iterator[tuple[int, str]], limits: Limits) -> _Header:
+    header = _Header()
     for number, line in lines:
-        if line.lower().startswith("@data") and names:
-            return names, types
+        if line.lower().startswith("@data") and header.names:
+            return header
         if line.lower().startswith("@relation"):
+            continue
+        if roles := _ROLES.match(line):
+            header.roles[roles[1].lower()] = [_unquote(c) or "?" for c in _cells(roles[2]) if c]
             continue
         attribute = _ATTRIBUTE.match(line)
         if not attribute or attribute[2].lower().startswith("relational"):
             raise InvalidInputError(f"Line {number} is not a flat ARFF attribute: {line[:60]!r}.")
-        names.append(_unquote(attribute[1]) or "?")
-        types.append(attribute[2])
-        limits.check_shape(1, len(names))
+        header.names.append(_unquote(attribute[1]) or "?")
+        header.types.append(attribute[2])
+        limits.check_shape(1, len(header.names))
     raise InvalidInputError("The ARFF file has no @data section.")
+
+
+def _iso_dates(cells: list[str | None], java_form: str) -> list[str | None]:
+    form = re.sub(
+        r"'([^']*)'|([A-Za-z])\2*|%", lambda m: m[1] or _JAVA_DATE.get(m[0], m[0]), java_form
+    )
+    dates: dict[str | None, str | None] = {None: None}
+    for cell in cells:
+        try:
+            if cell is not None and cell not in dates:
+                dates[cell] = datetime.datetime.strptime(cell, form).isoformat()
+        except (ValueError, re.error):
+            raise InvalidInputError(
+                f"{listing([cell])} is no date of the declared form {listing([java_form])}."
+            ) from None
+    return [dates[cell] for cell in cells]
 
 
 def _cells(line: str) -> list[str]:
@@ -81,13 +156,13 @@ def _cells(line: str) -> list[str]:
 def _unquote(cell: str) -> str | None:
     if len(cell) > 1 and cell[0] in "'\"" and cell[-1] == cell[0]:
         return re.sub(r"\\(.)", r"\1", cell[1:-1])
-    return None if cell == "?" else cell
+    return None if cell in ("?", "<null>") else cell
 
 
 def _dense_row(line: str, width: int) -> list[str | None] | None:
     cells = _cells(line)
     if len(cells) == 1 and width > 1:
-        cells = re.findall(rf"{_QUOTED}|\S+", line)
+        cells = [m[0] for m in islice(re.finditer(rf"{_QUOTED}|\S+", line), width + 2)]
     if len(cells) == width + 1 and not cells[-1]:
         cells.pop()
     return [_unquote(cell) for cell in cells] if len(cells) == width else None

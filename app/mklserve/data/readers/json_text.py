@@ -3,6 +3,8 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ import orjson
 
 from mklserve.data.inline import from_columns, from_grams, from_records, from_rows
 from mklserve.data.labels import TARGET_NAMES
-from mklserve.data.limits import Limits
+from mklserve.data.limits import Limits, enforce
 from mklserve.data.readers import json_pieces
+from mklserve.data.readers.json_size import check_size
 from mklserve.data.readers.source import Source
 from mklserve.data.table import Table
 from mklserve.errors import InvalidInputError
@@ -43,12 +46,21 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Table:
-    lines = ((number, line) for number, line in enumerate(source.text(), 1) if line.strip())
-    number, line = next(lines, (1, ""))
+    text, limits = source.text(), source.limits
+    opening = list(islice(filter(str.strip, iter(partial(text.readline, 2**24), "")), 2))
     try:
-        items = {number: parse_json(line, "Line 1")}
-    except InvalidInputError:  # The first line is not a document, so the whole file must be one.
-        return _from_document(parse_json(source.text().read(), "The file"), source.limits)
+        is_lines = len(opening) == 2 and opening[0][-1] == "\n"
+        is_lines = is_lines and parse_json(opening[0], "Line 1") is not None
+    except InvalidInputError:
+        is_lines = False
+    if not is_lines:
+        enforce(source.size / 2**20, limits.max_json_mb, "MB in one JSON document", "max_json_mb")
+        text.seek(0)
+        check_size(map(str.encode, iter(partial(text.read, 2**20), "")), limits)
+        return _from_document(parse_json(source.text().read().encode(), "The file"), limits)
+    lines = source.numbered_lines(comment="\0")
+    number, line = next(lines)
+    items = {number: parse_json(line, f"Line {number}")}
     first = items[number]
     for number, line in lines:
         try:
@@ -56,9 +68,8 @@ def read(source: Source) -> Table:
         except InvalidInputError as error:
             source.break_row(len(items), str(error))
             items[number] = dict.fromkeys(first) if isinstance(first, dict) else first
-        source.limits.check_shape(len(items), 1)
-    if len(items) == 1:
-        return _from_document(first, source.limits)
+        width = len(items[number]) if isinstance(items[number], list | dict) else 1
+        limits.check_shape(len(items), width)
     return replace(_from_document([*items.values()], source.limits), file_rows=np.array([*items]))
 
 

@@ -28,4 +28,6 @@ def read(source: Source) -> Table:
         table.validate(full=True)
         # pandas stores an unnamed index under this name.
         index = [name for name in table.column_names if name.startswith("__index_level_")]
-        return from_arrow(table if source.expected.has_ids else table.drop_columns(index))
+        return from_arrow(
+            table if source.expected.has_ids else table.drop_columns(index), source.limits
+        )

@@ -1,36 +1,34 @@
 """Bytes to text, in whichever encoding the file was saved."""
 
-import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
+import chardet
+
+from mklserve.data.limits import Limits
 from mklserve.errors import InvalidInputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_WESTERN = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# On a table's few words chardet takes café for Russian, unless these are kept for whole words.
+_OTHER_SCRIPTS, _WHOLE_WORD = ("cp1251", "cp932"), re.compile(rb"[\x80-\xff]{3}")
+_BLOCK = 2**17
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,12}+[\x80-\xff][@-\xff]*+")
+_KINDS = {"image": "a picture", "audio": "a sound", "video": "a video", "font": "a font"}
 
 
 @contextmanager
 def open_text(file: IO[bytes], encoding: str | None) -> Iterator[tuple[IO[str], str]]:
-    encoding = encoding or _detect(file)
+    encoding = encoding or _encoding_of(file)
     file.seek(0)
     try:
         text = io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding)
     except LookupError:
         raise InvalidInputError(f"read.encoding: '{encoding}' is not a text encoding.") from None
     try:
-        if "\x00" in text.read(4096):
-            raise InvalidInputError(
-                "The file is binary, and not xlsx, Parquet, npz or gzip. Send the table as CSV."
-            )
-        text.seek(0)
         yield text, encoding
     except UnicodeError as error:
         raise InvalidInputError(
@@ -40,21 +38,30 @@ def open_text(file: IO[bytes], encoding: str | None) -> Iterator[tuple[IO[str], 
         text.detach()  # The caller owns the file.
 
 
-def _detect(file: IO[bytes]) -> str:
+def _encoding_of(file: IO[bytes]) -> str:
     file.seek(0)
-    start = file.read(4096)
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    for zeros, encoding in ((start[1::2], "utf-16-le"), (start[::2], "utf-16-be")):
-        if zeros.count(0) > len(start) / 4:
-            return encoding
-    file.seek(0)
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        while chunk := file.read(2**20):
-            decoder.decode(chunk)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+    blocks = iter(partial(file.read, _BLOCK), b"")
+    telling = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
+    if telling is None:
+        return "utf-8"
+    if b"\0" not in telling:  # Digits would drown the few words, and BMI passes for a signature.
+        telling = b" " + b" ".join(_FOREIGN_WORD.findall(telling))
+    candidates = _WESTERN + _OTHER_SCRIPTS * bool(_WHOLE_WORD.search(telling))
+    found = chardet.detect(telling, include_encodings=candidates, compat_names=False)
+    if found["encoding"] is None:
+        media_type = found["mime_type"] or ""
+        kind = _KINDS.get(media_type.partition("/")[0], "binary")
+        raise InvalidInputError(
+            f"The file is {kind} ({media_type}), not a table. Send the table as CSV or .xlsx."
+        )
+    return str(found["encoding"])
+
+
+def bounded_lines(text: IO[str], limits: Limits) -> Iterator[str]:
+    """Never holds more than one line, and refuses a huge one before it is split into cells."""
+    for number, line in enumerate(iter(partial(text.readline, limits.longest_line + 1), ""), 1):
+        if len(line) > limits.max_columns:
+            limits.check_line(line)
+        if not number % 2**16:
+            limits.check_line_count(number)
+        yield line

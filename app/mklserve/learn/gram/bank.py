@@ -185,7 +185,9 @@ class KernelBank:
             decay = Decay.of(family.kernels[family.positions.index(position)], family.grid, offset)
         rounded = np.ascontiguousarray(vectors, dtype=np.float32)
         tasks = task_count(vectors.shape[1] ** 2 // 16)
-        parts = map_threads(lambda task: _multiply(matrix, decay, task, tasks, rounded), range(tasks))
+        parts = map_threads(
+            lambda task: _multiply(matrix, decay, task, tasks, rounded), range(tasks)
+        )
         return np.asarray(np.sum(parts, axis=0) + offset * vectors.sum(axis=1, keepdims=True))
 
     def scores(self, weights: Array, coefficients: Array) -> Array:

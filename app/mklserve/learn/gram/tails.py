@@ -91,7 +91,9 @@ class _Ladder:
             only = np.eye(1, bank.n_kernels, position)[0]
             leading = np.linalg.eigvalsh(bank.gram(only, size))[::-1][:count]
         else:
-            leading, self._vectors[rung] = _davidson(bank, position, self._start(rung), count, blank)
+            leading, self._vectors[rung] = _davidson(
+                bank, position, self._start(rung), count, blank
+            )
         self._solved[rung] = replace(blank, leading=np.maximum(leading, 0))
         return self._solved[rung]
 
@@ -144,7 +146,10 @@ def _davidson(
         fresh = _orthonormal(fresh, basis)
         if not len(fresh):
             break
-        basis, images = np.vstack([basis, fresh]), np.vstack([images, bank.multiply(position, fresh)])
+        basis, images = (
+            np.vstack([basis, fresh]),
+            np.vstack([images, bank.multiply(position, fresh)]),
+        )
         projected = basis @ images.T
         values, rotation = np.linalg.eigh((projected + projected.T) / 2)
         values, rotation = values[::-1], rotation[:, ::-1][:, : count + _GUARD_VECTORS].T

@@ -1,0 +1,69 @@
+"""GEO series matrix files: lines about the samples, then a table with a column for each."""
+
+from dataclasses import replace
+
+from mklserve.data.readers.grid import table_from_pieces
+from mklserve.data.readers.header import Top
+from mklserve.data.readers.source import Source
+from mklserve.data.readers.splitting import split_lines, split_text
+from mklserve.data.table import Table
+from mklserve.data.transpose import feature_names, turned
+from mklserve.errors import InvalidInputError
+from mklserve.names import listing
+
+IS_TEXT = True
+
+_DESCRIBING = ("title", "source_name_ch1", "source_name_ch2", "organism_ch1", "platform_id")
+
+
+def recognises(source: Source) -> bool:
+    return source.start.lstrip('\n"').startswith(("!Series_", "!Sample_", "!series_matrix_"))
+
+
+def read(source: Source) -> Table:
+    lines, limits = split_lines(source.lines(), "\t", source.limits), source.limits
+    about: list[tuple[str, list[str]]] = []
+    for _, cells in lines:
+        if cells[:1] == ["!series_matrix_table_begin"]:
+            break
+        if cells and cells[0].startswith("!Sample_"):
+            about.append((cells[0].removeprefix("!Sample_"), cells[1:]))
+            limits.check_shape(len(cells) - 1, len(about))
+    row, header = next(lines, (0, []))
+    if len(header) < 2 or len(next(lines, (0, []))[1]) < 2:
+        raise InvalidInputError(
+            "The GEO series matrix has no table of values. For sequencing studies, GEO keeps the "
+            "counts in a supplementary file."
+        )
+    pieces = split_text(source.text(), "\t", len(header), limits)
+    probes, _ = table_from_pieces(pieces, Top(len(header), header, row + 1), source)
+    ids = probes.names[1:]
+    table = turned(probes, feature_names(probes), 1, limits)
+    table = table.annotated(_annotations(about, len(ids), source)).with_ids("geo_accession", ids)
+    return replace(table, origin=replace(table.origin, textual=True))
+
+
+def _annotations(
+    about: list[tuple[str, list[str]]], n_samples: int, source: Source
+) -> dict[str, list[str | None]]:
+    """A characteristic is "key: value", and a key need not be on the same line for all samples."""
+    columns: dict[str, list[str | None]] = {}
+    for number, (field, cells) in enumerate(about):
+        is_characteristic = field.startswith("characteristics")
+        if not (is_characteristic or field in _DESCRIBING):
+            continue
+        if any(cells[n_samples:]):
+            raise InvalidInputError(
+                f"The line {listing(['!Sample_' + field])} has more cells than there are samples."
+            )
+        for sample, cell in enumerate(cells[:n_samples]):
+            key, colon, value = cell.partition(":") if is_characteristic else ("", "", cell)
+            if not colon:
+                key, value = f"{field}.{number}" if is_characteristic else field, cell
+            if value.strip():
+                key = key.strip() + " (ch2)" * (is_characteristic and field.endswith("ch2"))
+                if key not in columns:
+                    source.limits.check_shape(n_samples, len(columns))
+                    columns[key] = [None] * n_samples
+                columns[key][sample] = value.strip()
+    return columns
