@@ -7,7 +7,8 @@ x-mklserve: &mklserve
   restart: unless-stopped
   stop_grace_period: 20s
   environment:
-    MKLSERVE_DATABASE_URL: postgresql://mklserve:${POSTGRES_PASSWORD:-mklserve}@postgres:5432/mklserve
+    MKLSERVE_DATABASE_URL: postgresql://mklserve@postgres:5432/mklserve
+    PGPASSWORD: ${POSTGRES_PASSWORD:-mklserve} # Outside the URL, where @, / and % would need escapes.
     MKLSERVE_DATA_DIR: /data
     MKLSERVE_API_KEY: ${MKLSERVE_API_KEY:-}
     MKLSERVE_PREDICT_KEY: ${MKLSERVE_PREDICT_KEY:-}

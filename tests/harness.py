@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -41,6 +41,23 @@ def is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+@contextmanager
+def frozen(pid):
+    """A process of ours and its children stop, while their sockets stay open."""
+    parent = psutil.Process(pid)
+    parent.suspend()
+    children = parent.children(recursive=True)
+    try:
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.suspend()
+        yield
+    finally:
+        for process in (*children, parent):
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
 def require(program, reason):
@@ -109,6 +126,7 @@ class Server(Process):
             headers={"Authorization": f"Bearer {key}"} if key else {},
         )
         self.get, self.post, self.delete = self.http.get, self.http.post, self.http.delete
+        self.put = self.http.put
         super().__init__(command or [*PROGRAM, "serve", "--port", str(port), *flags], env, log)
 
     def start(self):
@@ -223,14 +241,25 @@ class Postgres:
     def stop(self, check=True):
         self._run("stop", "--mode=immediate", check=check)
 
+    @property
+    def pid(self):
+        return int(Path(self._folder, "postmaster.pid").read_text().split()[0])
+
+    def execute(self, *statements, database="postgres"):
+        url = f"postgresql://mklserve@127.0.0.1:{self.port}/{database}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
+
+    def require_password(self, user):
+        rules = Path(self._folder, "pg_hba.conf")
+        rules.write_text(f"host all {user} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+        self._run("reload")
+
     def new_database(self, name=None):
-        name, address = (
-            name or f"test_{uuid.uuid4().hex}",
-            f"postgresql://mklserve@127.0.0.1:{self.port}",
-        )
-        with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{address}/{name}"
+        name = name or f"test_{uuid.uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name}")
+        return f"postgresql://mklserve@127.0.0.1:{self.port}/{name}"
 
     def close(self):
         self.stop(check=False)
@@ -269,18 +298,27 @@ class ObjectStore(Process):
         super().__init__(command, os.environ | self.variables, folder / "weed.log", cwd=folder)
         eventually(self._make_bucket, 120)
 
-    def _make_bucket(self):
+    def _system(self):
         import s3fs
 
-        assert self.popen.poll() is None, self.log.read_text()
         key, secret, region, _, endpoint = self.variables.values()
-        system = s3fs.S3FileSystem(
-            key=key, secret=secret, endpoint_url=endpoint, client_kwargs={"region_name": region}
+        return s3fs.S3FileSystem(
+            key=key,
+            secret=secret,
+            endpoint_url=endpoint,
+            client_kwargs={"region_name": region},
+            use_listings_cache=False,
         )
+
+    def _make_bucket(self):
+        assert self.popen.poll() is None, self.log.read_text()
         with suppress(Exception):  # Still starting.
-            system.makedirs("models", exist_ok=True)
-            system.pipe("models/probe", b"ready")
+            self._system().makedirs("models", exist_ok=True)
+            self._system().pipe("models/probe", b"ready")
             return True
+
+    def holds(self, url, model_id):
+        return any(model_id in path for path in self._system().find(url))
 
     def new_folder(self):
         return {"storage_url": f"s3://models/{uuid.uuid4().hex}", **self.variables}

@@ -11,12 +11,16 @@ import pytest
 from tests.api.test_main_job import TINY
 from tests.harness import Process, Server, environment, eventually, free_port, require
 
+PASSWORD = "p@ss/w%rd:#1"
+
 
 @pytest.fixture(scope="module")
 def services():
     compose = require(shutil.which("docker-compose"), "docker-compose is not installed")
     output = subprocess.check_output(
-        [compose, "config", "--format", "json"], cwd=Path(__file__).parents[1], env=environment()
+        [compose, "config", "--format", "json"],
+        cwd=Path(__file__).parents[1],
+        env=environment(POSTGRES_PASSWORD=PASSWORD),
     )
     return json.loads(output)["services"]
 
@@ -33,13 +37,18 @@ def test_only_the_api_is_published_and_only_on_loopback(services):
 
 
 def test_its_commands_and_environment_work(services, postgres, site):
-    postgres.new_database(services["postgres"]["environment"]["POSTGRES_DB"])
+    given = services["postgres"]["environment"]
+    postgres.execute(
+        f"CREATE ROLE composed LOGIN PASSWORD '{given['POSTGRES_PASSWORD']}'",
+        f"CREATE DATABASE {given['POSTGRES_DB']} OWNER composed",
+    )
+    postgres.require_password("composed")
     port, programs = free_port(), Path(sys.executable).parent
 
     def local(text):
         """What the containers' network, volume and PATH would provide."""
         text = text.replace("8000", str(port)).replace("0.0.0.0", "127.0.0.1")
-        text = text.replace("@postgres:5432", f"@127.0.0.1:{postgres.port}")
+        text = text.replace("mklserve@postgres:5432", f"composed@127.0.0.1:{postgres.port}")
         return {
             "/data": str(site.data_dir),
             "mklserve": str(programs / text),

@@ -11,18 +11,21 @@ from urllib.parse import quote
 import httpx
 
 from mklserve import errors
-from mklserve.request_bodies import body_of, study_body
+from mklserve.request_bodies import body_of, export_body, study_body
 from mklserve.schemas import (
     ColumnRanking,
     Comparison,
     Dataset,
+    Drift,
     Health,
     Job,
     KernelWeights,
     Model,
+    NameState,
     OutOfFoldTable,
     Prediction,
     Report,
+    Retest,
 )
 
 AnyJob = TypeVar("AnyJob", bound=Job)
@@ -148,6 +151,43 @@ class Client:
     def export(self, model: str | Model, path: str | os.PathLike[str]) -> None:
         """Save a file that `mklserve.load` opens."""
         Path(path).write_bytes(self._send("GET", f"{_path('models', model)}/export").content)
+
+    def import_model(
+        self, path: str | os.PathLike[str], name: str | None = None, **options: Any
+    ) -> Model:
+        """Serve a file from `export`, or from an estimator's."""
+        body = export_body(path, {"name": name, **options})
+        return Model(**self._send("POST", "/models/import", repeatable=False, **body).json())
+
+    def evaluate(
+        self, model: str | Model, data: Any = None, y: Any = None, **options: Any
+    ) -> Retest:
+        """Test a model on labelled rows."""
+        body = study_body(data, y, options)
+        return Retest(**self._send("POST", f"{_path('models', model)}/evaluate", **body).json())
+
+    def drift(self, model: str | Model, data: Any = None, **options: Any) -> Drift:
+        """Whether rows differ from those that a model was trained on."""
+        body = body_of(data, options)
+        return Drift(**self._send("POST", f"{_path('models', model)}/drift", **body).json())
+
+    def names(self) -> list[NameState]:
+        return [NameState(**item) for item in self._list("names")]
+
+    def name(self, name: str) -> NameState:
+        return NameState(**self._send("GET", _path("names", name)).json())
+
+    def pin(self, name: str, model: str | Model) -> NameState:
+        reply = self._send("PUT", _path("names", name), json={"model_id": _id(model)})
+        return NameState(**reply.json())
+
+    def unpin(self, name: str) -> None:
+        self._send("DELETE", _path("names", name))
+
+    def rollback(self, name: str) -> NameState:
+        """Pin the model that the name stood for before."""
+        reply = self._send("POST", f"{_path('names', name)}/rollback", repeatable=False)
+        return NameState(**reply.json())
 
     def cancel(self, model: str | Model) -> Model:
         return Model(**self._send("POST", f"{_path('models', model)}/cancel").json())

@@ -60,6 +60,10 @@ def body_of(data: Any, fields: dict[str, Any], holdout: Any = None) -> dict[str,
     return {"content": document, "headers": {"Content-Type": "application/json"}}
 
 
+def export_body(path: str | os.PathLike[str], fields: dict[str, Any]) -> dict[str, Any]:
+    return {"files": {"file": _content(path, False)}, "data": {"spec": json.dumps(fields)}}
+
+
 def _are_labelled_kernels(data: Any, is_square: bool) -> bool:
     if not (isinstance(data, Mapping) and data and all(hasattr(v, "iloc") for v in data.values())):
         return False

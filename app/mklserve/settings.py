@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     body_timeout_seconds: PositiveFloat = 30
     job_timeout_seconds: PositiveFloat = 6 * 3600
     worker_timeout_seconds: PositiveFloat = 20
+    sweep_after_seconds: PositiveFloat = 3600
 
     memory_limit_mb: PositiveFloat | None = None
     kernel_memory_mb: PositiveFloat = 3000

@@ -14,29 +14,14 @@ from alembic.migration import MigrationContext
 from mklserve import errors, load
 from mklserve.schemas import TrainRequest
 from mklserve.service import models, training
-from mklserve.service.context import Context
 from mklserve.service.machine import cgroup_limits
 from mklserve.service.planning import plan_training
 from mklserve.service.prediction import ready_model
 from mklserve.settings import Settings
 from mklserve.store.files import DamagedFileError, Files, checksum_of
+from mklserve.store.migrating import VERSION_TABLE, migrate
 from mklserve.store.tables import jobs, metadata
 from tests.api.test_main_job import FIXED, TINY
-
-
-@pytest.fixture
-def context(tmp_path, backend, monkeypatch):
-    for name in filter(str.isupper, backend):
-        monkeypatch.setenv(name, backend[name])
-    settings = {name: value for name, value in backend.items() if name.islower()}
-    with closing(Context(Settings(data_dir=tmp_path, **settings))) as opened:
-        yield opened
-
-
-@pytest.fixture
-def local(tmp_path):
-    with closing(Context(Settings(data_dir=tmp_path, model_cache_mb=2))) as opened:
-        yield opened
 
 
 def work(context):
@@ -49,14 +34,15 @@ def train(context):
 
 def test_the_migrations_make_the_declared_schema(context):
     with context.database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        versions = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(versions, metadata) == []
 
 
 def test_only_the_latest_claim_can_end_a_job(context):
     job_id = training.submit(context, lambda: work(context))
     (stale, _), (fresh, row) = context.jobs.claim(job_id), context.jobs.claim(job_id)
     assert row.attempts == 2
-    assert not context.jobs.succeed(stale, 1.0, file="stale")
+    assert not context.jobs.succeed(stale, row, 1.0, lambda rival: {"file": "stale"})
     assert context.jobs.fail(fresh, "a reason with \x00 in it")
     assert not context.jobs.cancel(job_id)
     assert context.jobs.claim(job_id) is None
@@ -123,9 +109,9 @@ def test_a_bad_model_file_fails_alone(local, tmp_path):
 
 def test_a_newer_database_is_refused(local, tmp_path):
     with closing(sqlite3.connect(tmp_path / "mklserve.db")) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = '9999'")
+        database.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     with pytest.raises(errors.UnavailableError, match="newer mklserve"):
-        local.database.migrate()
+        migrate(local.database)
 
 
 def test_the_cache_keeps_the_recently_used_within_its_size(local):

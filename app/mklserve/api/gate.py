@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mklserve.api.access import Access
 from mklserve.api.bodies import is_form
+from mklserve.api.inflating import inflating
 from mklserve.api.metrics import Metrics
 from mklserve.api.problems import problem, problem_for
 from mklserve.data.limits import enforce
@@ -105,4 +106,7 @@ class Gate:
             enforce(size / 2**20, limit, "MB", setting)
             return message
 
-        return receive_bounded
+        encoding = headers.get("content-encoding", "identity").strip().lower()
+        if encoding == "identity":
+            return receive_bounded
+        return inflating(receive_bounded, encoding, limit, setting)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from fastapi.concurrency import run_in_threadpool
+
 Found = TypeVar("Found")
 
 
@@ -23,4 +25,4 @@ class SharedLookups(Generic[Found]):
     async def _query(self, key: str) -> Found:
         await asyncio.sleep(0)  # The requests that are already read join in.
         del self._waiting[key]
-        return await asyncio.to_thread(self._look_up, key)
+        return await run_in_threadpool(self._look_up, key)

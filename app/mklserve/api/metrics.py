@@ -17,9 +17,15 @@ from prometheus_client.registry import Collector
 from mklserve.errors import UnavailableError
 from mklserve.service import status
 from mklserve.service.context import Context
+from mklserve.service.tally import Kind
 
-_METHODS = ("GET", "HEAD", "POST", "DELETE")  # A label must not take values that a client invents.
+_METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")  # No label takes what a client invents.
 _LATENCY_BUCKETS = (0.001, 0.005, 0.02, 0.05, 0.2, 1, 5, 30)
+_ANSWERS: dict[Kind, tuple[str, str, list[str]]] = {
+    "predictions": ("mklserve_predictions", "Rows that were predicted.", ["model", "class"]),
+    "unfamiliar": ("mklserve_unfamiliar_rows", "Those unlike the training rows.", ["model"]),
+    "absent views": ("mklserve_absent_views", "Those that lacked a view.", ["model", "view"]),
+}
 
 
 class Metrics(Collector):
@@ -55,6 +61,11 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
+        for kind, (name, meaning, labels) in _ANSWERS.items():
+            family = CounterMetricFamily(name, meaning, labels=labels)
+            for model, value, rows in self._context.tally.counts(kind):
+                family.add_metric([model, value][: len(labels)], rows)
+            yield family
         totals = None
         with suppress(UnavailableError):
             totals = status.totals(self._context)

@@ -10,10 +10,21 @@ from pydantic.json_schema import models_json_schema
 from mklserve.api.access import is_public
 from mklserve.api.problems import MEDIA_TYPE
 from mklserve.api.tensors import InferenceRequest, ProtocolError
-from mklserve.schemas import CompareRequest, PredictRequest, Problem, TrainRequest
+from mklserve.schemas import (
+    CompareRequest,
+    DriftRequest,
+    EvaluateRequest,
+    PinRequest,
+    PredictRequest,
+    Problem,
+    TrainRequest,
+)
 
 _REFERENCE = "#/components/schemas/{model}"
-_BY_HAND = (TrainRequest, PredictRequest, CompareRequest, InferenceRequest, Problem, ProtocolError)
+_BY_HAND = (
+    *(TrainRequest, PredictRequest, CompareRequest, EvaluateRequest, DriftRequest, PinRequest),
+    *(InferenceRequest, Problem, ProtocolError),
+)
 _ERRORS = {
     "4XX": "401 no or wrong key, 403 not allowed, 404 unknown id, 408 body too slow, 409 model not "
     "ready, 413 over a limit, 422 bad input, 429 queue full.",

@@ -1,5 +1,6 @@
 """The dashboard and /docs. Their libraries come from installed packages, never from a CDN."""
 
+import mimetypes
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,6 +10,13 @@ from fastapi.staticfiles import StaticFiles
 
 _UI = Path(__file__).parents[1] / "ui"
 _LIBRARIES = {"plotly": ("plotly", "package_data"), "swagger": ("swagger_ui", "static")}
+# On Windows any program may have changed these in the registry, and browsers insist on them.
+_MEDIA_TYPES = {
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".html": "text/html",
+    ".svg": "image/svg+xml",
+}
 # Scripts run only from our own files, so a label that holds markup could do nothing even as HTML.
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -18,6 +26,9 @@ _HEADERS = {
 
 
 def add_pages(app: FastAPI) -> None:
+    for ending, media_type in _MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, ending)
+
     @app.get("/", include_in_schema=False)
     def dashboard() -> FileResponse:
         return FileResponse(_UI / "index.html", headers=_HEADERS)

@@ -5,10 +5,11 @@ import gc
 import logging
 import socket
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+import anyio.to_thread
 import uvicorn
 from fastapi import FastAPI
 
@@ -19,7 +20,16 @@ from mklserve.api.metrics import Metrics
 from mklserve.api.openapi import describe
 from mklserve.api.pages import add_pages
 from mklserve.api.problems import handle_errors
-from mklserve.api.routes import datasets, inference, models, operations, prediction, training
+from mklserve.api.routes import (
+    datasets,
+    inference,
+    models,
+    names,
+    operations,
+    prediction,
+    retests,
+    training,
+)
 from mklserve.errors import UnavailableError
 from mklserve.service.context import Context
 from mklserve.service.models import locate
@@ -29,6 +39,14 @@ _logger = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 5
 _BULKY_AT_ONCE = 3
+_THREADS = 200
+
+
+@asynccontextmanager
+async def _with_more_threads(app: FastAPI) -> AsyncIterator[None]:
+    """Requests that wait out a hung service must leave threads for those that do not need it."""
+    anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    yield
 
 
 def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False) -> FastAPI:
@@ -38,6 +56,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
         description="Train multiple kernel classifiers, predict, and see which views matter.",
         docs_url=None,
         redoc_url=None,
+        lifespan=_with_more_threads,
     )
     app.state.context, app.state.metrics, app.state.is_stopping = (
         context,
@@ -46,7 +65,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
     )
     app.state.locate = SharedLookups(partial(locate, context))
     app.state.bulky_turns = asyncio.Semaphore(_BULKY_AT_ONCE)
-    for routes in (prediction, training, models, datasets, operations, inference):
+    for routes in (prediction, training, models, retests, names, datasets, operations, inference):
         app.include_router(routes.router)
     add_pages(app)
     handle_errors(app)

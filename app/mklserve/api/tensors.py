@@ -90,6 +90,10 @@ def label_datatype(model: Model) -> Datatype:
     return names.get(kinds.pop(), "BYTES") if len(kinds) == 1 else "BYTES"
 
 
+def output_names(model: Model) -> list[str]:
+    return ["predictions", "scores", *["probabilities"] * model.has_probabilities]
+
+
 def metadata(name: str, model: Model) -> ModelMetadata:
     schema = model.state.schema
     used = [schema.columns[position] for position in schema.used]
@@ -99,10 +103,9 @@ def metadata(name: str, model: Model) -> ModelMetadata:
         inputs = [("X", "FP64", [-1, len(schema.columns)])]
     else:
         inputs = [(c.name, "FP64" if c.kind == "numeric" else "BYTES", [-1]) for c in used]
-    matrices = ["scores", "probabilities"] if model.has_probabilities else ["scores"]
     outputs = [
         ("predictions", label_datatype(model), [-1]),
-        *((m, "FP64", [-1, len(model.classes)]) for m in matrices),
+        *((m, "FP64", [-1, len(model.classes)]) for m in output_names(model)[1:]),
     ]
     described = {
         side: [dict(zip(("name", "datatype", "shape"), tensor, strict=True)) for tensor in tensors]

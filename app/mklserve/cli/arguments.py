@@ -24,6 +24,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 Target = Annotated[
     str | None, typer.Option(metavar="COL", help="The label column. Default: detected.")
 ]
+NewName = Annotated[str | None, typer.Option(help="A name to predict by.")]
+Promote = Annotated[
+    str | None,
+    typer.Option(help="Whether it takes over the name: always (default), never or if_better."),
+]
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="Leave a column out. May be repeated.")
 ]

@@ -11,12 +11,15 @@ from mklserve.schemas import (
     ColumnRanking,
     CompareRequest,
     Comparison,
+    Drift,
     KernelWeights,
     Model,
+    NameState,
     OutOfFoldTable,
     Prediction,
     PredictRequest,
     Report,
+    Retest,
     TrainRequest,
 )
 
@@ -43,6 +46,14 @@ class Backend(Protocol):
     def models(self, light: bool) -> list[Model]: ...
     def export(self, model: str, path: Path) -> None: ...
     def delete(self, model: str) -> None: ...
+    def import_model(self, path: Path, name: str | None, **options: Any) -> Model: ...
+    def evaluate(self, model: str, paths: Paths, options: Options) -> Retest: ...
+    def drift(self, model: str, paths: Paths, options: Options) -> Drift: ...
+    def names(self) -> list[NameState]: ...
+    def name(self, name: str) -> NameState: ...
+    def pin(self, name: str, model: str) -> NameState: ...
+    def unpin(self, name: str) -> None: ...
+    def rollback(self, name: str) -> NameState: ...
 
 
 class Remote:
@@ -53,6 +64,8 @@ class Remote:
         self.kernel_weights, self.report = client.kernel_weights, client.report
         self.columns, self.out_of_fold = client.columns, client.out_of_fold
         self.models, self.export, self.delete = client.models, client.export, client.delete
+        self.names, self.name, self.import_model = client.names, client.name, client.import_model
+        self.pin, self.unpin, self.rollback = client.pin, client.unpin, client.rollback
 
     def train(self, paths: Paths, options: Options, progress: Progress) -> Model:
         parse(TrainRequest, options)
@@ -74,6 +87,12 @@ class Remote:
     def predict(self, model: str, paths: Paths, options: Options) -> Prediction:
         parse(PredictRequest, {**options, "model_id": model})
         return self._client.predict(model, paths.file, **_beside(paths), **options)
+
+    def evaluate(self, model: str, paths: Paths, options: Options) -> Retest:
+        return self._client.evaluate(model, paths.file, **_beside(paths), **options)
+
+    def drift(self, model: str, paths: Paths, options: Options) -> Drift:
+        return self._client.drift(model, paths.file, **_beside(paths), **options)
 
 
 def _beside(paths: Paths) -> Options:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from mklserve.cli.backend import Options, Paths, Progress
 from mklserve.data.limits import enforce
@@ -13,15 +13,21 @@ from mklserve.schemas import (
     ColumnRanking,
     CompareRequest,
     Comparison,
+    Drift,
+    DriftRequest,
+    EvaluateRequest,
     KernelWeights,
     Model,
+    NamedModel,
+    NameState,
     OutOfFoldTable,
     Prediction,
     PredictRequest,
     Report,
+    Retest,
     TrainRequest,
 )
-from mklserve.service import models, prediction, training
+from mklserve.service import importing, models, names, prediction, retesting, training
 from mklserve.service.context import Context
 from mklserve.service.inputs import Uploads
 from mklserve.service.planning import plan_comparison, plan_training
@@ -87,3 +93,33 @@ class Local:
 
     def delete(self, model: str) -> None:
         models.delete(self._context, model)
+
+    def import_model(self, path: Path, name: str | None, **options: Any) -> Model:
+        request = parse(NamedModel, {"name": name, **options})
+        with self._uploads(Paths(path)) as uploads:
+            return importing.import_model(self._context, uploads.file, request)
+
+    def evaluate(self, model: str, paths: Paths, options: Options) -> Retest:
+        with self._uploads(paths) as uploads:
+            return retesting.evaluate(
+                self._context, model, parse(EvaluateRequest, options), uploads
+            )
+
+    def drift(self, model: str, paths: Paths, options: Options) -> Drift:
+        with self._uploads(paths) as uploads:
+            return retesting.drift(self._context, model, parse(DriftRequest, options), uploads)
+
+    def names(self) -> list[NameState]:
+        return names.page(self._context, limit=10**9, offset=0).names
+
+    def name(self, name: str) -> NameState:
+        return names.get(self._context, name)
+
+    def pin(self, name: str, model: str) -> NameState:
+        return names.pin(self._context, name, model)
+
+    def unpin(self, name: str) -> None:
+        names.unpin(self._context, name)
+
+    def rollback(self, name: str) -> NameState:
+        return names.roll_back(self._context, name)

@@ -9,6 +9,7 @@ import typer
 
 from mklserve import __version__, errors
 from mklserve.catalog import ALGORITHMS
+from mklserve.cli import production
 from mklserve.cli.arguments import (
     FORMATS_HELP,
     AsJson,
@@ -18,6 +19,8 @@ from mklserve.cli.arguments import (
     Group,
     IdColumn,
     ModelId,
+    NewName,
+    Promote,
     Spec,
     Target,
     Url,
@@ -47,6 +50,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(production.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -94,7 +98,8 @@ def worker(
 def train(
     file: File,
     target: Target = None,
-    name: Annotated[str | None, typer.Option(help="A name to predict by.")] = None,
+    name: NewName = None,
+    promote: Promote = None,
     view: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=COLS", help="A view, such as rna='rna_*'. May be repeated."),
@@ -130,6 +135,7 @@ def train(
         spec,
         target=target,
         name=name,
+        promote=promote,
         views=views_of(view),
         drop=drop,
         algorithm=algorithm,

@@ -13,21 +13,27 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from mklserve.csv_text import out_of_fold_csv, prediction_csv
+from mklserve.notices import counted
 from mklserve.schemas import (
     ColumnRanking,
     Comparison,
+    Drift,
     Evaluation,
     KernelWeights,
     Model,
     ModelPage,
+    NamePage,
+    NameState,
     OutOfFoldTable,
     Prediction,
     Report,
+    Retest,
     ViewWeight,
 )
 
 _BAR_WIDTH = 24
 _WIDEST_CONFUSION = 12
+_MOST_COLUMNS = 20
 _NO_FOLDS = "No folds were kept for this model. Train it again, with evaluate set to true."
 
 
@@ -124,7 +130,6 @@ def _(ranking: ColumnRanking) -> None:
 
 @_render.register
 def _(model: Model) -> None:
-    assert model.fit is not None
     facts = {
         "id": model.id,
         "name": model.name,
@@ -133,8 +138,10 @@ def _(model: Model) -> None:
         "target": f"{model.target}, with {len(model.classes)} classes",
         "accuracy": model.cv_accuracy and f"{model.cv_accuracy:.1%} (cross-validated)",
         "holdout": _percent(model.holdout_accuracy),
-        "fit": f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
+        "fit": model.fit and f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
     }
+    if (decision := model.promotion) and not (decision.promoted and decision.rule == "always"):
+        facts["promoted"] = f"{'Yes' if decision.promoted else 'No'}. {decision.reason}"
     for name, value in facts.items():
         if value:
             print(f"{name:10} {_text(value)}")
@@ -269,3 +276,34 @@ def _(comparison: Comparison) -> None:
     print(
         f"\n* Not significantly worse than the best, over {comparison.splits} random 80/20 splits."
     )
+
+
+@_render.register
+def _(found: Retest) -> None:
+    _render_evaluation("Test", found, 95)
+
+
+@_render.register
+def _(drift: Drift) -> None:
+    moved = sum(column.drifted for column in drift.columns)
+    print(f"Drift in {counted(moved, 'column')}." if moved else "No drift was found.")
+    print(f"Of {counted(drift.rows, 'row')}, {drift.unfamiliar_share:.1%} are unfamiliar.\n")
+    shown = drift.columns[:_MOST_COLUMNS]
+    columns = ((c.name, f"{c.shift:.2f}", c.sign * c.drifted) for c in shown)
+    _table(("column", "shift", "drift in"), columns, (1,))
+    print()
+    classes = ((c.label, _percent(c.predicted), _percent(c.training)) for c in drift.classes)
+    _table(("class", "predicted", "in training"), classes, (1, 2))
+
+
+@_render.register
+def _(page: NamePage) -> None:
+    _table(("name", "model", ""), ((n.name, n.model_id, "pinned" * n.pinned) for n in page.names))
+
+
+@_render.register
+def _(state: NameState) -> None:
+    verb = "is pinned to" if state.pinned else "stands for"
+    print(f"{_text(state.name)} {verb} {state.model_id or 'no model'}.\n")
+    rows = ((f"{e.since.astimezone():%Y-%m-%d %H:%M}", e.model_id, e.cause) for e in state.history)
+    _table(("since", "model", "cause"), rows)

@@ -9,12 +9,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from mklserve.errors import UnavailableError
 from mklserve.jobs.child import Child, ChildDiedError, Task
 from mklserve.service.context import Context
-from mklserve.service.outcome import Outcome, folder_of
+from mklserve.service.outcome import Outcome
+from mklserve.service.promotion import settled
+from mklserve.service.sweeping import tidy
 from mklserve.store.jobs import Claim, JobRow
 
 _logger = logging.getLogger(__name__)
@@ -70,9 +73,8 @@ class Runner:
                 # The signal that stops us may have reached it first.
                 if self._stopping.wait(0.1):
                     self._jobs.release(claim)
-        over, needed = self._persist(self._jobs.file_of, job_id)
-        if over:
-            self._context.files.clear(folder_of(job_id), keep=needed)
+        with suppress(UnavailableError):  # The folder stays listed, and is swept later.
+            tidy(self._context, "trained", job_id)
         self._renew_child()
 
     def close(self) -> None:
@@ -114,9 +116,8 @@ class Runner:
         return None
 
     def _succeed(self, claim: Claim, row: JobRow, outcome: Outcome, seconds: float) -> None:
-        if self._persist(
-            lambda: self._jobs.succeed(claim, seconds, **outcome.added_to(row.summary))
-        ):
+        settle = partial(settled, outcome.added_to(row.summary), row.name)
+        if self._persist(self._jobs.succeed, claim, row, seconds, settle):
             _logger.info(
                 "job ready", extra={"fields": {"job_id": row.id, "seconds": round(seconds, 3)}}
             )

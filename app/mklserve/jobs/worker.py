@@ -12,14 +12,17 @@ from mklserve.errors import UnavailableError
 from mklserve.jobs.lanes import Lanes
 from mklserve.service.context import Context
 from mklserve.service.machine import memory_limit
+from mklserve.service.sweeping import sweep
 from mklserve.settings import Settings
 from mklserve.store import queue
+from mklserve.store.deadlines import in_background
 from mklserve.store.jobs import new_id
 
 _logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05  # DBOS's default of a second would be most of a small job's time.
 _ROUND_SECONDS = 1.0
+_SWEEP_SECONDS = 3.0
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
@@ -38,9 +41,8 @@ def run_worker(settings: Settings) -> None:
         lease.renew()
         _launch(context, worker_id, lanes)
         _logger.info("worker started", extra={"fields": {"worker_id": worker_id}})
-        threading.Thread(
-            target=_look_after_queue, args=(context, lease, stopping), daemon=True
-        ).start()
+        in_background(lambda: _look_after_queue(context, lease, stopping))
+        in_background(lambda: _keep_sweeping(context, stopping))
         while not stopping.wait(min(_ROUND_SECONDS, settings.worker_timeout_seconds / 4)):
             lanes.keep_warm()
             try:
@@ -116,6 +118,14 @@ def _look_after_queue(context: Context, lease: _Lease, stopping: threading.Event
         except Exception as error:
             _logger.warning("could not check the queue: %s", error)
         stopping.wait(_ROUND_SECONDS)
+
+
+def _keep_sweeping(context: Context, stopping: threading.Event) -> None:
+    while not stopping.wait(_SWEEP_SECONDS):
+        try:
+            sweep(context)
+        except Exception as error:
+            _logger.warning("could not sweep: %s", error)
 
 
 def _adopt_orphans(context: Context, lease: _Lease) -> None:

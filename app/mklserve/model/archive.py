@@ -8,13 +8,13 @@ pickle, so it is safe to take from a stranger.
 import io
 import json
 import zipfile
-import zlib
 from typing import IO, Any, cast
 
 import joblib
 import numpy as np
 
-from mklserve.errors import UnreadableModelError
+from mklserve.data.limits import Limits, enforce
+from mklserve.errors import LimitExceededError, UnreadableModelError
 
 FORMAT_VERSION = 2
 
@@ -46,16 +46,26 @@ def dump_export(state: Stored) -> bytes:
     return buffer.getvalue()
 
 
-def load_export(file: IO[bytes]) -> Stored:
+def load_export(file: IO[bytes], limits: Limits) -> Stored:
     try:
+        sizes = {m.filename: m.file_size for m in zipfile.ZipFile(file).infolist()}
+        limits.check_unpacked(sum(sizes.values()))
+        enforce(sizes["model.npy"] / 2**20, limits.max_json_mb, "MB of JSON", "max_json_mb")
+        file.seek(0)
         with np.load(file, allow_pickle=False) as archive:
+            unread = set(archive.files)  # Or a small file could ask for one array without end.
 
             def put_back(value: dict[str, Any]) -> Any:
                 key = value.get("$array")
-                return archive[key] if len(value) == 1 and isinstance(key, str) else value
+                if len(value) > 1 or not isinstance(key, str):
+                    return value
+                unread.remove(key)
+                return archive[key]
 
             return cast(Stored, json.loads(archive["model"].tobytes(), object_hook=put_back))
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+    except LimitExceededError:
+        raise
+    except Exception:  # zipfile and NumPy raise every kind of error on a damaged file.
         raise UnreadableModelError(
             "The file is not an exported mklserve model, or is damaged."
         ) from None

@@ -69,7 +69,7 @@ def fit_prepared(
         *prepared.warnings,
         *trained.warnings,
         *_replicates(prepared),
-        *_no_better(evidence),
+        *baseline_warnings(evidence),
         *_weighted(prepared),
     ]
     weights = KernelWeights(
@@ -165,7 +165,7 @@ def _weighted(prepared: Prepared) -> Sequence[str]:
     ]
 
 
-def _no_better(evidence: Evidence) -> Sequence[str]:
+def baseline_warnings(evidence: Evidence) -> Sequence[str]:
     """Judged on the evaluation with the more rows, since a small holdout proves nothing."""
     tested = {"cross-validated": evidence.cross_validation, "holdout": evidence.holdout}
     measured = [(name, found) for name, found in tested.items() if found and found.baseline]

@@ -16,7 +16,8 @@ from mklserve.learn.classifier import Classifier
 from mklserve.learn.evidence.evaluation import Tested, evaluate
 from mklserve.model.reading import read_rows
 from mklserve.names import ColumnIndex, listing
-from mklserve.options import PredictOptions, ReadOptions
+from mklserve.notices import counted
+from mklserve.options import PredictOptions, Selector
 from mklserve.schemas import ClassLabel, Evaluation
 
 
@@ -28,6 +29,7 @@ class Holdout:
     unseen: Sequence[ClassLabel] = ()
     groups: Array | None = None
     group_names: Sequence[str] = ()
+    rows: Array | None = None  # In the table that it was taken from. A queued job has none.
 
     def evaluate(self, classifier: Classifier, classes: Sequence[ClassLabel]) -> Evaluation:
         verdict = classifier.judge(self.features, self.absent)
@@ -42,31 +44,45 @@ def second_table(
     table: Table,
     schema: Schema,
     classes: Sequence[ClassLabel],
-    read: ReadOptions,
+    options: PredictOptions,
     warnings: list[str],
+    target: Selector | None = None,
+    group_column: Selector | None = None,
+    rows: Array | None = None,
 ) -> Holdout:
-    index, position = ColumnIndex(table.own_names), table.roles.get("target")
-    if position is None:
+    """The labels and groups are where training had them, unless they are named. `rows` leaves out
+    all others."""
+    index, read = ColumnIndex(table.own_names), options.read
+    position = table.roles.get("target")
+    if target is not None:
+        position = index.require(target, "target")
+    elif position is None and table.target_position is not None:
+        position = table.target_position
+    elif position is None:
         wanted = schema.target if table.origin.named else schema.target_position
-        position = index.require(wanted, "The holdout's target")
+        position = index.require(wanted, "The test rows' target")
     labels = read_labels(
         Cells(table, schema.missing if read.missing is None else read.missing), position
     )
     positions = np.array(class_positions(labels.classes, classes), dtype=int)
     if not (positions >= 0).any():
-        raise InvalidInputError(f"The holdout has none of the classes {listing(classes)}.")
+        raise InvalidInputError(f"The test rows have none of the classes {listing(classes)}.")
     if unseen := [label for label, at in zip(labels.classes, positions, strict=True) if at < 0]:
         positions[positions < 0] = len(classes) + np.arange(len(unseen))
         warnings.append(
             "The holdout has classes that training lacks, which count as errors: "
             f"{listing(unseen)}."
         )
-    rows, found = (
-        np.flatnonzero(labels.codes >= 0),
-        read_rows(schema, table, PredictOptions(read=read)),
-    )
+    labelled = np.flatnonzero(labels.codes >= 0)
+    if rows is None and len(labelled) < table.n_rows:
+        warnings.append(
+            f"Left out {counted(table.n_rows - len(labelled), 'test row')} without a label."
+        )
+    rows = labelled if rows is None else np.intersect1d(rows, labelled)
+    found = read_rows(schema, table, options)
     warnings += [f"In the holdout: {warning}" for warning in found.warnings]
     group = table.roles.get("group", index.find(schema.group_column or ""))
+    group = group if group_column is None else index.require(group_column, "group_column")
     grouping = None if group is None else read_groups(table, group, rows)
     return Holdout(
         found.features[rows],
@@ -75,6 +91,7 @@ def second_table(
         unseen,
         grouping.codes[rows] if grouping else None,
         grouping.names if grouping else (),
+        rows,
     )
 
 

@@ -14,6 +14,7 @@ from mklserve.frames import is_labelled_kernel
 from mklserve.learn.arrays import Array
 from mklserve.model import archive, reports
 from mklserve.model.answers import Answer, respond
+from mklserve.model.checks import check_model
 from mklserve.model.python_data import is_views, table_of, view_tables
 from mklserve.model.reading import with_view_files
 from mklserve.model.records import ModelState
@@ -148,4 +149,10 @@ def _read_view(path: str | os.PathLike[str], options: ReadOptions) -> Table:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a file from GET /models/{id}/export. No server is needed, and nothing is unpickled."""
     with Path(path).open("rb") as file:
-        return Model(model_from_stored(archive.load_export(file)))
+        return from_export(file, Limits())
+
+
+def from_export(file: IO[bytes], limits: Limits) -> Model:
+    state = model_from_stored(archive.load_export(file, limits))
+    check_model(state, limits)
+    return Model(state)

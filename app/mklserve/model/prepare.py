@@ -31,7 +31,14 @@ from mklserve.model.rows import Division, check_training_rows, class_weights, di
 from mklserve.model.study import Study, gather_views, join_warnings, with_text_views
 from mklserve.names import ColumnIndex, listing
 from mklserve.notices import Remark, counted
-from mklserve.options import DEFAULT_KMER, FitOptions, KernelSpec, LearningOptions, as_list
+from mklserve.options import (
+    DEFAULT_KMER,
+    FitOptions,
+    KernelSpec,
+    LearningOptions,
+    PredictOptions,
+    as_list,
+)
 from mklserve.schemas import ClassLabel
 
 _SURVEYED_ROWS = 2000
@@ -261,7 +268,9 @@ def _holdout(
     labels, grouping, rows = division.labels, division.grouping, division.held_out
     if study.holdout:
         table = with_view_files(schema, study.holdout, study.view_files, limits)
-        holdout = second_table(table, schema, labels.classes, options.read, warnings)
+        holdout = second_table(
+            table, schema, labels.classes, PredictOptions(read=options.read), warnings
+        )
         if grouping:
             warnings += shared_groups(
                 holdout, {grouping.names[g] for g in grouping.codes[division.train]}
@@ -271,7 +280,13 @@ def _holdout(
         return None
     groups, names = (grouping.codes[rows], grouping.names) if grouping else (None, ())
     return Holdout(
-        encoded.features[rows], among(encoded.absent, rows), labels.codes[rows], (), groups, names
+        encoded.features[rows],
+        among(encoded.absent, rows),
+        labels.codes[rows],
+        (),
+        groups,
+        names,
+        rows,
     )
 
 

@@ -29,6 +29,7 @@ class NewRows:
     warnings: Sequence[str] = ()
     errors: Mapping[int, str] = field(default_factory=dict)
     match: Match | None = None  # None if the table was the features already.
+    gaps: Matrix | None = None  # As in `Encoded`.
 
 
 def with_view_files(
@@ -58,7 +59,7 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
         for name, file in table.view_files.items()
         if not file.has.any()
     ]
-    return NewRows(encoded.features, encoded.absent, warnings, reading.errors, match)
+    return NewRows(encoded.features, encoded.absent, warnings, reading.errors, match, encoded.gaps)
 
 
 def _empty_columns(schema: Schema, encoded: Encoded) -> list[str]:

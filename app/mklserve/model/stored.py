@@ -230,6 +230,8 @@ _FAMILIARITY = record(
     fold_of="fold_of",
     features="features",
     indicators="indicators",
+    labels="labels",
+    groups="groups",
 )
 _THEORY = record(
     Theory,
@@ -286,6 +288,6 @@ def model_to_stored(state: ModelState) -> Stored:
 def model_from_stored(stored: Stored) -> ModelState:
     try:
         state: ModelState = _MODEL.read(upgrades.current_model(stored))
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise UnreadableModelError(f"The model is damaged: {error!r:.300}.") from None
     return state

@@ -8,6 +8,7 @@ from mklserve.catalog import ALGORITHMS, BASELINES
 from mklserve.options import Lasting
 
 Status = Literal["queued", "running", "ready", "failed", "cancelled"]
+PromotionRule = Literal["always", "never", "if_better"]
 ClassLabel = bool | int | float | str
 METHODS = ("auto", *ALGORITHMS, *BASELINES)
 if TYPE_CHECKING:

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mklserve.errors import InvalidInputError
 from mklserve.options import ColumnOptions, FitOptions, PredictOptions, ReadOptions, Strict
-from mklserve.schemas.base import Cell, Method, Name, Record, Row
+from mklserve.schemas.base import Cell, Method, Name, PromotionRule, Record, Row
 
 
 class InlineData(Strict):
@@ -30,11 +31,20 @@ class LabelledData(InlineData, ColumnOptions):
     dataset_id: str | None = None
 
 
-class TrainRequest(LabelledData, FitOptions):
+class NamedModel(Strict):
+    name: Name | None = None
+    """What to predict by. No slashes; at most 100 characters."""
+    promote: PromotionRule = "always"
+    """Whether the model takes over its name: if_better, only if it is not worse than the last."""
+
+    def check_promotion(self) -> None:
+        if self.promote == "if_better" and self.name is None:
+            raise InvalidInputError("promote: if_better compares models of one name; give a name.")
+
+
+class TrainRequest(LabelledData, FitOptions, NamedModel):
     """The data as `X` and `y`, `records`, `gram` and `y`, or `dataset_id`. The rest is optional."""
 
-    name: Name | None = None
-    """Stands for the newest ready model of this name. No slashes; at most 100 characters."""
     holdout_dataset_id: str | None = None
     """A second labelled data set to test on."""
 
@@ -54,3 +64,18 @@ class DatasetRequest(ColumnOptions):
 class PredictRequest(InlineData, PredictOptions):
     model_id: str
     """A model's id or name."""
+
+
+class EvaluateRequest(LabelledData):
+    """Labelled rows. The model reads them as it does any rows to predict."""
+
+    allow_absent_views: bool = False
+
+
+class DriftRequest(InlineData, PredictOptions):
+    model_id: str | None = None
+    """Ignored, so that the body of a prediction will do."""
+
+
+class PinRequest(Strict):
+    model_id: str

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from mklserve.schemas.base import (
     ClassLabel,
+    PromotionRule,
     Reply,
     Status,
 )
@@ -52,6 +53,15 @@ class Job(Reply):
         return self.status not in ("queued", "running")
 
 
+class Promotion(Reply):
+    rule: PromotionRule
+    promoted: bool
+    """Whether its name came to stand for it when it became ready."""
+    reason: str
+    rival_id: str | None = None
+    """The model that the name stood for then."""
+
+
 class Model(Job):
     name: str | None
     algorithm: str
@@ -71,10 +81,33 @@ class Model(Job):
     holdout_accuracy: float | None = None
     request: dict[str, Any] = {}
     """The options that it was trained with, without the data."""
+    promotion: Promotion | None = None
+    imported: bool = False
 
 
 class ModelPage(Reply):
     models: list[Model]
+    total: int
+    limit: int
+    offset: int
+
+
+class NameChange(Reply):
+    model_id: str | None
+    since: datetime
+    cause: Literal["trained", "imported", "pinned", "unpinned", "rolled back", "deleted"]
+
+
+class NameState(Reply):
+    name: str
+    model_id: str | None
+    pinned: bool
+    history: list[NameChange]
+    """What the name has stood for, oldest first."""
+
+
+class NamePage(Reply):
+    names: list[NameState]
     total: int
     limit: int
     offset: int
@@ -148,7 +181,8 @@ class Comparison(Job):
 
 class Health(Reply):
     status: Literal["ok", "degraded"]
-    """Degraded: predictions are served, but no worker is alive to train."""
+    """Degraded: predictions are served, but nothing can be trained; see `problems`."""
     version: str
     workers: int
     queued: int
+    problems: list[str] = []

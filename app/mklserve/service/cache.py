@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -12,26 +13,37 @@ from mklserve.model.stored import model_from_stored
 _TABLE_BYTES = 400_000  # A generous size for one family's look-up table.
 
 
+class _Entry(NamedTuple):
+    model: Model
+    name: str | None
+    size: int
+
+
 class ModelCache:
     def __init__(self, capacity: float) -> None:
         # A model that is larger than the cache still has to be kept, if only alone.
-        self._models: LRUCache[str, tuple[Model, int]] = LRUCache(
-            capacity, lambda entry: min(entry[1], capacity)
+        self._models: LRUCache[str, _Entry] = LRUCache(
+            capacity, lambda entry: min(entry.size, capacity)
         )
         self._lock = threading.Lock()
 
     def peek(self, model_id: str) -> Model | None:
         with self._lock:
             entry = self._models.get(model_id)
-        return entry and entry[0]
+        return entry.model if entry else None
 
-    def get(self, model_id: str, load: Callable[[], Stored]) -> Model:
+    def name_of(self, model_id: str) -> str | None:
+        with self._lock:
+            entry = self._models.get(model_id)
+        return entry.name if entry else None
+
+    def get(self, model_id: str, name: str | None, load: Callable[[], Stored]) -> Model:
         if cached := self.peek(model_id):
             return cached
         stored = load()  # Outside the lock: a slow load must not hold up other models.
         model = Model(model_from_stored(stored))
         with self._lock:
-            self._models[model_id] = model, _size(stored) + _working_size(model)
+            self._models[model_id] = _Entry(model, name, _size(stored) + _working_size(model))
         return model
 
     def forget(self, model_id: str) -> None:

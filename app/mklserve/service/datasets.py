@@ -12,6 +12,7 @@ from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
 from mklserve.service.context import Context
 from mklserve.service.description import describe
 from mklserve.service.inputs import Uploads, uploaded_study
+from mklserve.service.sweeping import finish_deleting
 from mklserve.store.files import DamagedFileError
 from mklserve.store.jobs import new_id, storable
 
@@ -36,13 +37,13 @@ def create(
 ) -> Dataset:
     if uploads.file is None:
         raise InvalidInputError("Send the data set as a multipart upload named 'file'.")
-    context.datasets.page(1, 0)  # Fails now if the database is down, not after storing the file.
     described = describe(
         uploaded_study(uploads, request, request.read, context.limits), request, context.limits
     )
     dataset_id, views = new_id(), uploads.view_files
     files = {"upload": uploads.file, **{f"view-{n}": file for n, file in enumerate(views.values())}}
     files |= {"gene-sets": uploads.gene_sets} if uploads.gene_sets else {}
+    context.litter.reserve("datasets", dataset_id, context.settings.sweep_after_seconds)
     checksums = {
         part: context.files.write(f"datasets/{dataset_id}/{part}", file)
         for part, file in files.items()
@@ -80,9 +81,9 @@ def page(context: Context, limit: int, offset: int) -> DatasetPage:
 
 
 def delete(context: Context, dataset_id: str) -> None:
-    row = _row(context, dataset_id)
-    context.datasets.delete(row.id)
-    context.files.clear(f"datasets/{row.id}")
+    if not context.litter.is_owed("datasets", storable(dataset_id)):
+        context.datasets.delete(_row(context, dataset_id).id)
+    finish_deleting(context, "datasets", dataset_id)
 
 
 @contextmanager

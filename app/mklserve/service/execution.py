@@ -6,7 +6,8 @@ from mklserve.model import archive
 from mklserve.model.fit import fit_prepared
 from mklserve.model.stored import model_to_stored
 from mklserve.model.stored_jobs import Contest, JobInput, job_from_stored
-from mklserve.service.outcome import Outcome, folder_of, input_path
+from mklserve.service.outcome import Outcome, input_path, model_path
+from mklserve.service.summaries import fit_summary
 from mklserve.store.files import DamagedFileError, Files
 
 
@@ -27,17 +28,11 @@ def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Pr
     if job.contest:
         return _compare(job, job.contest, progress)
     state = fit_prepared(job.prepared, job.budget, progress, job_id).state
-    cross_validation, holdout = state.evidence.cross_validation, state.evidence.holdout
     summary = {
-        "algorithm": state.weights.algorithm,
-        "params": state.summary.params,
-        "fit": state.summary.fit and state.summary.fit.model_dump(),
+        **fit_summary(state),
         "warnings": state.summary.warnings[len(job.prepared.warnings) :],
-        "cv_accuracy": cross_validation and cross_validation.accuracy,
-        "holdout_accuracy": holdout and holdout.accuracy,
     }
-    # A name of its own for each attempt: a paused worker must not overwrite its successor's file.
-    path = f"{folder_of(job_id)}/{attempt}.joblib"
+    path = model_path(job_id, attempt)
     return Outcome(summary, path, files.write(path, archive.dump(model_to_stored(state))))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import IO
 
 from mklserve.data.gene_sets import read_gene_sets
@@ -111,19 +111,18 @@ def _table_of_samples(tables: Mapping[str, Table], known: Sequence[str]) -> str:
     )
 
 
-def with_side_columns(study: Study, request: LabelledData) -> Study:
+def with_side_columns(table: Table, request: LabelledData, needs_labels: bool = True) -> Table:
     """Add the labels, groups and weights that the request has beside its table."""
-    table = study.table
     if request.y is not None:
         if request.target is not None:
             raise InvalidInputError(
                 "Give the labels as y or name their column in target, not both."
             )
         table = table.with_role("target", "y", request.y)
-    elif (request.X is not None or request.gram is not None) and request.target is None:
+    elif needs_labels and (request.X, request.gram) != (None, None) and request.target is None:
         raise InvalidInputError("y is missing: give one label for each row.")
     if request.groups is not None:
         table = table.with_role("group", "groups", request.groups)
     if request.sample_weight is not None:
         table = table.with_role("weight", "sample_weight", request.sample_weight)
-    return replace(study, table=table)
+    return table

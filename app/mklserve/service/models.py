@@ -1,12 +1,13 @@
 """Finding, listing, cancelling and deleting models and comparisons."""
 
+from contextlib import suppress
 from typing import Any
 
-from mklserve.errors import ConflictError, NotFoundError
+from mklserve.errors import ConflictError, NotFoundError, UnavailableError
 from mklserve.schemas import Comparison, Job, Model, ModelPage
 from mklserve.service.context import Context
-from mklserve.service.outcome import folder_of
-from mklserve.store.jobs import JobRow
+from mklserve.service.sweeping import finish_deleting, tidy
+from mklserve.store.jobs import JobRow, storable
 
 _LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
     "columns": [],
@@ -33,7 +34,10 @@ def _by_id(context: Context, job_id: str, kind: str) -> JobRow:
 def locate(context: Context, reference: str) -> JobRow:
     row = context.jobs.locate_model(reference)
     if row is None:
-        raise NotFoundError(f"There is no model with the id or name {reference[:100]!r}.")
+        raise NotFoundError(
+            f"There is no model with the id or name {reference[:100]!r}. One that was not promoted "
+            "answers only to its id."
+        )
     return row
 
 
@@ -63,7 +67,8 @@ def page(
 
 def cancel(context: Context, model_id: str) -> Model:
     if context.jobs.cancel(_by_id(context, model_id, "model").id):
-        context.files.clear(folder_of(model_id))
+        with suppress(UnavailableError):  # A worker sweeps up later.
+            tidy(context, "trained", model_id)
     model = get(context, model_id)
     if model.status != "cancelled":
         raise ConflictError(
@@ -74,7 +79,8 @@ def cancel(context: Context, model_id: str) -> Model:
 
 def delete(context: Context, job_id: str, kind: str = "model") -> None:
     """A worker that is running the job notices that its row is gone, and stops."""
-    job_id = _by_id(context, job_id, kind).id
-    context.jobs.delete(job_id)
+    row = context.jobs.get(job_id, kind)
+    if row or not context.litter.is_owed("trained", storable(job_id)):
+        context.jobs.delete(job_id, (row or _by_id(context, job_id, kind)).name)
     context.cache.forget(job_id)
-    context.files.clear(folder_of(job_id))
+    finish_deleting(context, "trained", job_id)

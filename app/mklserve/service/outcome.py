@@ -21,5 +21,10 @@ def folder_of(job_id: str) -> str:
     return f"trained/{job_id}"
 
 
+def model_path(job_id: str, attempt: str) -> str:
+    """A name for each attempt, so that a paused worker cannot overwrite its successor's file."""
+    return f"{folder_of(job_id)}/{attempt}.joblib"
+
+
 def input_path(job_id: str) -> str:
     return f"{folder_of(job_id)}/input.joblib"

@@ -9,10 +9,11 @@ import numpy as np
 from mklserve.data.readers import read_table
 from mklserve.data.readers.source import Expected
 from mklserve.data.table import Table
-from mklserve.errors import InvalidInputError
-from mklserve.learn.selection.plan import make_plan
+from mklserve.errors import InvalidInputError, NotFoundError, UnreadableModelError
+from mklserve.learn.selection.plan import evaluates, make_plan
 from mklserve.learn.splits import stratified_order
 from mklserve.model.prepare import Prepared, prepare
+from mklserve.model.retest import accuracy_on_holdout
 from mklserve.model.stored_jobs import Contest, JobInput
 from mklserve.model.study import Study
 from mklserve.options import ColumnOptions, FitOptions, Params
@@ -28,7 +29,9 @@ from mklserve.service.inputs import (
     uploaded_study,
     with_side_columns,
 )
+from mklserve.service.prediction import ready_model
 from mklserve.service.resources import is_short, kernel_budget
+from mklserve.service.summaries import data_summary
 
 Request = TypeVar("Request", bound=LabelledData)
 
@@ -62,37 +65,48 @@ def labelled_study(context: Context, request: Request, uploads: Uploads) -> tupl
         elif uploads.file is None:
             inline = inline_table(request, context.limits)
         study = uploaded_study(uploads, request, read, context.limits, inline)
-    return with_side_columns(study, request), request
+    return replace(study, table=with_side_columns(study.table, request)), request
 
 
 def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO_UPLOADS) -> Work:
+    request.check_promotion()
     study, request = labelled_study(context, request, uploads)
     holdout = _holdout_table(context, request, uploads, study)
-    prepared = prepare(replace(study, holdout=holdout), request, context.limits)
+    study = replace(study, holdout=holdout)
+    prepared = prepare(study, request, context.limits)
     budget = kernel_budget(context, prepared.samples, prepared.plan)
     summary = {
-        **summary_of(prepared),
+        **data_summary(prepared.schema, prepared.classes, len(prepared.samples), prepared.warnings),
         "algorithm": request.algorithm,
         "params": request.params.model_dump(),
         "request": request.model_dump(exclude=DATA_FIELDS, exclude_defaults=True),
         "is_short": is_short(prepared.samples, prepared.plan),
     }
+    if request.promote == "if_better":
+        summary["trial"] = _rivals_trial(context, request, study, prepared)
     return Work("model", JobInput(prepared, budget), summary)
 
 
-def summary_of(prepared: Prepared) -> dict[str, Any]:
-    schema = prepared.schema
-    used = [schema.columns[position] for position in schema.used]
-    return {
-        "target": schema.target,
-        "classes": prepared.classes,
-        "columns": [column.name for column in used],
-        "input_columns": schema.names,
-        "column_types": {column.name: column.kind for column in used if column.kind != "numeric"},
-        "id_column": schema.id_column,
-        "n_rows": len(prepared.samples),
-        "warnings": list(prepared.warnings),
-    }
+def _rivals_trial(
+    context: Context, request: TrainRequest, study: Study, prepared: Prepared
+) -> dict[str, Any] | None:
+    """The serving model is tested now, while the holdout's cells are at hand: it reads them in
+    its own way."""
+    if prepared.holdout is None:
+        if not evaluates(request):
+            raise InvalidInputError(
+                "promote: if_better needs an accuracy. Give a holdout, or set evaluate to true."
+            )
+        return None
+    row = context.jobs.locate_model(request.name or "")
+    if row is None or row.status != "ready":
+        return None
+    try:
+        rival = ready_model(context, row.id).state
+        found = accuracy_on_holdout(rival, study, prepared, request, context.limits)
+    except (InvalidInputError, NotFoundError, UnreadableModelError) as error:
+        return {"model_id": row.id, "obstacle": str(error)}
+    return {"model_id": row.id, "accuracy": found}
 
 
 def _holdout_table(

@@ -2,12 +2,13 @@
 
 from mklserve.data.readers.archives import bundled
 from mklserve.data.table import Table
-from mklserve.errors import NotReadyError, UnavailableError, UnreadableModelError
+from mklserve.errors import NotFoundError, NotReadyError, UnavailableError, UnreadableModelError
 from mklserve.model import archive
 from mklserve.model.answers import Answer
 from mklserve.model.model import Model
 from mklserve.model.reading import with_view_files
-from mklserve.schemas import PredictRequest
+from mklserve.options import PredictOptions
+from mklserve.schemas import InlineData, PredictRequest
 from mklserve.service.context import Context
 from mklserve.service.inputs import (
     NO_UPLOADS,
@@ -18,13 +19,23 @@ from mklserve.service.inputs import (
 )
 from mklserve.service.models import locate
 from mklserve.store.files import DamagedFileError
+from mklserve.store.jobs import JobRow
 
 _FEW_ROWS = 4
 
 
 def ready_model(context: Context, reference: str) -> Model:
-    """Always asks the database, so a delete or a newer model made by any process counts at once."""
-    row = locate(context, reference)
+    """Always asks the database, so that what any process did to a name counts at once."""
+    while True:
+        row = locate(context, reference)
+        try:
+            return _loaded(context, row)
+        except NotFoundError:  # It was deleted in mid-load, and its name may stand for another.
+            if row.id == reference:
+                raise
+
+
+def _loaded(context: Context, row: JobRow) -> Model:
     if row.status != "ready":
         advice = {"failed": f": {row.error}", "cancelled": "."}.get(
             row.status, ". Wait until it is ready."
@@ -44,12 +55,22 @@ def ready_model(context: Context, reference: str) -> Model:
             locate(context, row.id)  # An object store reports a delete in mid-read as a fault.
             raise
 
-    return context.cache.get(row.id, load)
+    return context.cache.get(row.id, row.name, load)
 
 
 def predict(context: Context, request: PredictRequest, uploads: Uploads = NO_UPLOADS) -> Answer:
     model = ready_model(context, request.model_id)
-    return model.respond(new_rows(context, model, request, uploads), request)
+    table = new_rows(context, model, request, uploads, request.on_error == "skip")
+    return counted_answer(context, request.model_id, model, table, request)
+
+
+def counted_answer(
+    context: Context, reference: str, model: Model, table: Table, options: PredictOptions
+) -> Answer:
+    answer = model.respond(table, options)
+    name = context.cache.name_of(reference) if reference == model.model_id else reference
+    context.tally.add(name, answer)
+    return answer
 
 
 def is_small(request: PredictRequest) -> bool:
@@ -59,10 +80,19 @@ def is_small(request: PredictRequest) -> bool:
 def predict_at_once(context: Context, request: PredictRequest, model_id: str) -> Answer | None:
     """For a small request; None if the model would first have to be loaded."""
     model = context.cache.peek(model_id)
-    return model.respond(new_rows(context, model, request, NO_UPLOADS), request) if model else None
+    if model is None:
+        return None
+    table = new_rows(context, model, request, NO_UPLOADS)
+    return counted_answer(context, request.model_id, model, table, request)
 
 
-def new_rows(context: Context, model: Model, request: PredictRequest, uploads: Uploads) -> Table:
+def new_rows(
+    context: Context,
+    model: Model,
+    request: InlineData,
+    uploads: Uploads,
+    skips_errors: bool = False,
+) -> Table:
     limits, schema, table = context.limits, model.state.schema, None
     file, views = uploads.file, view_tables(uploads.view_files, request.read, limits)
     if file or request.X or request.records or request.gram or not views:
@@ -78,5 +108,5 @@ def new_rows(context: Context, model: Model, request: PredictRequest, uploads: U
                     view_tables(members, request.read, limits) | views,
                 )
             if file:
-                table = model.read(file, request.read, limits, request.on_error == "skip")
+                table = model.read(file, request.read, limits, skips_errors)
     return with_view_files(schema, table, views, limits)

@@ -12,9 +12,13 @@ from mklserve.schemas import Comparison, Model
 from mklserve.service import models
 from mklserve.service.context import Context
 from mklserve.service.execution import execute
-from mklserve.service.outcome import folder_of, input_path
+from mklserve.service.outcome import input_path
 from mklserve.service.planning import Work
+from mklserve.service.promotion import settled
+from mklserve.service.sweeping import tidy
 from mklserve.store.jobs import new_id
+
+_LONGEST_LOCAL_FIT = 30 * 86400  # In seconds. It has no time limit, and must not be swept.
 
 
 class Idempotency(NamedTuple):
@@ -36,16 +40,16 @@ def submit(
     values = {"id": job_id, "kind": work.kind, "name": name, "summary": work.summary}
     if idempotency:
         values |= {"idempotency_key": idempotency.key, "request_digest": idempotency.request_digest}
-    # If the database fails it is unknown whether the row exists, so the file has to stay.
+    context.litter.reserve("trained", job_id, context.settings.sweep_after_seconds)
     content = archive.dump(job_to_stored(work.inputs))
     values["input_checksum"] = context.files.write(input_path(job_id), content)
     try:
         if context.jobs.add(values, context.settings.max_queue):
             return job_id
     except QueueFullError:
-        context.files.clear(folder_of(job_id))
+        tidy(context, "trained", job_id)
         raise
-    context.files.clear(folder_of(job_id))
+    tidy(context, "trained", job_id)
     if idempotency and (earlier := _repeated(context, idempotency)):
         return earlier
     raise ConflictError("Another request with this Idempotency-Key came in between. Send it again.")
@@ -63,16 +67,11 @@ def _repeated(context: Context, idempotency: Idempotency) -> str | None:
 
 def train_here(context: Context, work: Work, name: str | None, progress: Progress) -> Model:
     """Nothing is stored unless training succeeds."""
-    job_id, start = new_id(), time.time()
-    outcome = execute(work.inputs, job_id, new_id(), context.files, progress)
-    values = {
-        "id": job_id,
-        "kind": work.kind,
-        "name": name,
-        "created_at": start,
-        "started_at": start,
-    }
-    context.jobs.add_ready({**values, **outcome.added_to(work.summary)})
+    job_id, start, settings = new_id(), time.time(), context.settings
+    context.litter.reserve("trained", job_id, _LONGEST_LOCAL_FIT + settings.sweep_after_seconds)
+    values = execute(work.inputs, job_id, new_id(), context.files, progress).added_to(work.summary)
+    row = {"id": job_id, "name": name, "created_at": start, "started_at": start}
+    context.jobs.add_ready(row, lambda rival: settled(values, name, rival), "trained")
     return models.get(context, job_id)
 
 

@@ -1,21 +1,21 @@
-"""The connection to SQLite or PostgreSQL, and its migrations."""
+"""The connection to SQLite or PostgreSQL."""
 
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from mklserve.errors import InvalidInputError, UnavailableError
 from mklserve.settings import Settings
+from mklserve.store.deadlines import Breaker, Probe
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
-_MIGRATION_LOCK = 0x6D6B6C73  # Any number that nothing else in the database locks.
-_BUSY_SECONDS = 30
+_BUSY_SECONDS = 8
+_NO_PRIVILEGE = "42501"
 
 
 class Database:
@@ -30,26 +30,31 @@ class Database:
             )
             sa.event.listen(self.engine, "connect", _use_write_ahead_log)
         else:
-            self.engine = sa.create_engine(
-                self.url, pool_pre_ping=True, pool_timeout=10, connect_args={"connect_timeout": 3}
-            )
+            from mklserve.store.postgres import impatient_engine
+
+            self.engine = impatient_engine(self.url)
+        self.probe = Probe(self._ping)
+        self._breaker = Breaker("database", self.probe)
+
+    def _ping(self) -> None:
+        with reaching_database(), self.engine.connect() as connection:
+            connection.execute(sa.select(1))
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        try:
-            with self.engine.connect() as connection:
-                yield connection
-        except (sa.exc.IntegrityError, sa.exc.DataError, sa.exc.ProgrammingError):
-            raise  # Waiting would not help.
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise UnavailableError(f"The database is unavailable: {cause}") from error
+        with self._breaker.guard(), reaching_database(), self.engine.connect() as connection:
+            yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
+    def write(self, lock: int | None = None) -> Iterator[sa.Connection]:
+        """Transactions with the same `lock` take turns. On SQLite all do."""
         with self.read() as connection, connection.begin():
             if self.is_sqlite:  # Waits for the lock now; a later upgrade to it would fail at once.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:  # Or a process that is frozen in mid-transaction would hold up all the others.
+                limit = sa.func.set_config("idle_in_transaction_session_timeout", "15s", True)
+                turn = [] if lock is None else [sa.func.pg_advisory_xact_lock(lock)]
+                connection.execute(sa.select(limit, *turn))
             yield connection
 
     def change_count(self) -> int | None:
@@ -76,31 +81,33 @@ class Database:
             return time.time()
         return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
 
-    def migrate(self) -> None:
-        """Bring the schema up to date. Any number of processes may call this at once."""
-        known = sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/0*.py"))
-        with self.read() as connection:
-            current = _revision(connection)
-        if current == known[-1]:
-            return
-        if current and current not in known:
+
+def upsert(
+    connection: sa.Connection, table: sa.Table, row: dict[str, Any], changes: dict[str, Any]
+) -> sa.Executable:
+    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    insert = dialect.insert(table).values(**row)
+    statement: sa.Executable = insert.on_conflict_do_update(
+        index_elements=table.primary_key, set_=changes
+    )
+    return statement
+
+
+@contextmanager
+def reaching_database() -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        cause = getattr(error, "orig", error)
+        summary = str(cause).partition("\n")[0]
+        if getattr(cause, "sqlstate", None) == _NO_PRIVILEGE:
             raise UnavailableError(
-                f"The database has schema {current}, from a newer mklserve. Upgrade mklserve."
-            )
-        from alembic import command, config  # Slow to import, and rarely needed.
-
-        with self.write() as connection:
-            if not self.is_sqlite:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            alembic = config.Config(attributes={"connection": connection})
-            alembic.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(alembic, "head")
-
-
-def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+                f"The database user lacks a privilege: {summary}. Make it the owner of the "
+                "database, or grant it CREATE on the database and on the schema public."
+            ) from error
+        if isinstance(error, sa.exc.IntegrityError | sa.exc.DataError | sa.exc.ProgrammingError):
+            raise  # Waiting would not help.
+        raise UnavailableError(f"The database is unavailable: {summary}") from error
 
 
 def _url(settings: Settings) -> sa.URL:
@@ -114,12 +121,13 @@ def _url(settings: Settings) -> sa.URL:
         url = sa.make_url(settings.database_url.get_secret_value())
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unknown")
-    if url.get_backend_name() in ("postgres", "postgresql"):
+    if url.get_backend_name() in ("postgres", "postgresql") and url.database:
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
     raise InvalidInputError(
-        "MKLSERVE_DATABASE_URL must look like postgresql://user:password@host/name."
+        "MKLSERVE_DATABASE_URL must look like postgresql://user:password@host/name, with the "
+        "name of the database."
     )
 
 

@@ -4,21 +4,30 @@ Paths are made of ids that the service generates; nothing that a user wrote beco
 """
 
 import hashlib
+import io
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeVar, cast
 
 import fsspec
 
 from mklserve.errors import InvalidInputError, UnavailableError
 from mklserve.settings import Settings
+from mklserve.store.deadlines import Breaker, Probe, while_progressing
 
 Result = TypeVar("Result")
+Progress = Callable[[], None]
+
+_SILENCE_SECONDS = 7
+_BLOCK_BYTES = 5 * 2**20  # The least that S3 takes, so that a slow link still shows progress.
+# These end the calls that were given up on.
+_S3_OPTIONS = {"connect_timeout": 5, "read_timeout": 15, "retries": {"max_attempts": 2}}
 
 
 class DamagedFileError(Exception):
@@ -27,9 +36,7 @@ class DamagedFileError(Exception):
 
 def checksum_of(file: IO[bytes]) -> str:
     file.seek(0)
-    digest = hashlib.sha256()
-    while chunk := file.read(2**20):
-        digest.update(chunk)
+    digest = hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256")
     file.seek(0)
     return digest.hexdigest()
 
@@ -39,54 +46,69 @@ class Files:
         """`patience` is how many seconds of an outage a read or a write waits out."""
         self._patience = patience
         try:
-            url = settings.storage_url or settings.data_dir.resolve()
-            self._system, self._root = fsspec.url_to_fs(str(url), use_listings_cache=False)
+            url = str(settings.storage_url or settings.data_dir.resolve())
+            options = {"config_kwargs": _S3_OPTIONS} if url.startswith("s3") else {}
+            self._system, self._root = fsspec.url_to_fs(url, use_listings_cache=False, **options)
         except (ImportError, ValueError) as error:
             raise InvalidInputError(
                 f"MKLSERVE_STORAGE_URL cannot be used: {error}. For s3://, install mklserve's s3 "
                 "extra."
             ) from None
         self._local = "file" in self._system.protocol
+        self.probe = Probe(lambda: self._once(self._try_writing))
+        self._breaker = Breaker("storage", self.probe)
 
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _once(self, operation: Callable[[Progress], Result]) -> Result:
         try:
-            yield
-        except FileNotFoundError:
-            raise DamagedFileError("is missing") from None
+            if self._local:
+                return operation(lambda: None)
+            return while_progressing(operation, _SILENCE_SECONDS)
+        except DamagedFileError:
+            raise
         except Exception as error:  # Each object store's library has errors of its own.
             cause = error.strerror if isinstance(error, OSError) and error.strerror else error
             raise UnavailableError(f"The storage is unavailable: {cause}.") from error
 
-    def _patiently(self, operation: Callable[[], Result]) -> Result:
+    def _patiently(self, operation: Callable[[Progress], Result]) -> Result:
         deadline = time.monotonic() + self._patience
         while True:
             try:
-                with self._reaching():
-                    return operation()
+                with self._breaker.guard():
+                    return self._once(operation)
             except UnavailableError:
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(1)
 
+    def _try_writing(self, progress: Progress) -> None:
+        if self._local:
+            Path(self._root).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self._root, buffering=0) as file:
+                file.write(b"probe")
+        else:
+            self._system.pipe_file(f"{self._root}/.probe", b"probe")
+            self._system.rm_file(f"{self._root}/.probe")
+
     def write(self, path: str, content: IO[bytes]) -> str:
         """Store the whole of `content`, and return its checksum."""
-        checksum, target = checksum_of(content), f"{self._root}/{path}"
+        checksum, target, reading = checksum_of(content), f"{self._root}/{path}", threading.Lock()
 
-        def store() -> None:
-            content.seek(0)
+        def block_at(start: int) -> bytes:
+            with reading:  # An attempt that was given up on may still be at work.
+                content.seek(start)
+                return content.read(_BLOCK_BYTES)
+
+        def store(progress: Progress) -> None:
             if self._local:
-                _write_atomically(Path(target), content)
-            else:  # An object appears only when its upload completes.
-                with self._system.open(target, "wb") as file:
-                    shutil.copyfileobj(content, file)
+                return _write_atomically(Path(target), content)
+            # An object appears only when its upload completes.
+            with self._system.open(target, "wb", block_size=_BLOCK_BYTES) as file:
+                while block := block_at(file.tell()):
+                    file.write(block)
+                    progress()
+            return None
 
-        try:
-            self._patiently(store)
-        except DamagedFileError:
-            raise UnavailableError(
-                "The storage is unavailable: its folder or bucket is missing."
-            ) from None
+        self._patiently(store)
         return checksum
 
     @contextmanager
@@ -94,14 +116,19 @@ class Files:
         source = f"{self._root}/{path}"
         with ExitStack() as opened:
 
-            def fetch() -> tuple[IO[bytes], str]:
+            def fetch(progress: Progress) -> tuple[IO[bytes], str]:
                 file: IO[bytes]
-                if self._local:
-                    file = opened.enter_context(Path(source).open("rb"))
-                else:
-                    file = opened.enter_context(tempfile.TemporaryFile())
-                    with self._system.open(source, "rb") as remote:
-                        shutil.copyfileobj(remote, file)
+                try:
+                    if self._local:
+                        file = opened.enter_context(Path(source).open("rb"))
+                    else:
+                        file = opened.enter_context(tempfile.TemporaryFile())
+                        with self._system.open(source, "rb", cache_type="none") as remote:
+                            while block := remote.read(_BLOCK_BYTES):
+                                file.write(block)
+                                progress()
+                except FileNotFoundError:
+                    raise DamagedFileError("is missing") from None
                 return file, checksum_of(file)
 
             file, found = self._patiently(fetch)
@@ -110,15 +137,36 @@ class Files:
             yield file
 
     def clear(self, folder: str, keep: str | None = None) -> None:
-        """Delete what is in a folder. A file that is left behind only wastes space."""
+        """Delete what is in a folder."""
         root = f"{self._root}/{folder}"
-        with suppress(DamagedFileError, UnavailableError), self._reaching():
+
+        def remove(progress: Progress) -> None:
             for path in self._system.find(root):
                 if keep is None or not path.endswith(keep):
                     with suppress(FileNotFoundError):
                         self._system.rm_file(path)
+                    progress()
             if self._local and keep is None:
-                Path(root).rmdir()
+                with suppress(FileNotFoundError):
+                    Path(root).rmdir()
+
+        self._patiently(remove)
+
+    def last_changes(self, area: str) -> dict[str, float]:
+        """For each folder in `area`, when a file in it was last written."""
+        root, latest = f"{self._root}/{area}", dict[str, float]()
+
+        def survey(progress: Progress) -> None:
+            for folder, _, files in self._system.walk(root):
+                for path in (f"{folder}/{name}" for name in files if folder != root):
+                    with suppress(FileNotFoundError):
+                        name = path.removeprefix(f"{root}/").partition("/")[0]
+                        changed = self._system.modified(path).timestamp()
+                        latest[name] = max(changed, latest.get(name, 0))
+                progress()
+
+        self._patiently(survey)
+        return latest
 
 
 def _write_atomically(target: Path, content: IO[bytes]) -> None:
@@ -126,6 +174,7 @@ def _write_atomically(target: Path, content: IO[bytes]) -> None:
     partial = target.with_name(f"{target.name}.partial")
     try:
         with partial.open("wb") as file:
+            content.seek(0)
             shutil.copyfileobj(content, file)
             file.flush()
             os.fsync(file.fileno())

@@ -1,19 +1,19 @@
 """The rows of jobs and models. Every change of status is one conditional update, so of two
 processes that race, one wins and the other learns that it lost."""
 
-import time
+import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from mklserve.errors import QueueFullError
-from mklserve.store import counters
+from mklserve.errors import ConflictError, QueueFullError
+from mklserve.store import counters, litter, names
 from mklserve.store.database import Database
 from mklserve.store.queue import Queue
-from mklserve.store.tables import jobs
+from mklserve.store.tables import jobs, pins
 
 JobRow = sa.Row[*tuple[Any, ...]]
 
@@ -21,12 +21,36 @@ _UNFINISHED = jobs.c.status.in_(("queued", "running"))
 _LONGEST_REFERENCE = 100
 _ADMISSION_LOCK = 0x6D6B6C71
 _REFERENCE = sa.bindparam("reference", type_=sa.Text)
+_PINNED = sa.func.coalesce(
+    sa.select(pins.c.model_id).where(pins.c.name == _REFERENCE).scalar_subquery(), ""
+)
 _LOCATE = (
-    sa.select(jobs.c.id, jobs.c.status, jobs.c.error, jobs.c.file, jobs.c.checksum)
-    .where(jobs.c.kind == "model", (jobs.c.id == _REFERENCE) | (jobs.c.name == _REFERENCE))
-    .order_by(jobs.c.id != _REFERENCE, jobs.c.status != "ready", jobs.c.created_at.desc())
+    sa.select(jobs.c.id, jobs.c.name, jobs.c.status, jobs.c.error, jobs.c.file, jobs.c.checksum)
+    .where(
+        jobs.c.kind == "model",
+        jobs.c.id.in_([_REFERENCE, _PINNED]) | ((jobs.c.name == _REFERENCE) & ~jobs.c.withheld),
+    )
+    .order_by(
+        jobs.c.id != _REFERENCE,
+        jobs.c.id != _PINNED,
+        jobs.c.status != "ready",
+        jobs.c.created_at.desc(),
+    )
     .limit(1)
 )
+
+
+class Rival(NamedTuple):
+    """The model that a name stands for, when another of that name becomes ready."""
+
+    id: str
+    summary: Mapping[str, Any]
+    is_pinned: bool
+    is_newer: bool
+
+
+# From the rival, if there is one, to the values of the new model's row.
+Settlement = Callable[[Rival | None], dict[str, Any]]
 
 
 class Claim(NamedTuple):
@@ -58,9 +82,8 @@ class JobStore:
         """Insert and enqueue. False if another job has taken its idempotency key."""
         self._queue.prepare()
         try:
-            with self._database.write() as connection:
-                if not self._database.is_sqlite:
-                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADMISSION_LOCK)))
+            with self._database.write(_ADMISSION_LOCK) as connection:
+                litter.keep_folder(connection, values["id"])
                 _check_room(connection, most_waiting)
                 workflow_id = self._queue.enqueue(
                     connection, values["id"], _is_short(values["summary"])
@@ -75,11 +98,18 @@ class JobStore:
         with self._database.read() as connection:
             _check_room(connection, most_waiting)
 
-    def add_ready(self, values: dict[str, Any]) -> None:
-        """Record a model that was trained in this process."""
-        with self._database.write() as connection:
+    def add_ready(self, values: dict[str, Any], settle: Settlement, cause: str) -> None:
+        """Record a model that was trained or imported in this process."""
+        now, name = self._database.now(), values["name"]
+        ready = {"kind": "model", "status": "ready", "progress": 1, "finished_at": now}
+        with (
+            self._database.write(names.NAMES_LOCK) as connection,
+            names.recording(connection, name, cause, now),
+        ):
+            litter.keep_folder(connection, values["id"])
+            settled = settle(_rival(connection, name, values.get("created_at", math.inf)))
             connection.execute(
-                jobs.insert().values(status="ready", progress=1, finished_at=time.time(), **values)
+                jobs.insert().values({"created_at": now, **ready, **values, **settled})
             )
 
     def _first(self, *conditions: sa.ColumnElement[bool]) -> JobRow | None:
@@ -93,7 +123,7 @@ class JobStore:
         return self._first(jobs.c.idempotency_key == idempotency_key)
 
     def locate_model(self, reference: str) -> JobRow | None:
-        """By id; or the newest ready model of that name; or its newest of any status."""
+        """By id; or what the name stands for; or else its newest that is not ready."""
         changes = self._database.change_count()
         if changes is None or len(reference) > _LONGEST_REFERENCE:
             return self._locate(reference)
@@ -168,40 +198,64 @@ class JobStore:
                 jobs.update().where(claim.holds).values(attempts=jobs.c.attempts - 1, **waiting)
             )
 
-    def succeed(self, claim: Claim, seconds: float, **values: Any) -> bool:
-        return self._end(claim.holds, "ready", seconds, progress=1, **values)
+    def succeed(self, claim: Claim, row: JobRow, seconds: float, settle: Settlement) -> bool:
+        with (
+            self._database.write(names.NAMES_LOCK) as connection,
+            names.recording(connection, row.name, "trained", self._database.now()),
+        ):
+            values = settle(_rival(connection, row.name, row.created_at))
+            return self._end(connection, claim.holds, "ready", seconds, progress=1, **values)
 
     def fail(self, claim: Claim, error: str) -> bool:
-        return self._end(claim.holds, "failed", error=storable(error))
+        with self._database.write() as connection:
+            return self._end(connection, claim.holds, "failed", error=storable(error))
 
     def cancel(self, job_id: str) -> bool:
-        return self._end((jobs.c.id == job_id) & _UNFINISHED, "cancelled")
+        with self._database.write() as connection:
+            return self._end(connection, (jobs.c.id == job_id) & _UNFINISHED, "cancelled")
 
     def _end(
         self,
+        connection: sa.Connection,
         which: sa.ColumnElement[bool],
         status: str,
         seconds: float | None = None,
         **values: Any,
     ) -> bool:
         ended = {"status": status, "stage": None, "finished_at": self._database.now(), **values}
-        with self._database.write() as connection:
-            changed = bool(connection.execute(jobs.update().where(which).values(**ended)).rowcount)
-            if changed:
-                counters.count_ending(connection, status, seconds)
-        return changed
+        job_id = connection.scalar(jobs.update().where(which).values(**ended).returning(jobs.c.id))
+        if job_id is not None:
+            counters.count_ending(connection, status, seconds)
+            litter.list_folder(connection, "trained", job_id)  # Its input is no longer needed.
+        return job_id is not None
 
     def file_of(self, job_id: str) -> tuple[bool, str | None]:
         """Whether the job is over or gone, and the one file that it then still needs."""
         row = self._first(jobs.c.id == job_id)
-        return row is None or row.status not in (
-            "queued",
-            "running",
-        ), None if row is None else row.file
+        return (True, None) if row is None else (row.finished_at is not None, row.file)
 
-    def delete(self, job_id: str) -> None:
-        with self._database.write() as connection:
+    def delete(self, job_id: str, name: str | None) -> None:
+        with (
+            self._database.write(names.NAMES_LOCK) as connection,
+            names.recording(connection, name, "deleted", self._database.now()),
+        ):
+            if pinning := connection.scalar(
+                sa.select(pins.c.name).where(pins.c.model_id == job_id)
+            ):
+                raise ConflictError(
+                    f"Model {job_id} cannot be deleted, because the name {pinning!r} is pinned to "
+                    "it. Pin that name to another model, or unpin it."
+                )
             connection.execute(jobs.delete().where(jobs.c.id == job_id))
+            litter.list_folder(connection, "trained", job_id)
+
+
+def _rival(connection: sa.Connection, name: str | None, created_at: float) -> Rival | None:
+    if name is None or (row := names.serving(connection, name)) is None:
+        return None
+    summary = connection.execute(sa.select(jobs.c.summary).where(jobs.c.id == row.id)).scalar_one()
+    is_pinned = names.pinned_id(connection, name) is not None
+    return Rival(row.id, summary, is_pinned, row.created_at > created_at)
 
 
 def _is_short(summary: Mapping[str, object]) -> bool:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from mklserve.errors import UnavailableError
-from mklserve.store.database import Database
+from mklserve.store.database import Database, reaching_database
 
 if TYPE_CHECKING:
     from dbos import DBOSClient
@@ -37,10 +36,8 @@ class Queue:
     def _connect(self) -> "DBOSClient":
         from dbos import DBOS, DBOSClient
 
-        try:
+        with reaching_database():
             DBOS.migrate(self.url)
-        except sa.exc.DBAPIError as error:
-            raise UnavailableError(f"The database is unavailable: {error.orig}") from error
         return DBOSClient(
             system_database_engine=self._database.engine,
             application_name=APPLICATION,

@@ -27,6 +27,33 @@ jobs = sa.Table(
     sa.Column("file", sa.Text),
     sa.Column("checksum", sa.Text),
     sa.Column("summary", sa.JSON, nullable=False),
+    sa.Column("withheld", sa.Boolean, nullable=False, server_default=sa.false()),  # From its name.
+)
+
+pins = sa.Table(
+    "model_pins",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("model_id", sa.Text, nullable=False, index=True),
+)
+
+name_history = sa.Table(
+    "name_history",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, index=True),
+    sa.Column("model_id", sa.Text),  # Null while the name stood for none.
+    sa.Column("since", sa.Double, nullable=False),
+    sa.Column("cause", sa.Text, nullable=False),
+)
+
+litter = sa.Table(
+    "litter",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),  # Of a job or a data set.
+    sa.Column("area", sa.Text, nullable=False),
+    sa.Column("due_at", sa.Double, nullable=False),
+    sa.Column("claimed", sa.Boolean, nullable=False),
 )
 
 datasets = sa.Table(

@@ -15,7 +15,7 @@ from mklserve.errors import NotFoundError
 from mklserve.model.model import Model
 from mklserve.options import PredictOptions
 from mklserve.service import models, status
-from mklserve.service.prediction import ready_model
+from mklserve.service.prediction import counted_answer, ready_model
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -30,7 +30,7 @@ def _model(request: Request, name: str) -> Model:
     context, version = context_of(request), request.path_params.get("version")
     if version is not None:
         found = models.get(context, version)
-        if name not in (found.id, found.name):
+        if name not in (found.id, found.name) and models.locate(context, name).id != found.id:
             raise NotFoundError(f"Model {name[:100]!r} has no version {version[:100]!r}.")
     return ready_model(context, version or name)
 
@@ -72,7 +72,7 @@ async def infer(
     name: str,
     inference_header_content_length: Annotated[int | None, Header(ge=1)] = None,
 ) -> Response:
-    """Outputs: `predictions` (the default), `scores` and `probabilities`."""
+    """Outputs: `predictions`, `scores` and `probabilities`; by default, all that the model has."""
     body = await request.body()
     json_size = inference_header_content_length or len(body)
 
@@ -81,10 +81,10 @@ async def infer(
             _model(request, name),
             Body(body[:json_size], Limits()).parse(InferenceRequest),
         )
-        wanted = [output.name for output in asked.outputs or []] or ["predictions"]
+        wanted = [output.name for output in asked.outputs or []] or tensors.output_names(model)
         table = tensors.to_table(asked, body[json_size:], model, context_of(request).limits)
         options = PredictOptions(scores="scores" in wanted, probabilities="probabilities" in wanted)
-        found = model.respond(table, options).as_json()
+        found = counted_answer(context_of(request), name, model, table, options).as_json()
         outputs = [tensors.to_tensor(output, found[output], model) for output in wanted]
         echo: dict[str, Any] = {} if asked.id is None else {"id": asked.id}
         if "warnings" in found:

@@ -3,8 +3,10 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from mklserve.api.bodies import context_of
+from mklserve.api.bodies import context_of, read_body, run_bulky
+from mklserve.api.openapi import FILE, TEXT, request_body
 from mklserve.api.routes.training import Wait, wait_for
 from mklserve.csv_text import out_of_fold_csv
 from mklserve.schemas import (
@@ -12,11 +14,12 @@ from mklserve.schemas import (
     KernelWeights,
     Model,
     ModelPage,
+    NamedModel,
     OutOfFoldTable,
     Report,
     Status,
 )
-from mklserve.service import models
+from mklserve.service import importing, models
 from mklserve.service.prediction import ready_model
 
 router = APIRouter(tags=["models"])
@@ -42,10 +45,31 @@ def list_models(
     return Response(f'{{"models":[{listed}],{rest}', media_type="application/json")
 
 
-@router.get("/models/{model_id}")
-async def get_model(request: Request, model_id: str, wait: Wait = 0) -> Model:
-    """Here and wherever results are read, a name stands for the newest ready model of that name."""
-    return await wait_for(request, lambda: models.get(context_of(request), model_id), wait)
+@router.post(
+    "/models/import",
+    status_code=201,
+    openapi_extra=request_body(None, form={"file": FILE, "name": TEXT, "promote": TEXT}),
+)
+async def import_model(request: Request, response: Response) -> Model:
+    """Serve an export of any release. Nothing in it is unpickled."""
+    context = context_of(request)
+    async with read_body(request, ("file",)) as body:
+        file = body.files.get("file")
+        model = await run_bulky(
+            request,
+            lambda: importing.import_model(
+                context, file, body.parse(NamedModel) if file else NamedModel()
+            ),
+        )
+    response.headers["Location"] = f"/models/{model.id}"
+    return model
+
+
+@router.get("/models/{model_id}", response_model=Model)
+async def get_model(request: Request, model_id: str, wait: Wait = 0) -> Response:
+    """Here and wherever results are read, a name will do for the model that it stands for."""
+    model = await wait_for(request, lambda: models.get(context_of(request), model_id), wait)
+    return Response(await run_in_threadpool(model.model_dump_json), media_type="application/json")
 
 
 @router.get("/models/{model_id}/kernel-weights")

@@ -13,7 +13,8 @@ router = APIRouter(tags=["operations"])
 
 @router.get("/health")
 def health(request: Request) -> Health:
-    """Readiness: 503 while the database is unreachable, and `degraded` while no worker is alive."""
+    """Readiness: 503 while the database is unreachable, and `degraded` while nothing can be
+    trained."""
     return status.health(context_of(request))
 
 

@@ -1,6 +1,7 @@
 """Starting jobs, and waiting for them."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from typing import Annotated, TypeVar
@@ -20,7 +21,8 @@ Wait = Annotated[float, Query(ge=0, le=86400, description="Seconds to wait for t
 IdempotencyKey = Annotated[
     str | None,
     Header(
-        pattern=r"^[!-~]{1,200}$", description="Makes a repeat of this request return the same job."
+        pattern=r'^([!-~]{1,200}|"[ -~]{1,200}")$',
+        description="Makes a repeat of this request return the same job.",
     ),
 ]
 AnyJob = TypeVar("AnyJob", bound=Job)
@@ -41,6 +43,8 @@ async def wait_for(request: Request, look: Callable[[], AnyJob], seconds: float)
 
 
 def _idempotency(kind: str, key: str | None, body: Body) -> training.Idempotency | None:
+    if key and len(key) > 2 and key[0] == key[-1] == '"':  # As the draft standard writes it.
+        key = re.sub(r"\\(.)", r"\1", key[1:-1])
     return training.Idempotency(f"{kind} {key}", body.digest()) if key else None
 
 

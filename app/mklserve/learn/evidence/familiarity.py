@@ -34,6 +34,8 @@ class Familiarity:
     fold_of: Array
     features: Array  # Those that distance is measured on.
     indicators: Array
+    labels: Array | None = None
+    groups: Array | None = None
 
     @classmethod
     def of(cls, samples: Samples, features: Array, seed: int) -> "Familiarity":
@@ -46,7 +48,8 @@ class Familiarity:
         if not fold_of.any():
             fold_of = np.arange(len(rows)) % _FOLDS
         reference = samples.features[rows][:, : len(samples.indicators)]
-        return cls(reference, fold_of, features, samples.indicators)
+        labels, groups = samples.labels[rows], samples.groups_of(rows)
+        return cls(reference, fold_of, features, samples.indicators, labels, groups)
 
     def remoteness(self, rows: Matrix, hidden: tuple[int, ...] = ()) -> Array:
         """Above 1 for an unfamiliar row: its squared distance over the threshold. At most 1 for

@@ -1,0 +1,139 @@
+"""The commands for a model's life after training."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mklserve.cli.arguments import (
+    FORMATS_HELP,
+    AsJson,
+    File,
+    Group,
+    ModelId,
+    NewName,
+    Promote,
+    Spec,
+    Target,
+    Url,
+    ViewFiles,
+    backend_of,
+    options_of,
+    paths_of,
+)
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+
+
+@app.command("import")
+def import_model(
+    path: Annotated[Path, typer.Argument(metavar="PATH")],
+    name: NewName = None,
+    promote: Promote = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Serve an exported model."""
+    from mklserve.cli import output
+
+    options = options_of(None, promote=promote)
+    output.show(backend_of(url).import_model(path, name, **options), as_json)
+
+
+@app.command()
+def evaluate(
+    model: ModelId,
+    file: File,
+    target: Target = None,
+    group: Group = None,
+    view_files: ViewFiles = None,
+    spec: Spec = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test a model on labelled rows."""
+    from mklserve.cli import output
+
+    options = options_of(spec, target=target, group_column=group)
+    found = backend_of(url).evaluate(model, paths_of(file, view_files), options)
+    output.warn(found.warnings)
+    output.show(found, as_json)
+
+
+@app.command()
+def drift(
+    model: ModelId,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help=FORMATS_HELP)] = None,
+    view_files: ViewFiles = None,
+    spec: Spec = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show whether rows differ from those that a model was trained on."""
+    from mklserve.cli import output
+
+    found = backend_of(url).drift(model, paths_of(file, view_files), options_of(spec))
+    output.warn(found.warnings)
+    output.show(found, as_json)
+
+
+@app.command()
+def names(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what the names stand for, or show the history of one."""
+    from mklserve.cli import output
+    from mklserve.schemas import NamePage
+
+    if name is not None:
+        return output.show(backend_of(url).name(name), as_json)
+    found = backend_of(url).names()
+    return output.show(NamePage(names=found, total=len(found), limit=len(found), offset=0), as_json)
+
+
+@app.command()
+def pin(
+    name: Name,
+    model_id: Annotated[str, typer.Argument(metavar="ID")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a name stand for one model, whatever is trained later."""
+    from mklserve.cli import output
+
+    output.show(backend_of(url).pin(name, model_id), as_json)
+
+
+@app.command()
+def unpin(name: Name, url: Url = None) -> None:
+    """Let a name stand for its newest promoted model again."""
+    backend_of(url).unpin(name)
+
+
+@app.command()
+def rollback(name: Name, url: Url = None, as_json: AsJson = False) -> None:
+    """Pin the model that a name stood for before."""
+    from mklserve.cli import output
+
+    output.show(backend_of(url).rollback(name), as_json)
+
+
+@app.command()
+def sweep(
+    remove: Annotated[bool, typer.Option("--remove", help="Remove them too.")] = False,
+) -> None:
+    """List old folders in the storage that the database knows nothing of."""
+    from mklserve.service import sweeping
+    from mklserve.service.context import Context
+    from mklserve.settings import load_settings
+
+    context = Context(load_settings())
+    sweeping.sweep(context)
+    for area, item_id in sweeping.unlisted_folders(context):
+        print(f"{area}/{item_id}")
+        if remove:
+            sweeping.tidy(context, area, item_id)

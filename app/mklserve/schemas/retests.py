@@ -1,0 +1,40 @@
+"""What a ready model makes of new rows."""
+
+from mklserve.schemas.base import ClassLabel, Reply
+from mklserve.schemas.evidence import Evaluation
+
+
+class Retest(Evaluation):
+    model_id: str
+    warnings: list[str] = []
+
+
+class ColumnDrift(Reply):
+    name: str
+    shift: float
+    """From 0 to 1: the largest gap between the shares of new and of training rows that are
+    missing, in a category, or below some value."""
+    drifted: bool
+    sign: str
+    """What shows it most clearly."""
+    p_value: float
+    """For this column alone."""
+
+
+class ClassShare(Reply):
+    label: ClassLabel
+    predicted: float
+    training: float
+
+
+class Drift(Reply):
+    model_id: str
+    rows: int
+    drifted: bool
+    """Whether any column has. For rows like those of training that is so in under 5% of calls."""
+    columns: list[ColumnDrift]
+    """Worst first."""
+    unfamiliar_share: float
+    """About 0.01 for rows like those of training."""
+    classes: list[ClassShare]
+    warnings: list[str] = []

@@ -1,0 +1,34 @@
+"""Pinning names to models, and rolling them back."""
+
+from mklserve.options import parse
+from mklserve.schemas import NamedModel, NamePage, NameState
+from mklserve.service.context import Context
+from mklserve.store.jobs import storable
+from mklserve.store.names import NameRecord
+
+
+def _state(record: NameRecord) -> NameState:
+    history = [entry._asdict() for entry in record.history]
+    return NameState.model_validate({**vars(record), "history": history})
+
+
+def get(context: Context, name: str) -> NameState:
+    return _state(context.names.get(storable(name)))
+
+
+def page(context: Context, limit: int, offset: int) -> NamePage:
+    records, total = context.names.page(limit, offset)
+    return NamePage(names=[*map(_state, records)], total=total, limit=limit, offset=offset)
+
+
+def pin(context: Context, name: str, model_id: str) -> NameState:
+    parse(NamedModel, {"name": name})
+    return _state(context.names.pin(name, storable(model_id)))
+
+
+def unpin(context: Context, name: str) -> None:
+    context.names.unpin(storable(name))
+
+
+def roll_back(context: Context, name: str) -> NameState:
+    return _state(context.names.roll_back(storable(name)))

@@ -1,0 +1,37 @@
+"""The JSON that a model's row shows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mklserve.data.schema import Schema
+from mklserve.model.fit import baseline_warnings
+from mklserve.model.records import ModelState
+from mklserve.schemas import ClassLabel
+
+
+def data_summary(
+    schema: Schema, classes: Sequence[ClassLabel], n_rows: int, warnings: Sequence[str]
+) -> dict[str, Any]:
+    used = [schema.columns[position] for position in schema.used]
+    return {
+        "target": schema.target,
+        "classes": classes,
+        "columns": [column.name for column in used],
+        "input_columns": schema.names,
+        "column_types": {column.name: column.kind for column in used if column.kind != "numeric"},
+        "id_column": schema.id_column,
+        "n_rows": n_rows,
+        "warnings": list(warnings),
+    }
+
+
+def fit_summary(state: ModelState) -> dict[str, Any]:
+    cross_validation, holdout = state.evidence.cross_validation, state.evidence.holdout
+    return {
+        "algorithm": state.weights.algorithm,
+        "params": state.summary.params,
+        "fit": state.summary.fit and state.summary.fit.model_dump(),
+        "cv_accuracy": cross_validation and cross_validation.accuracy,
+        "holdout_accuracy": holdout and holdout.accuracy,
+        "beats_baseline": not baseline_warnings(state.evidence),
+    }

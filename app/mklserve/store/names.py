@@ -1,0 +1,141 @@
+"""What each name stands for, and has stood for.
+
+A name stands for its pinned model, or else for the newest of its ready models that was not
+withheld. All that can change this happens under one lock, and is recorded in the same transaction.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from mklserve.errors import ConflictError, NotFoundError, NotReadyError
+from mklserve.store.database import Database
+from mklserve.store.tables import jobs, name_history, pins
+
+NAMES_LOCK = 0x6D6B6C6E
+
+Row = sa.Row[*tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class NameRecord:
+    name: str
+    model_id: str | None
+    pinned: bool
+    history: Sequence[Row]
+
+
+def pinned_id(connection: sa.Connection, name: str) -> str | None:
+    found: str | None = connection.scalar(sa.select(pins.c.model_id).where(pins.c.name == name))
+    return found
+
+
+def serving(connection: sa.Connection, name: str) -> Row | None:
+    pinned = pinned_id(connection, name)
+    own = (jobs.c.name == name) & (jobs.c.status == "ready") & ~jobs.c.withheld
+    found = sa.select(jobs.c.id, jobs.c.created_at)
+    found = found.where(own if pinned is None else jobs.c.id == pinned)
+    return connection.execute(found.order_by(jobs.c.created_at.desc()).limit(1)).first()
+
+
+@contextmanager
+def recording(connection: sa.Connection, name: str | None, cause: str, now: Any) -> Iterator[None]:
+    """Around a change that may move the name. Hold NAMES_LOCK."""
+    if name is not None:
+        _record(connection, name, "trained", now)  # What a worker of release 1 did unrecorded.
+    yield
+    if name is not None:
+        _record(connection, name, cause, now)
+
+
+def _record(connection: sa.Connection, name: str, cause: str, now: Any) -> None:
+    model_id = getattr(serving(connection, name), "id", None)
+    last = sa.select(name_history.c.model_id).where(name_history.c.name == name)
+    if connection.scalar(last.order_by(name_history.c.position.desc()).limit(1)) != model_id:
+        entry = {"name": name, "model_id": model_id, "since": now, "cause": cause}
+        connection.execute(name_history.insert().values(**entry))
+
+
+class NameStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, name: str) -> NameRecord:
+        with self._database.read() as connection:
+            return _known(_read(connection, name))
+
+    def page(self, limit: int, offset: int) -> tuple[list[NameRecord], int]:
+        ready = sa.select(jobs.c.name).where(jobs.c.name.is_not(None), jobs.c.status == "ready")
+        in_use = sa.union(ready, sa.select(pins.c.name)).subquery()
+        some = sa.select(in_use.c.name).order_by(in_use.c.name).limit(limit).offset(offset)
+        with self._database.read() as connection:
+            total = connection.execute(sa.select(sa.func.count()).select_from(in_use)).scalar_one()
+            found = (_read(connection, name) for name in connection.scalars(some).all())
+            return [record for record in found if record], total
+
+    def pin(self, name: str, model_id: str) -> NameRecord:
+        with self._database.write(NAMES_LOCK) as connection:
+            found = sa.select(jobs.c.status).where(jobs.c.id == model_id, jobs.c.kind == "model")
+            if (status := connection.scalar(found)) is None:
+                raise NotFoundError(f"There is no model with the id {model_id[:100]!r}.")
+            if status != "ready":
+                raise NotReadyError(
+                    f"Model {model_id} is {status}; only a ready one can be pinned."
+                )
+            return self._move(connection, name, model_id, "pinned")
+
+    def unpin(self, name: str) -> None:
+        with self._database.write(NAMES_LOCK) as connection:
+            _known(_read(connection, name))
+            self._move(connection, name, None, "unpinned")
+
+    def roll_back(self, name: str) -> NameRecord:
+        with self._database.write(NAMES_LOCK) as connection:
+            _record(connection, name, "trained", self._database.now())
+            record = _known(_read(connection, name))
+            earlier = [i for i in _not_undone(record.history) if i != record.model_id]
+            kept = set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.id.in_(earlier))))
+            if not kept:
+                raise ConflictError(
+                    f"The name {name!r} has no earlier model to go back to, or it was deleted."
+                )
+            latest = next(model_id for model_id in reversed(earlier) if model_id in kept)
+            return self._move(connection, name, latest, "rolled back")
+
+    def _move(
+        self, connection: sa.Connection, name: str, model_id: str | None, cause: str
+    ) -> NameRecord:
+        with recording(connection, name, cause, self._database.now()):
+            connection.execute(pins.delete().where(pins.c.name == name))
+            if model_id is not None:
+                connection.execute(pins.insert().values(name=name, model_id=model_id))
+        return _known(_read(connection, name))
+
+
+def _not_undone(history: Sequence[Row]) -> list[str]:
+    """So that a second rollback goes further back, and never to what the first one left."""
+    stack: list[str] = []
+    for entry in history:
+        while entry.cause == "rolled back" and stack and stack[-1] != entry.model_id:
+            stack.pop()
+        if entry.model_id is not None and stack[-1:] != [entry.model_id]:
+            stack.append(entry.model_id)
+    return stack
+
+
+def _read(connection: sa.Connection, name: str) -> NameRecord | None:
+    entries = name_history.select().where(name_history.c.name == name)
+    history = connection.execute(entries.order_by(name_history.c.position)).all()
+    if not history and not connection.scalar(sa.select(sa.exists().where(jobs.c.name == name))):
+        return None
+    model_id = getattr(serving(connection, name), "id", None)
+    return NameRecord(name, model_id, pinned_id(connection, name) is not None, history)
+
+
+def _known(record: NameRecord | None) -> NameRecord:
+    if record is None:
+        raise NotFoundError("No model has had this name; GET /names lists those in use.")
+    return record
