@@ -1,5 +1,9 @@
-"""200 jobs on PostgreSQL, with 50 random kills and steady predictions. Exits 1 if a job is lost."""
+"""Random kills and database restarts, under jobs, pins, imports, deletes and predictions.
 
+Exits 1 if anything that was acknowledged is lost, or a name answers with the wrong model.
+"""
+
+import argparse
 import random
 import signal
 import sys
@@ -7,113 +11,215 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
+import httpx
 import numpy as np
 import psutil
 
 from benchmarks.common import print_table
-from mklserve import Client, MKLServeError
-from tests.harness import Postgres, Server, Site, eventually, noise_job
+from benchmarks.forked_api import ForkedApi
+from mklserve import Client, MKLServeError, errors
+from tests.harness import Postgres, Site, environment, eventually, free_port, noise_job
 
-JOBS, KILLS = 200, 50
-EPOCHS = 500  # Keeps the workers busy, so that a kill lands in a fit.
-ROW = [[0.1, 0.2, 0.3]]
+NAME, ROW = "live", [[0.1, 0.2, 0.3]]
+VARIANTS = (120, 121, 122)  # Rows. Each gives other scores, so that a mix-up would show.
+EPOCHS = 600  # Keeps the workers busy, so that a kill lands in a fit.
+KILLS_BETWEEN_RESTARTS = 100
+COMMIT_SECONDS = 5  # By which a change can show later than the time in its history.
 
 
-def kill_one(site: Site, rng: random.Random) -> str:
-    """kill -9 of an API, a worker or a worker's child. What a supervisor would restart is
-    restarted."""
-    process = rng.choice(site.processes)
-    children = [] if isinstance(process, Server) else process.spawned()
-    if children and rng.random() < 0.5:
+class Users:
+    """What the clients do, and what they were told."""
+
+    def __init__(self, urls: list[str], folder: Path) -> None:
+        self.clients, self._folder = [Client(url, retries=0) for url in urls], folder
+        self.patient = Client(urls[0], retries=8)
+        self.acknowledged: dict[str, int] = {}
+        self.deleting: set[str] = set()
+        self.withheld: set[str] = set()
+        self.answers: list[tuple[float, float, str, Any]] = []
+        self.done: Counter[str] = Counter()
+        self.expected = {}
+        for rows in VARIANTS:
+            model = self.patient.wait(self._train(rows, "always"))
+            self.expected[rows] = self.patient.predict(model, ROW, scores=True).scores
+            self.patient.export(model, folder / f"{rows}.npz")
+
+    def _train(self, rows: int, promote: str) -> str:
+        job = noise_job(EPOCHS, rows, name=NAME, promote=promote)
+        model_id = self.patient.train(job.pop("X"), job.pop("y"), wait=False, **job).id
+        self.acknowledged[model_id] = rows
+        self.withheld |= {model_id} if promote == "never" else set()
+        return model_id
+
+    def train(self, rng: random.Random) -> None:
+        self._train(rng.choice(VARIANTS), rng.choice(["always", "always", "never"]))
+        self.done["job"] += 1
+
+    def operate(self, rng: random.Random) -> None:
+        client, rows = rng.choice(self.clients), rng.choice(VARIANTS)
+        other = rng.choice([i for i in [*self.acknowledged] if i not in self.withheld][-20:])
+        action = rng.choice(["pin", "unpin", "unpin", "rollback", "import", "delete"])
+        if action == "import":
+            self.acknowledged[client.import_model(self._folder / f"{rows}.npz", NAME).id] = rows
+        elif action == "delete":
+            self._delete(client, other)
+        else:
+            getattr(client, action)(NAME, *[other] * (action == "pin"))
+        self.done[action] += 1
+
+    def _delete(self, client: Client, model_id: str) -> None:
+        asked_before = model_id in self.deleting
+        self.deleting.add(model_id)
+        try:
+            client.delete(model_id)
+        except errors.ConflictError:
+            self.deleting -= set() if asked_before else {model_id}
+            raise
+
+    def predict(self, rng: random.Random) -> None:
+        """Like a load balancer, it turns to the other API when one does not answer."""
+        for client in rng.sample(self.clients, 2):
+            start = time.time()
+            with suppress(MKLServeError):
+                found = client.predict(NAME, ROW, scores=True)
+                return self.answers.append((start, time.time(), found.model_id, found.scores))
+        self.done["unanswered prediction"] += 1
+        return None
+
+    def wrong_answers(self) -> int:
+        history = self.patient.name(NAME).history
+        ends = [later.since.timestamp() for _, later in pairwise(history)] + [np.inf]
+        served: dict[str | None, list[tuple[float, float]]] = {}
+        for entry, end in zip(history, ends, strict=True):
+            served.setdefault(entry.model_id, []).append((entry.since.timestamp(), end))
+
+        def is_right(start: float, stop: float, model_id: str, scores: Any) -> bool:
+            spans = served.get(model_id, [])
+            variants = [self.acknowledged[model_id]] if model_id in self.acknowledged else VARIANTS
+            return (
+                model_id not in self.withheld
+                and any(since <= stop and start <= end + COMMIT_SECONDS for since, end in spans)
+                and any(np.allclose(scores, self.expected[rows]) for rows in variants)
+            )
+
+        return sum(not is_right(*answer) for answer in self.answers)
+
+
+def repeat(action: Callable[[random.Random], None], pause: float, done: threading.Event) -> None:
+    rng = random.Random(pause)
+    while not done.wait(pause):
+        with suppress(MKLServeError):
+            action(rng)
+
+
+def is_up(api: ForkedApi) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{api.url}/v2/health/live", verify=False).is_success
+    return False
+
+
+def kill_one(site: Site, apis: list[ForkedApi], rng: random.Random) -> str:
+    """kill -9 of an API, a worker or a worker's child, which a supervisor would then restart."""
+    kind, worker = rng.choices(["API", "worker", "child"], [8, 1, 1])[0], rng.choice(site.processes)
+    if kind == "API":
+        api = rng.choice(apis)
+        api.close()
+        api.start()
+        eventually(lambda: is_up(api))
+    elif kind == "child" and (children := worker.spawned()):
         with suppress(psutil.NoSuchProcess):
             children[0].kill()
-        return "child"
-    process.signal(signal.SIGKILL)
-    process.start()
-    return "API" if isinstance(process, Server) else "worker"
-
-
-def predict_steadily(
-    urls: list[str], model_id: str, expected: object, done: threading.Event, tally: Counter[str]
-) -> None:
-    """Like a load balancer, it turns to the other API when one does not answer."""
-    clients = [Client(url, retries=0) for url in urls]
-    while not done.wait(0.05):
-        outcome = "unanswered"
-        for client in clients:
-            with suppress(MKLServeError):
-                outcome = (
-                    "right"
-                    if client.predict(model_id, ROW, scores=True).scores == expected
-                    else "wrong"
-                )
-                break
-        tally[outcome] += 1
+    else:
+        kind = "worker"
+        worker.signal(signal.SIGKILL)
+        worker.start()
+    return kind
 
 
 def counted(tally: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in tally.most_common())
+    return ", ".join(f"{name} {count:,}" for name, count in tally.most_common())
+
+
+def verdict(users: Users, site: Site) -> dict[str, Any]:
+    client = users.patient
+    with suppress(AssertionError):
+        eventually(lambda: time.sleep(1) or all(m.ended for m in client.models(light=True)), 900)
+    models = {model.id: model for model in client.models(light=True)}
+    ready = {i: model for i, model in models.items() if model.status == "ready"}
+
+    def orphans() -> set[str]:
+        return {path.name for path in (site.data_dir / "trained").iterdir()} - ready.keys()
+
+    with suppress(AssertionError):
+        eventually(lambda: not orphans(), 90)
+    owed = users.acknowledged.keys() - users.deleting
+    return {
+        "ready at the end": len(ready),
+        "failed, with a reason": counted(Counter(m.error for m in models.values() if m.error)) or 0,
+        "predictions": f"{len(users.answers):,}",
+        "lost": sum(i not in models or not models[i].ended for i in owed),
+        "damaged": sum(
+            not np.allclose(client.predict(m, ROW, scores=True).scores, users.expected[m.n_rows])
+            for m in ready.values()
+        ),
+        "wrong answers": users.wrong_answers(),
+        "folders left behind": len(orphans()),
+    }
 
 
 def main() -> None:
-    rng, done, predictions, kills = random.Random(0), threading.Event(), Counter(), Counter()
-    with closing(Postgres()) as postgres, tempfile.TemporaryDirectory() as folder:
-        site = Site(folder, database_url=postgres.new_database(), worker_timeout_seconds=20)
-        with closing(site):
-            apis = [site.server("--no-worker") for _ in range(2)]
-            for _ in range(2):
-                site.worker()
-            client, job = Client(apis[0].url, retries=8), noise_job(EPOCHS)
-            X, y = job.pop("X"), job.pop("y")
-            first = client.train(X, y, **job).id
-            expected = client.predict(first, ROW, scores=True).scores
-            watcher = threading.Thread(
-                target=predict_steadily,
-                args=([api.url for api in apis], first, expected, done, predictions),
-            )
-            start, accepted = time.monotonic(), []
-            watcher.start()
-
-            def submit_all() -> None:
-                for _ in range(JOBS):
-                    accepted.append(client.train(X, y, wait=False, **job).id)
-                    time.sleep(0.3)
-
-            submitter = threading.Thread(target=submit_all)
-            submitter.start()
-            for _ in range(KILLS):
-                time.sleep(rng.uniform(0.5, 3.5))
-                kills[kill_one(site, rng)] += 1
-            submitter.join()
-            with suppress(AssertionError):
-                eventually(
-                    lambda: time.sleep(1) or all(model.ended for model in client.models()), 900
-                )
-            done.set()
-            watcher.join()
-            models = [model for model in client.models() if model.id != first]
-            ready = [model for model in models if model.status == "ready"]
-            same = sum(
-                np.allclose(client.predict(m, ROW, scores=True).scores, expected) for m in ready
-            )
-            starts = (
-                sum(process.log.read_text().count("job started") for process in site.processes) - 1
-            )
-    lost = len(set(accepted) - {model.id for model in models if model.ended})
-    facts = {
-        "jobs accepted, and stored": f"{len(accepted)}, {len(models)}",
-        "kills": counted(kills),
-        "attempts started": starts,
-        "ready, and predicting as the undisturbed model": f"{len(ready)}, {same}",
-        "failed": [model.error for model in models if model.status == "failed"] or 0,
-        "lost": lost,
-        "predictions": counted(predictions),
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=1000)
+    n_kills, rng, done = parser.parse_args().kills, random.Random(0), threading.Event()
+    with ExitStack() as stack:
+        postgres = stack.enter_context(closing(Postgres()))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        settings = {"database_url": postgres.new_database(), "sweep_after_seconds": 45}
+        site = stack.enter_context(closing(Site(folder, worker_timeout_seconds=20, **settings)))
+        apis = [
+            ForkedApi(environment(**site.settings), free_port(), folder / "api.log") for _ in "ab"
+        ]
+        for api in apis:
+            stack.callback(api.close)
+            site.worker()
+        eventually(lambda: all(map(is_up, apis)))
+        users, kills, start = Users([api.url for api in apis], folder), Counter(), time.monotonic()
+        with ThreadPoolExecutor() as pool:
+            paces = ((users.train, 4), (users.operate, 0.7), (users.predict, 0.1))
+            running = [pool.submit(repeat, action, pause, done) for action, pause in paces]
+            try:
+                for number in range(1, n_kills + 1):
+                    time.sleep(rng.uniform(0, 1))
+                    kills[kill_one(site, apis, rng)] += 1
+                    if number % KILLS_BETWEEN_RESTARTS == KILLS_BETWEEN_RESTARTS // 2:
+                        postgres.stop()
+                        postgres.start()
+                        users.done["database crash"] += 1
+                        print(f"{number} kills", file=sys.stderr)
+                    # One that started during an outage has ended, as it should.
+                    for worker in site.processes:
+                        if worker.popen.poll() is not None:
+                            worker.start()
+            finally:
+                done.set()
+            for future in running:
+                future.result()
+        facts = {"kills": counted(kills), "done": counted(users.done), **verdict(users, site)}
+        logs = "".join(log.read_text() for log in folder.glob("*.log"))
+    facts |= {
+        "replies of 500": logs.count("request raised"),
         "seconds": round(time.monotonic() - start),
     }
     print_table(("soak", "measured"), facts.items())
-    sys.exit(bool(lost or same < len(ready) or predictions["wrong"] or len(models) != JOBS))
+    faults = ("lost", "damaged", "wrong answers", "folders left behind", "replies of 500")
+    sys.exit(any(facts[name] for name in faults))
 
 
 if __name__ == "__main__":

@@ -134,6 +134,7 @@ def _check_expansion(expansion: Expansion, n_classes: int, width: int) -> None:
 def _check_family(family: Family, n_support: int, width: int) -> None:
     first = family.kernels[0]
     _require(len(family.kernels) == len(family.positions), "the kernels")
+    _require(0 <= family.typical_distance < math.inf, "the typical distance")
     _check_scaler(family.scaler, width if family.precomputed else family.reference.shape[1])
     _require(not family.precomputed or len(family.scaler.features) == n_support, "a given kernel")
     _require(family.lacking is None or family.lacking.shape == (n_support,), "the absent views")
