@@ -29,7 +29,7 @@ def serving() -> Iterator[Client]:
 
 
 with serving() as client:
-    for page in ("/", "/docs", "/static/main.js", "/static/plotly/plotly.min.js"):
+    for page in ("/", "/docs", "/static/main.js", "/static/base.css"):
         httpx.get(URL + page).raise_for_status()
     Path("wine.csv").write_text(httpx.get(f"{URL}/examples/wine.csv", timeout=60).text)
     model = client.train("wine.csv", target="cultivar")

@@ -18,6 +18,7 @@ from mklserve.schemas import (
     Dataset,
     Drift,
     Health,
+    Inputs,
     Job,
     KernelWeights,
     Model,
@@ -135,6 +136,13 @@ class Client:
             "GET", f"{_path('models', model)}/report", params={"rho": rho, "delta": delta}
         )
         return Report(**reply.json())
+
+    def report_html(self, model: str | Model) -> str:
+        """One self-contained page."""
+        return self._send("GET", f"{_path('models', model)}/report.html").text
+
+    def inputs(self, model: str | Model) -> Inputs:
+        return Inputs(**self._send("GET", f"{_path('models', model)}/inputs").json())
 
     def columns(
         self, model: str | Model, view: str | None = None, limit: int | None = None

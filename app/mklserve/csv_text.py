@@ -9,10 +9,10 @@ from mklserve.schemas import OutOfFoldTable, Prediction
 
 
 def spreadsheet_safe(cell: object) -> str:
-    """A leading quote keeps a spreadsheet from running a label such as "=1+1". A signed number or
-    a lone sign, both common labels, cannot be a formula and stay as they are."""
+    """A leading quote keeps a spreadsheet from running a label such as "=1+1". Signs before a lone
+    number or word, as in -1 and +ve, can call nothing and stay as they are."""
     text = _spelt(cell)
-    formula = re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[-+]*[\d.]*(e[-+]?\d+)?", text)
+    formula = re.match(r"[=+\-@\t\r]", text) and not re.fullmatch(r"[-+]*[\w.]*(e[-+]\d+)?", text)
     return f"'{text}" if formula else text
 
 

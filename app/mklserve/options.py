@@ -223,6 +223,13 @@ def parse(model: type[Options], fields: object) -> Options:
         raise InvalidInputError(explain(error.errors())) from None
 
 
+_IN_WORDS = {
+    "name": "A name has up to 100 characters, no slash, no leading dot and no space at either end",
+    "delimiter": "A delimiter is one character, other than a quote or a line break",
+    "encoding": "An encoding has a name such as utf-8 or cp1252",
+}
+
+
 def explain(errors: list[Any]) -> str:
     """One sentence a field. Of a union's alternatives, the one that got furthest speaks."""
 
@@ -244,6 +251,8 @@ def explain(errors: list[Any]) -> str:
             sentences.append(f"Unknown field '{where}'.")
             continue
         message = error["msg"].removeprefix("Value error, ").rstrip(".")
+        if error["type"] == "string_pattern_mismatch":
+            message = _IN_WORDS.get(where.rpartition(".")[2], message)
         given = error.get("input")
         if isinstance(given, str | int | float):
             message += f", not {given!r:.60}"

@@ -36,16 +36,15 @@ def body_of(data: Any, fields: dict[str, Any], holdout: Any = None) -> dict[str,
         data, views = None, data
     views = views.items() if isinstance(views, Mapping) else [(view_name(str(p)), p) for p in views]
     uploads: list[Upload] = [
-        ("view_files", (f"{name}.view", _content(view, True))) for name, view in views
+        ("view_files", (_file_name(name, view), _content(view, True))) for name, view in views
     ]
     if gene_sets is not None:
-        uploads.append(("gene_sets", ("sets.gmt", _gmt(gene_sets))))
+        uploads.append(("gene_sets", (_called(gene_sets), _gmt(gene_sets))))
     with_index = bool(views) or fields.get("id_column") is not None
     if holdout is not None:
-        uploads.append(("holdout_file", ("holdout", _content(holdout, with_index))))
+        uploads.append(("holdout_file", (_called(holdout), _content(holdout, with_index))))
     if isinstance(data, str | os.PathLike) or hasattr(data, "columns") or hasattr(data, "tocsr"):
-        name = Path(data).name if isinstance(data, str | os.PathLike) else "frame"
-        uploads.append(("file", (name, _content(data, with_index))))
+        uploads.append(("file", (_called(data), _content(data, with_index))))
     elif isinstance(data, Mapping):
         is_record = all(isinstance(c, str) or not hasattr(c, "__len__") for c in data.values())
         fields = {"records": [data], **fields} if is_record else {"gram": data, **fields}
@@ -58,6 +57,15 @@ def body_of(data: Any, fields: dict[str, Any], holdout: Any = None) -> dict[str,
     if uploads:
         return {"files": uploads, "data": {"spec": document}}
     return {"content": document, "headers": {"Content-Type": "application/json"}}
+
+
+def _called(data: Any) -> str:
+    return Path(data).name if isinstance(data, str | os.PathLike) else "frame"
+
+
+def _file_name(view: str, data: Any) -> str:
+    """The server names a view by its file."""
+    return _called(data) if view_name(_called(data)) == view else f"{view}.view"
 
 
 def export_body(path: str | os.PathLike[str], fields: dict[str, Any]) -> dict[str, Any]:

@@ -19,9 +19,11 @@ from mklserve.data.readers.json_text import parse_json
 from mklserve.errors import InvalidInputError, MKLServeError, UnavailableError
 from mklserve.names import listing, view_name
 from mklserve.options import parse
+from mklserve.schemas import FileNames
 from mklserve.service.context import Context
 from mklserve.service.inputs import Uploads
 from mklserve.store.files import checksum_of
+from mklserve.store.jobs import storable
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Result = TypeVar("Result")
@@ -60,12 +62,12 @@ class Body:
     fields: dict[str, str] = field(default_factory=dict)
     files: dict[str, IO[bytes]] = field(default_factory=dict)
     view_files: dict[str, IO[bytes]] = field(default_factory=dict)
-    file_name: str | None = None
+    names: FileNames = field(default_factory=FileNames)
     is_form: bool = False
 
     @property
     def uploads(self) -> Uploads:
-        return Uploads(view_files=self.view_files, **self.files)
+        return Uploads(view_files=self.view_files, names=self.names, **self.files)
 
     def parse(self, schema: type[Schema]) -> Schema:
         what = "spec" if self.is_form else "The body"
@@ -130,9 +132,10 @@ def _add_file(body: Body, name: str, upload: UploadFile, allowed: Sequence[str])
             f"Unexpected file {name[:60]!r}. This route takes {listing(allowed)}, and only "
             "view_files may be repeated."
         )
+    file_name = storable((upload.filename or "")[:300])
     if name != "view_files":
         body.files[name] = upload.file
-        body.file_name = upload.filename if name == "file" else body.file_name
+        setattr(body.names, name, file_name or None)
         return
     view = view_name(upload.filename or "")
     if not 0 < len(view) <= 200 or not view.isprintable() or view in body.view_files:
@@ -140,4 +143,4 @@ def _add_file(body: Body, name: str, upload: UploadFile, allowed: Sequence[str])
             f"view_files: a view is named by its file, so each file needs a name of its own, of at "
             f"most 200 characters. {listing([upload.filename or ''])} will not do."
         )
-    body.view_files[view] = upload.file
+    body.view_files[view], body.names.view_files[view] = upload.file, file_name

@@ -12,6 +12,7 @@ from mklserve.api.problems import MEDIA_TYPE
 from mklserve.api.tensors import InferenceRequest, ProtocolError
 from mklserve.schemas import (
     CompareRequest,
+    DatasetRequest,
     DriftRequest,
     EvaluateRequest,
     PinRequest,
@@ -23,7 +24,7 @@ from mklserve.schemas import (
 _REFERENCE = "#/components/schemas/{model}"
 _BY_HAND = (
     *(TrainRequest, PredictRequest, CompareRequest, EvaluateRequest, DriftRequest, PinRequest),
-    *(InferenceRequest, Problem, ProtocolError),
+    *(DatasetRequest, InferenceRequest, Problem, ProtocolError),
 )
 _ERRORS = {
     "4XX": "401 no or wrong key, 403 not allowed, 404 unknown id, 408 body too slow, 409 model not "

@@ -1,4 +1,4 @@
-"""The dashboard and /docs. Their libraries come from installed packages, never from a CDN."""
+"""The dashboard and /docs. Nothing comes from a CDN."""
 
 import mimetypes
 from importlib.util import find_spec
@@ -9,7 +9,6 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 _UI = Path(__file__).parents[1] / "ui"
-_LIBRARIES = {"plotly": ("plotly", "package_data"), "swagger": ("swagger_ui", "static")}
 # On Windows any program may have changed these in the registry, and browsers insist on them.
 _MEDIA_TYPES = {
     ".js": "text/javascript",
@@ -37,9 +36,8 @@ def add_pages(app: FastAPI) -> None:
     def docs() -> FileResponse:
         return FileResponse(_UI / "docs.html", headers=_HEADERS)
 
-    for name, (package, folder) in _LIBRARIES.items():
-        spec = find_spec(package)  # Only their files are wanted, and importing them is slow.
-        assert spec is not None
-        assert spec.origin is not None
-        app.mount(f"/static/{name}", StaticFiles(directory=Path(spec.origin).parent / folder))
+    swagger = find_spec("swagger_ui")  # Only its files are wanted, and importing it is slow.
+    assert swagger is not None
+    assert swagger.origin is not None
+    app.mount("/static/swagger", StaticFiles(directory=Path(swagger.origin).parent / "static"))
     app.mount("/static", StaticFiles(directory=_UI))

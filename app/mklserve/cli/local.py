@@ -32,6 +32,7 @@ from mklserve.service.context import Context
 from mklserve.service.inputs import Uploads
 from mklserve.service.planning import plan_comparison, plan_training
 from mklserve.service.prediction import ready_model
+from mklserve.service.reporting import report_page
 from mklserve.settings import load_settings
 
 
@@ -78,6 +79,9 @@ class Local:
 
     def report(self, model: str, rho: float, delta: float) -> Report:
         return ready_model(self._context, model).report(rho, delta)
+
+    def report_html(self, model: str) -> str:
+        return report_page(self._context, model)
 
     def columns(self, model: str, view: str | None, limit: int | None) -> ColumnRanking:
         return ready_model(self._context, model).columns(view, limit)

@@ -221,13 +221,23 @@ def report(
         float, typer.Option(min=1e-9, max=1e9, help="The margin of the margin bound.")
     ] = 1.0,
     delta: Annotated[float, typer.Option(min=1e-12, max=0.999, help="1 - the confidence.")] = 0.05,
+    html: Annotated[
+        bool, typer.Option("--html", help="Print a page that opens offline, or save it as PATH.")
+    ] = False,
+    path: Annotated[Path | None, typer.Argument(metavar="[PATH]")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a model's accuracy, errors and bounds."""
     from mklserve.cli import output
 
-    output.show(backend_of(url).report(model, rho, delta), as_json)
+    if html:
+        page = backend_of(url).report_html(model).encode()
+        (path.write_bytes if path else sys.stdout.buffer.write)(page)
+    elif path:
+        raise errors.InvalidInputError("Only --html saves to a PATH.")
+    else:
+        output.show(backend_of(url).report(model, rho, delta), as_json)
 
 
 @app.command()

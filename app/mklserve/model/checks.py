@@ -108,6 +108,9 @@ def _check_classifier(state: ModelState) -> None:
             if values is not None:
                 _require(len(values) == n_rows, "the sample of rows")
                 _indices(values, bound, "the sample of rows")
+        if (origin := state.provenance) and known.groups is not None:
+            _indices(known.groups, len(origin.group_names), "the sample's groups")
+        _require(not origin or len(origin.sample_ids) in (0, n_rows), "the sample's ids")
 
 
 def _check_calibration(calibration: Calibration | None, n_classes: int) -> None:

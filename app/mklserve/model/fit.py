@@ -1,9 +1,13 @@
 """The only way to train: for workers, estimators, the command line and benchmarks."""
 
+import platform
 from collections.abc import Sequence
 
+import numba
 import numpy as np
+import scipy
 
+from mklserve import __version__
 from mklserve.data.leaks import ADVICE
 from mklserve.data.limits import Limits
 from mklserve.data.table import Table
@@ -17,7 +21,14 @@ from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.train import Progress, Trained, train
 from mklserve.model.model import Model
 from mklserve.model.prepare import Prepared, prepare
-from mklserve.model.records import ColumnEffects, Evidence, ModelState, Summary, TestedRows
+from mklserve.model.records import (
+    ColumnEffects,
+    Evidence,
+    ModelState,
+    Provenance,
+    Summary,
+    TestedRows,
+)
 from mklserve.model.study import Study
 from mklserve.names import listing
 from mklserve.notices import Remark
@@ -80,7 +91,11 @@ def fit_prepared(
         views=trained.views,
     )
     features = _distance_features(prepared)
-    familiarity = Familiarity.of(samples, features, options.params.seed) if len(features) else None
+    familiarity, ids = None, []
+    if len(features):
+        familiarity, rows = Familiarity.of(samples, features, options.params.seed)
+        ids = [prepared.ids[row] for row in rows.tolist()] if len(prepared.ids) else []
+    ids = np.array(ids).tolist() if isinstance(prepared.ids, np.ndarray) else ids
     summary = Summary(params, trained.summary, len(samples), warnings)
     return Model(
         ModelState(
@@ -91,8 +106,18 @@ def fit_prepared(
             weights,
             evidence,
             summary,
+            Provenance(_versions(), ids, list(prepared.group_names)),
         )
     )
+
+
+def _versions() -> dict[str, str]:
+    libraries = {"NumPy": np, "SciPy": scipy, "Numba": numba}
+    return {
+        "mklserve": __version__,
+        "Python": platform.python_version(),
+        **{name: library.__version__ for name, library in libraries.items()},
+    }
 
 
 def _cross_validation(prepared: Prepared, folds: OutOfFold) -> Evaluation:

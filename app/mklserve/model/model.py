@@ -15,12 +15,21 @@ from mklserve.learn.arrays import Array
 from mklserve.model import archive, reports
 from mklserve.model.answers import Answer, respond
 from mklserve.model.checks import check_model
+from mklserve.model.inputs import inputs_of
 from mklserve.model.python_data import is_views, table_of, view_tables
 from mklserve.model.reading import with_view_files
 from mklserve.model.records import ModelState
 from mklserve.model.stored import model_from_stored, model_to_stored
 from mklserve.options import PredictOptions, ReadOptions, parse
-from mklserve.schemas import ClassLabel, ColumnRanking, KernelWeights, OutOfFoldTable, Report
+from mklserve.schemas import (
+    ClassLabel,
+    ColumnRanking,
+    Inputs,
+    KernelWeights,
+    OutOfFoldTable,
+    Report,
+)
+from mklserve.schemas import Model as Listed
 
 _SCORES, _PROBABILITIES = PredictOptions(), PredictOptions(probabilities=True)
 
@@ -88,6 +97,15 @@ class Model:
 
     def out_of_fold(self) -> OutOfFoldTable:
         return reports.out_of_fold(self.state)
+
+    def inputs(self) -> Inputs:
+        return inputs_of(self.state)
+
+    def report_html(self, listed: Listed | None = None) -> str:
+        """One self-contained page. `listed` adds what only a server knows, such as its name."""
+        from mklserve.model.page import render  # Jinja is needed for nothing else.
+
+        return render(self.state, listed)
 
     def export(self) -> bytes:
         return archive.dump_export(model_to_stored(self.state))

@@ -41,6 +41,13 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Provenance:
+    versions: Mapping[str, str]  # Of what trained the model.
+    sample_ids: Sequence[object]  # Of the rows that `Familiarity` keeps.
+    group_names: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Summary:
     params: Mapping[str, object]  # As finally used.
     fit: FitSummary | None  # Format 1 kept it in the database alone.
@@ -57,3 +64,4 @@ class ModelState:
     weights: KernelWeights
     evidence: Evidence
     summary: Summary
+    provenance: Provenance | None

@@ -35,7 +35,14 @@ from mklserve.model.codecs import (
     record,
     reply,
 )
-from mklserve.model.records import ColumnEffects, Evidence, ModelState, Summary, TestedRows
+from mklserve.model.records import (
+    ColumnEffects,
+    Evidence,
+    ModelState,
+    Provenance,
+    Summary,
+    TestedRows,
+)
 from mklserve.schemas import (
     Evaluation,
     FitSummary,
@@ -269,6 +276,9 @@ _SUMMARY = record(
     n_rows="n_rows",
     warnings=("warnings", TEXTS),
 )
+_PROVENANCE = record(
+    Provenance, versions="versions", sample_ids="sample_ids", group_names="group_names"
+)
 _MODEL = record(
     ModelState,
     classes="classes",
@@ -278,6 +288,7 @@ _MODEL = record(
     weights=("weights", reply(KernelWeights)),
     evidence=("evidence", _EVIDENCE),
     summary=("summary", _SUMMARY),
+    provenance=("provenance", optional(_PROVENANCE)),
 )
 
 

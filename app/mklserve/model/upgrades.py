@@ -92,6 +92,7 @@ def _model_from_1(old: Stored) -> Stored:
             **dict.fromkeys(("class_counts", "refits", "router")),
         },
         "familiarity": None,
+        "provenance": None,
         "weights": {"model_id": old["model_id"], **old["weights"]},
         "evidence": {
             "theory": {name: evidence[name] for name in theory},

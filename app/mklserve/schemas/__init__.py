@@ -36,7 +36,7 @@ from mklserve.schemas.evidence import (
     Tuning,
     ViewWeight,
 )
-from mklserve.schemas.predictions import Prediction, Reason, RowError
+from mklserve.schemas.predictions import InputColumn, Inputs, Prediction, Reason, RowError
 from mklserve.schemas.requests import (
     CompareRequest,
     DatasetRequest,
@@ -55,6 +55,7 @@ from mklserve.schemas.resources import (
     Comparison,
     Dataset,
     DatasetPage,
+    FileNames,
     FitSummary,
     Health,
     Job,
@@ -93,11 +94,14 @@ __all__ = [
     "DriftRequest",
     "EvaluateRequest",
     "Evaluation",
+    "FileNames",
     "FitSummary",
     "GroupResult",
     "Health",
     "Histogram",
     "InlineData",
+    "InputColumn",
+    "Inputs",
     "Job",
     "KernelSpectrum",
     "KernelWeight",

@@ -1,6 +1,25 @@
-"""The reply of POST /predict."""
+"""What a model expects, and the reply of POST /predict."""
 
 from mklserve.schemas.base import Cell, ClassLabel, Reply
+
+
+class InputColumn(Reply):
+    name: str
+    type: str
+    unit: str | None
+    categories: list[str] | None
+    example: float | str | None
+    """A usual value."""
+
+
+class Inputs(Reply):
+    model_id: str
+    columns: list[InputColumn]
+    kernels: dict[str, int]
+    """Each precomputed kernel, and the number of its columns."""
+    view_files: list[str]
+    has_probabilities: bool
+    has_sets: bool
 
 
 class Reason(Reply):

@@ -53,6 +53,15 @@ class Job(Reply):
         return self.status not in ("queued", "running")
 
 
+class FileNames(Reply):
+    """What the uploads were called."""
+
+    file: str | None = None
+    view_files: dict[str, str] = {}
+    gene_sets: str | None = None
+    holdout_file: str | None = None
+
+
 class Promotion(Reply):
     rule: PromotionRule
     promoted: bool
@@ -83,6 +92,8 @@ class Model(Job):
     """The options that it was trained with, without the data."""
     promotion: Promotion | None = None
     imported: bool = False
+    files: FileNames | None = None
+    """Null unless all its data came in files."""
 
 
 class ModelPage(Reply):
@@ -118,6 +129,8 @@ class ColumnInfo(Reply):
     type: str
     missing: int
     left_out: str | None
+    view: str | None = None
+    """Its view file, or else the view that is suggested for it."""
 
 
 class ClassCount(Reply):
@@ -154,6 +167,13 @@ class Dataset(Reply):
     warnings: list[str]
     id_column: str | None = None
     view_files: list[ViewFileInfo] = []
+    files: FileNames | None = None
+    options: dict[str, Any] = {}
+    """Those that it was stored with."""
+    own_columns: list[str] = []
+    """Those of `file`, which can be the target, the id or the group."""
+    problem: str | None = None
+    """Why it cannot be trained on with these options."""
 
 
 class DatasetPage(Reply):

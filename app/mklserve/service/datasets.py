@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
 from mklserve.model.study import Study
-from mklserve.options import ReadOptions
-from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
+from mklserve.options import ColumnOptions, ReadOptions
+from mklserve.schemas import Dataset, DatasetPage, DatasetRequest, FileNames
 from mklserve.service.context import Context
 from mklserve.service.description import describe
 from mklserve.service.inputs import Uploads, uploaded_study
@@ -16,12 +16,26 @@ from mklserve.service.sweeping import finish_deleting
 from mklserve.store.files import DamagedFileError
 from mklserve.store.jobs import new_id, storable
 
+Request = TypeVar("Request", bound=ColumnOptions)
+
+_LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
+    "columns": [],
+    "dropped_columns": [],
+    "own_columns": [],
+    "suggested_views": {},
+}
+
 
 @dataclass(frozen=True)
 class OpenDataset:
     uploads: Uploads
     options: DatasetRequest
     header: bool | None  # As it was found when the target was named, which helps to find it.
+
+    def completing(self, request: Request) -> Request:
+        """With the stored options, where it has none of its own."""
+        inherited = self.options.model_fields_set - request.model_fields_set - {"name"}
+        return request.model_copy(update={name: getattr(self.options, name) for name in inherited})
 
     def reading(self, read: ReadOptions) -> ReadOptions:
         return read.model_copy(update={"header": self.header}) if read.header is None else read
@@ -32,14 +46,14 @@ class OpenDataset:
         )
 
 
-def create(
-    context: Context, uploads: Uploads, request: DatasetRequest, file_name: str | None = None
-) -> Dataset:
+def create(context: Context, uploads: Uploads, request: DatasetRequest) -> Dataset:
     if uploads.file is None:
         raise InvalidInputError("Send the data set as a multipart upload named 'file'.")
     described = describe(
         uploaded_study(uploads, request, request.read, context.limits), request, context.limits
     )
+    if described.problem and request.target is not None:
+        raise described.problem
     dataset_id, views = new_id(), uploads.view_files
     files = {"upload": uploads.file, **{f"view-{n}": file for n, file in enumerate(views.values())}}
     files |= {"gene-sets": uploads.gene_sets} if uploads.gene_sets else {}
@@ -53,11 +67,12 @@ def create(
         checksum=checksums.pop("upload"),
         options=request.model_dump(exclude_unset=True),
         summary={
-            "name": request.name or (file_name and storable(file_name[:200])),
+            "name": request.name or (uploads.names.file and uploads.names.file[:200]),
+            "files": uploads.names.model_dump(),
             "size": sum(file.seek(0, 2) for file in files.values()),
             "checksums": checksums,
             "view_uploads": list(views),
-            **described,
+            **described.facts,
         },
     )
     return get(context, dataset_id)
@@ -65,18 +80,33 @@ def create(
 
 def get(context: Context, dataset_id: str, target: str | None = None) -> Dataset:
     """With `target`, how the data set would be read with that label column."""
-    row = _row(context, dataset_id)
-    summary = row.summary
-    if target is not None:
-        with opened(context, dataset_id) as stored:
-            options = stored.options.model_copy(update={"target": target})
-            summary = {**summary, **describe(stored.study(context), options, context.limits)}
-    return Dataset(id=row.id, created_at=row.created_at, **summary)
+    if target is None:
+        return _dataset(_row(context, dataset_id))
+    return preview(context, dataset_id, DatasetRequest(target=target), must_train=True)
 
 
-def page(context: Context, limit: int, offset: int) -> DatasetPage:
+def preview(
+    context: Context, dataset_id: str, request: DatasetRequest, must_train: bool = False
+) -> Dataset:
+    with opened(context, dataset_id) as stored:
+        options = stored.completing(request)
+        study = uploaded_study(
+            stored.uploads, options, stored.reading(options.read), context.limits
+        )
+    described = describe(study, options, context.limits)
+    if described.problem and must_train:
+        raise described.problem
+    return _dataset(_row(context, dataset_id), **described.facts)
+
+
+def _dataset(row: Any, **changes: Any) -> Dataset:
+    facts = {**row.summary, **changes}
+    return Dataset(id=row.id, created_at=row.created_at, options=row.options, **facts)
+
+
+def page(context: Context, limit: int, offset: int, light: bool = False) -> DatasetPage:
     rows, total = context.datasets.page(limit, offset)
-    found = [Dataset(id=row.id, created_at=row.created_at, **row.summary) for row in rows]
+    found = [_dataset(row, **_LEFT_OUT_WHEN_LIGHT if light else {}) for row in rows]
     return DatasetPage(datasets=found, total=total, limit=limit, offset=offset)
 
 
@@ -104,7 +134,8 @@ def opened(context: Context, dataset_id: str) -> Iterator[OpenDataset]:
         names = [view["name"] for view in row.summary.get("view_files", [])]
         names = row.summary.get("view_uploads", names)  # They differ where one is a zip.
         views = {name: files[f"view-{n}"] for n, name in enumerate(names)}
-        uploads = Uploads(files["upload"], views, files.get("gene-sets"))
+        called = FileNames(**row.summary.get("files", {}))
+        uploads = Uploads(files["upload"], views, files.get("gene-sets"), None, called)
         yield OpenDataset(uploads, DatasetRequest(**row.options), row.summary["read"].get("header"))
 
 

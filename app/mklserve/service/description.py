@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,29 +11,36 @@ from mklserve.data.cells import Cells
 from mklserve.data.columns.base import Column, Survey
 from mklserve.data.describe import describe_columns
 from mklserve.data.limits import Limits
-from mklserve.errors import InvalidInputError, LimitExceededError
+from mklserve.data.table import Table
+from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
 from mklserve.model.prepare import prepare
 from mklserve.model.study import Study
+from mklserve.names import ColumnIndex
 from mklserve.options import ColumnOptions, FitOptions
 from mklserve.schemas import DatasetRequest
 
 _MOST_SUGGESTED_VIEWS = 40
 
 
-def describe(study: Study, request: DatasetRequest, limits: Limits) -> dict[str, Any]:
-    """The JSON of a Dataset, less what the store adds."""
+@dataclass(frozen=True)
+class Description:
+    facts: dict[str, Any]  # The JSON of a Dataset, less what the store adds.
+    problem: MKLServeError | None
+
+
+def describe(study: Study, request: DatasetRequest, limits: Limits) -> Description:
+    """Even where it cannot be trained on, so that other options can be chosen."""
     options = FitOptions(**{n: getattr(request, n) for n in (*ColumnOptions.model_fields, "read")})
-    table = study.joined(options, limits)
+    table, problem = study.joined(options, limits), None
     try:
         prepared = prepare(replace(study, table=table, view_files={}), options, limits)
     except (InvalidInputError, LimitExceededError) as error:
-        if options.target is not None:
-            raise
-        # A file whose target was only guessed is kept, so that another can be chosen.
+        problem = error
         warnings, cells = [*table.notes, str(error)], Cells(table, options.read.missing)
         survey = Survey(cells, np.arange(table.n_rows), options.read, limits, warnings=warnings)
+        about = dict.fromkeys(table.annotations, "annotation")
         columns: Sequence[Column] = describe_columns(
-            survey, range(len(table.names)), table.declared, {}
+            survey, range(len(table.names)), table.declared, about
         )
         found: dict[str, Any] = {"target": None, "class_counts": []}
     else:
@@ -46,17 +53,28 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> dict[str,
                 {"label": c, "rows": n} for c, n in zip(prepared.classes, counts, strict=True)
             ],
         }
-    return {
+    suggested = {} if table.view_files or study.gene_sets else _suggest_views(columns, table)
+    names = ColumnIndex([column.name for column in columns])
+    view_of = {p: view for view, some in suggested.items() for p in names.select(some, "views")}
+    facts = {
         **found,
+        "problem": problem and str(problem),
+        "own_columns": list(table.own_names),
         "read": table.origin.read.model_dump(exclude_none=True),
         "n_rows": table.n_rows,
         "columns": [
-            {"name": c.name, "type": c.kind, "missing": c.missing, "left_out": c.left_out}
-            for c in columns
+            {
+                "name": c.name,
+                "type": c.kind,
+                "missing": c.missing,
+                "left_out": c.left_out,
+                "view": c.source or view_of.get(position),
+            }
+            for position, c in enumerate(columns)
         ],
         "dropped_columns": [column.name for column in columns if column.left_out],
         "kernels": list(table.grams),
-        "suggested_views": {} if table.view_files or study.gene_sets else _suggest_views(columns),
+        "suggested_views": suggested,
         "view_files": [
             {
                 "name": name,
@@ -70,10 +88,13 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> dict[str,
         ],
         "warnings": warnings,
     }
+    return Description(facts, problem)
 
 
-def _suggest_views(columns: Sequence[Column]) -> dict[str, list[str]]:
+def _suggest_views(columns: Sequence[Column], table: Table) -> dict[str, list[str]]:
     """Globs for the columns that share a prefix, if such groups make up most of the table."""
+    if table.views:  # The file states its own.
+        return {}
     names = [column.name for column in columns if not column.left_out]
     groups: dict[str, list[str]] = {}
     for name in names:

@@ -16,7 +16,7 @@ from mklserve.errors import InvalidInputError, MKLServeError
 from mklserve.model.study import Study
 from mklserve.names import ColumnIndex, listing
 from mklserve.options import ColumnOptions, ReadOptions
-from mklserve.schemas import InlineData, LabelledData
+from mklserve.schemas import FileNames, InlineData, LabelledData
 
 DATA_FIELDS = {"X", "y", "groups", "sample_weight", "columns", "records", "gram"}
 _OF_SAMPLES = re.compile(r"(?i)label|clinical|pheno|meta|sample|class|target|outcome|\.cls$|^y$")
@@ -28,6 +28,7 @@ class Uploads:
     view_files: Mapping[str, IO[bytes]] = field(default_factory=dict)
     gene_sets: IO[bytes] | None = None
     holdout_file: IO[bytes] | None = None
+    names: FileNames = field(default_factory=FileNames)
 
 
 NO_UPLOADS = Uploads()

@@ -17,7 +17,7 @@ from mklserve.model.retest import accuracy_on_holdout
 from mklserve.model.stored_jobs import Contest, JobInput
 from mklserve.model.study import Study
 from mklserve.options import ColumnOptions, FitOptions, Params
-from mklserve.schemas import METHODS, CompareRequest, LabelledData, TrainRequest
+from mklserve.schemas import METHODS, CompareRequest, FileNames, LabelledData, TrainRequest
 from mklserve.service import datasets
 from mklserve.service.context import Context
 from mklserve.service.inputs import (
@@ -47,30 +47,37 @@ class Work:
     summary: dict[str, Any]
 
 
-def labelled_study(context: Context, request: Request, uploads: Uploads) -> tuple[Study, Request]:
-    """The data, and the request completed with the options that a data set was stored with."""
+def labelled_study(
+    context: Context, request: Request, uploads: Uploads
+) -> tuple[Study, Request, FileNames]:
+    """The data; the request, with the options that a data set was stored with; and the files."""
     require_one_source(request, dataset_id=request.dataset_id, file=uploads.file)
     read, inline = request.read, None
     with ExitStack() as opened:
         if request.dataset_id is not None:
             stored = opened.enter_context(datasets.opened(context, request.dataset_id))
-            inherited = stored.options.model_fields_set - request.model_fields_set - {"name"}
-            request = request.model_copy(update={n: getattr(stored.options, n) for n in inherited})
+            request = stored.completing(request)
             read, kept = stored.reading(request.read), stored.uploads
             uploads = Uploads(
                 kept.file,
                 {**kept.view_files, **uploads.view_files},
                 uploads.gene_sets or kept.gene_sets,
+                names=FileNames(
+                    file=kept.names.file,
+                    view_files=kept.names.view_files | uploads.names.view_files,
+                    gene_sets=uploads.names.gene_sets or kept.names.gene_sets,
+                    holdout_file=uploads.names.holdout_file,
+                ),
             )
         elif uploads.file is None:
             inline = inline_table(request, context.limits)
         study = uploaded_study(uploads, request, read, context.limits, inline)
-    return replace(study, table=with_side_columns(study.table, request)), request
+    return replace(study, table=with_side_columns(study.table, request)), request, uploads.names
 
 
 def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO_UPLOADS) -> Work:
     request.check_promotion()
-    study, request = labelled_study(context, request, uploads)
+    study, request, files = labelled_study(context, request, uploads)
     holdout = _holdout_table(context, request, uploads, study)
     study = replace(study, holdout=holdout)
     prepared = prepare(study, request, context.limits)
@@ -82,6 +89,8 @@ def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO
         "request": request.model_dump(exclude=DATA_FIELDS, exclude_defaults=True),
         "is_short": is_short(prepared.samples, prepared.plan),
     }
+    if files.file and all(getattr(request, field) is None for field in DATA_FIELDS):
+        summary["files"] = files.model_dump()
     if request.promote == "if_better":
         summary["trial"] = _rivals_trial(context, request, study, prepared)
     return Work("model", JobInput(prepared, budget), summary)
@@ -132,7 +141,7 @@ def _holdout_table(
 def plan_comparison(
     context: Context, request: CompareRequest, uploads: Uploads = NO_UPLOADS
 ) -> Work:
-    study, request = labelled_study(context, request, uploads)
+    study, request, _ = labelled_study(context, request, uploads)
     if study.table.grams:
         raise InvalidInputError(
             "A comparison needs columns: its baselines choose their own kernels."

@@ -24,8 +24,7 @@ def evaluate(
     else:
         require_one_source(request, dataset_id=request.dataset_id, file=uploads.file)
         with datasets.opened(context, request.dataset_id) as stored:
-            inherited = stored.options.model_fields_set - request.model_fields_set - {"name"}
-            request = request.model_copy(update={n: getattr(stored.options, n) for n in inherited})
+            request = stored.completing(request)
             rows = request.model_copy(update={"read": stored.reading(request.read)})
             views = {**stored.uploads.view_files, **uploads.view_files}
             table = new_rows(context, model, rows, replace(stored.uploads, view_files=views))

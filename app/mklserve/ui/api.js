@@ -4,18 +4,19 @@ const KEY = "mklserve-key";
 let asking = null;
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+const offerChange = () => (document.querySelector("#change-key").hidden = !hasKey());
+offerChange();
 
-function askForKey() {
+export function askForKey(note = "It is kept in this tab only.") {
   const dialog = document.querySelector("#key");
   const input = dialog.querySelector("input");
   asking ??= new Promise((resolve) => {
-    dialog.querySelector("#key-hint").textContent = hasKey()
-      ? "That key was not accepted."
-      : "It is kept in this tab only.";
+    dialog.querySelector("#key-hint").textContent = note;
     dialog.returnValue = input.value = "";
     dialog.onclose = () => {
       if (dialog.returnValue) sessionStorage.setItem(KEY, input.value.trim());
       asking = null;
+      offerChange();
       resolve(Boolean(dialog.returnValue));
     };
     dialog.showModal();
@@ -23,29 +24,46 @@ function askForKey() {
   return asking;
 }
 
-export async function send(method, path, body) {
-  const headers = hasKey() ? { Authorization: `Bearer ${sessionStorage.getItem(KEY)}` } : {};
-  const isJson = body && !(body instanceof FormData);
-  if (isJson) headers["Content-Type"] = "application/json";
-  const reply = await fetch(path, { method, headers, body: isJson ? JSON.stringify(body) : body }).catch(() => {
-    throw new Error("The server cannot be reached. Check that it is running.");
+// Unlike fetch, this tells how far an upload has come.
+function exchange(method, path, body, { accept, onProgress }) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    const isJson = body && !(body instanceof FormData);
+    request.open(method, path);
+    request.responseType = "blob";
+    if (hasKey()) request.setRequestHeader("Authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+    if (isJson) request.setRequestHeader("Content-Type", "application/json");
+    if (accept) request.setRequestHeader("Accept", accept);
+    if (onProgress) request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    request.onload = () => resolve(request);
+    request.onerror = () => reject(new Error("The server cannot be reached, or a file has changed since it was chosen."));
+    request.send(isJson ? JSON.stringify(body) : body);
   });
-  if (reply.ok) return reply;
-  if (reply.status === 401) {
-    if (await askForKey()) return send(method, path, body);
-    sessionStorage.removeItem(KEY);
-  }
-  const problem = await reply.json().catch(() => ({}));
-  const error = new Error(problem.detail ?? `The server answered ${reply.status}.`);
-  throw Object.assign(error, { status: reply.status });
 }
 
-export const get = async (path) => (await send("GET", path)).json();
-export const post = async (path, body) => (await send("POST", path, body)).json();
-export const modelPath = (id) => `models/${encodeURIComponent(id)}`;
+// Gives the reply's body as a Blob.
+export async function send(method, path, body, options = {}) {
+  const { status, response } = await exchange(method, path, body, options);
+  if (status < 400) return response;
+  if (status === 401) {
+    if (await askForKey(hasKey() ? "That key was not accepted." : undefined)) return send(method, path, body, options);
+    sessionStorage.removeItem(KEY);
+    throw Object.assign(new Error("This server needs an API key."), { status });
+  }
+  const problem = await asJson(response).catch(() => ({}));
+  throw Object.assign(new Error(problem.detail ?? `The server answered ${status}.`), { status });
+}
 
-export function form(fields) {
+const asJson = async (blob) => JSON.parse(await blob.text());
+export const get = async (path) => asJson(await send("GET", path));
+export const post = async (path, body, onProgress) => asJson(await send("POST", path, body, { onProgress }));
+export const modelPath = (id) => `models/${encodeURIComponent(id)}`;
+export const namePath = (name) => `names/${encodeURIComponent(name)}`;
+
+// `uploads` are pairs of a field and a file.
+export function form(uploads, spec = {}) {
   const data = new FormData();
-  for (const [name, value] of Object.entries(fields)) data.append(name, value);
+  for (const [field, file] of uploads) data.append(field, file);
+  data.append("spec", JSON.stringify(spec));
   return data;
 }

@@ -1,43 +1,59 @@
 // Routing by the address's fragment.
 
-import { get } from "./api.js";
-import { el, failure, fill, loading } from "./dom.js";
-import { comparePage, listPage } from "./list.js";
+import { askForKey, get } from "./api.js";
+import { comparePage } from "./compare.js";
+import { button, el, failure, fill, hint, loading } from "./dom.js";
+import { listPage } from "./list.js";
 import { modelPage } from "./model.js";
+import { namesPage } from "./names.js";
+import { predictPage } from "./predict.js";
 import { trainPage } from "./train.js";
+import { uploadsPage } from "./uploads.js";
+
+// Each page, and the link of the menu that it belongs under.
+const PAGES = {
+  "": [trainPage, "#/"],
+  train: [trainPage, "#/"],
+  models: [(id, signal) => (id ? modelPage(id, signal) : listPage(signal)), "#/models"],
+  compare: [(ids) => comparePage(ids.split(",")), "#/models"],
+  names: [namesPage, "#/names"],
+  uploads: [uploadsPage, "#/uploads"],
+  predict: [predictPage, ""],
+};
 
 const main = document.querySelector("main");
 let leaving = new AbortController();
-
-function pageFor(section, argument, signal) {
-  if (section === "models") return argument ? modelPage(argument, signal) : listPage(signal);
-  return section === "compare" ? comparePage(argument.split(",")) : trainPage();
-}
 
 async function show() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const [, section = "", argument = ""] = location.hash.split("/");
-  for (const link of document.querySelectorAll("nav a[href^='#']")) {
-    link.ariaCurrent = (link.hash === "#/") === (section === "") ? "page" : null;
-  }
+  const [build, menu] = Object.hasOwn(PAGES, section) ? PAGES[section] : PAGES[""];
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.getAttribute("href") === menu ? "page" : null;
   fill(main, loading("Loading…"));
-  const page = await pageFor(section, argument, signal).catch((error) =>
-    el("div.card.empty", {}, failure(error.message), el("button", { onclick: show }, "Try again")),
-  );
+  const page = await Promise.resolve().then(() => build(decodeURIComponent(argument), signal)).catch(errorPage);
   if (signal.aborted) return;
   fill(main, page);
   document.title = `${main.querySelector("h1")?.textContent ?? "Error"} · mklserve`;
   if (section) main.focus({ preventScroll: true });
 }
 
+const changeKey = async () => (await askForKey()) && show();
+
+function errorPage(error) {
+  if (error.status !== 403) return el("div.card.empty", {}, failure(error), button("Try again", show));
+  return el("div.card.empty", {}, el("h1", {}, error.message), hint("To train or to see the models, you need the server's full key."),
+    el("div.row", {}, el("a.button.primary", { href: "#/predict" }, "Predict"), button("Use another key", changeKey)));
+}
+
 async function watchHealth() {
-  const health = await get("health").catch(() => null);
-  const trouble = health ? "No worker is running, so training will wait." : "The server is unavailable.";
-  document.querySelector("#health").textContent = health?.workers ? "" : trouble;
+  const health = await get("health").catch(() => ({ problems: ["The server is unavailable."] }));
+  const waiting = health.problems.length && health.status ? " Training will wait." : "";
+  document.querySelector("#health").textContent = health.problems.join(" ") + waiting;
   setTimeout(watchHealth, 5000);
 }
 
+document.querySelector("#change-key").onclick = changeKey;
 addEventListener("hashchange", show);
 show();
 watchHealth();

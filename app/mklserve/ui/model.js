@@ -1,40 +1,41 @@
-// One model: its progress while it trains, then its results.
+// One model: its progress while it trains, then its report and what can be done with it.
 
-import { get, modelPath, post, send } from "./api.js";
-import { convergenceChart, marginChart, spectrumChart } from "./charts.js";
-import { attempt, badge, bar, card, count, el, failure, figure, fill, hint, notices, percent, save, table, titleOf } from "./dom.js";
+import { get, modelPath, namePath, post, send } from "./api.js";
+import { attempt, badge, button, copyButton, el, failure, fill, folded, hint, notices, save } from "./dom.js";
 import { predictCard } from "./predict.js";
+import { driftCard, evaluateCard } from "./retest.js";
 import { snippetCards } from "./snippets.js";
+import { inPlainWords, titleOf, when } from "./words.js";
 
 const STAGES = { searching: "Searching for the best kernels and parameters", fitting: "Fitting on all rows" };
-const MOST_CONFUSION_CLASSES = 60;
+
+export const isActive = (model) => ["queued", "running"].includes(model.status);
+export const modelLink = (model) => el("a", { href: `#/models/${model.id}` }, titleOf(model));
 
 export async function modelPage(reference, signal) {
-  const model = await get(`models/${reference}`);
+  const model = await get(modelPath(reference));
   const page = el("div.stack");
   if (isActive(model)) watch(page, model, signal);
   else fill(page, await ended(model));
   return page;
 }
 
-export const isActive = (model) => ["queued", "running"].includes(model.status);
-
 export async function confirmAndDelete(models) {
   if (!confirm(`Delete ${models.map(titleOf).join(", ")}? This cannot be undone.`)) return false;
-  await Promise.all(models.map(({ id }) => send("DELETE", modelPath(id))));
+  for (const { id } of models) await send("DELETE", modelPath(id));
   return true;
 }
 
-function heading(model, ...actions) {
+function heading(model, actions = {}) {
   const status = el("div");
-  const button = (label, kind, work) => el(`button.${kind}`, { onclick: () => attempt(status, "Working…", work) }, label);
+  const action = (label, work, kind) => button(label, () => attempt(status, "Working…", work), kind);
   const remove = async () => {
     if (await confirmAndDelete([model])) location.hash = "#/models";
   };
   return el("div.heading", {},
-    el("div.row", {}, el("h1", {}, titleOf(model)), badge(model.status),
-      actions.map(([label, work]) => button(label, "plain", work)), button("Delete", "danger", remove)),
-    hint(`Predicts ${model.target} · ${model.id} · ${new Date(model.created_at).toLocaleString()}`),
+    el("div.row", {}, el("h1", {}, model.name ?? model.id), badge(model.status),
+      Object.entries(actions).map(([label, work]) => action(label, work)), action("Delete", remove, "danger")),
+    hint(`Predicts ${model.target} · ${model.id} · ${model.imported ? "imported " : ""}${when(model.created_at)}`),
     status,
   );
 }
@@ -42,16 +43,16 @@ function heading(model, ...actions) {
 async function watch(page, model, signal) {
   const stage = el("p", { role: "status" });
   const progress = el("progress", { max: 1, "aria-label": "Training progress" });
-  const cancel = ["Cancel", async () => void (await post(`${modelPath(model.id)}/cancel`))];
-  fill(page, heading(model, cancel), el("section.card", {}, stage, progress, hint("You can leave this page; training goes on.")));
+  const Cancel = async () => void (await post(`${modelPath(model.id)}/cancel`));
+  fill(page, heading(model, { Cancel }), el("section.card", {}, stage, progress, hint("You can leave this page; training goes on.")));
   while (isActive(model) && !signal.aborted) {
     page.querySelector(".badge").replaceWith(badge(model.status));
-    stage.textContent = model.status === "queued" ? "Waiting for a worker…" : `${STAGES[model.stage] ?? "Starting"}…`;
+    stage.textContent = model.status === "queued" ? "Waiting for a worker…" : `${STAGES[model.stage] ?? "Training"}…`;
     progress.value = model.progress;
     try {
       model = await get(`${modelPath(model.id)}?wait=0.5`);
     } catch (error) {
-      if (error.status < 500) return fill(page, failure(error.message));
+      if (error.status < 500) return fill(page, failure(error));
       stage.textContent = `${error.message} Trying again…`;
       await new Promise((resolve) => setTimeout(resolve, 2000));
     }
@@ -61,82 +62,35 @@ async function watch(page, model, signal) {
 
 async function ended(model) {
   if (model.status !== "ready") {
-    const why = model.error ? failure(model.error) : el("p", {}, "Training was cancelled.");
+    const why = model.error ? failure(new Error(model.error)) : el("p", {}, "Training was cancelled.");
     return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: "#/" }, "Train another"))];
   }
   const path = modelPath(model.id);
-  const [weights, report] = await Promise.all([get(`${path}/kernel-weights`), get(`${path}/report`)]);
-  const tested = report.holdout ?? report.cross_validation;
-  const download = async () => save(`${model.id}.npz`, await (await send("GET", `${path}/export`)).blob());
+  const [file, inputs, name] = await Promise.all([send("GET", `${path}/report.html`), get(`${path}/inputs`), model.name && get(namePath(model.name))]);
+  // The server has escaped every text in it, and this page's policy runs no inline script.
+  const report = new DOMParser().parseFromString(await file.text(), "text/html");
+  for (const notice of report.querySelectorAll(".notice")) notice.textContent = inPlainWords(notice.textContent);
+  const methods = report.querySelector("#methods");
+  methods.after(el("div.row", {}, copyButton("the methods", methods)));
+  const [answers, evidence] = ["#answers", "#evidence"].map((part) => report.querySelector(part));
   return [
-    heading(model, ["Export", download]),
-    figures(model, report, tested),
-    notices(model.warnings),
-    el("div.grid", {},
-      weights.views.length > 1 && viewCard(weights.views),
-      kernelCard(weights.kernels),
-      tested && confusionCard(tested),
-      card("Margins", "How far the right class led on each row; those left of zero were mistakes.",
-        marginChart(tested?.margins ?? report.training_margins, tested ? "unseen rows" : "training rows")),
-      card("Eigenvalue spectra", "A line that falls fast is a simple kernel, with a small tail sum and less room to overfit.",
-        spectrumChart(report.spectra)),
-      card("Convergence", "The gap bounds how far the fit is from the best possible; below the dashed line it is done.",
-        convergenceChart(report.convergence, model.params.tol)),
-    ),
-    predictCard(model, Boolean(report.cross_validation)),
-    el("div.grid", {}, snippetCards(model)),
+    heading(model, {
+      "Download report": async () => save(`${model.name ?? model.id}-report.html`, file),
+      Export: async () => save(`${model.name ?? model.id}.npz`, await send("GET", `${path}/export`)),
+    }),
+    name && notices(standing(model, name)),
+    answers,
+    evidence,
+    predictCard(model.id, inputs),
+    el("div.grid", {}, evaluateCard(model, inputs), inputs.columns.length > 0 && driftCard(model, inputs)),
+    folded("The same in curl and Python", el("div.grid", {}, snippetCards(model, inputs))),
   ];
 }
 
-function figures(model, report, tested) {
-  const caveat = tested?.seen_by_tuning ? "; a little optimistic, as tuning saw these rows" : "";
-  return el("div.figures", {},
-    tested
-      ? figure(report.holdout ? "Holdout accuracy" : "Cross-validated accuracy", percent(tested.accuracy),
-          `95% interval ${tested.interval.map(percent).join(" to ")}${caveat}`)
-      : figure("Accuracy", "–", "not measured; train with evaluate"),
-    figure("Data", `${count(model.n_rows)} rows`, `${count(model.columns.length)} columns, ${model.classes.length} classes`),
-    figure("Algorithm", model.algorithm, report.tuning ? `best of ${report.tuning.trials.length} settings` : "as given"),
-    figure("Training time", `${model.fit.seconds.toFixed(1)} s`, `${model.fit.converged ? "converged" : "stopped early"}, gap ${percent(model.fit.gap)}`),
-  );
-}
-
-const largestOf = (items, key) => Math.max(...items.map((item) => item[key]));
-
-function viewCard(views) {
-  const points = (share) => (100 * share).toFixed(1);
-  const importance = (view) => view.importance == null
-    ? "not measured"
-    : bar(view.importance, largestOf(views, "importance"), `${points(view.importance)} ± ${points(view.importance_error)}`, "second");
-  const ranked = views.toSorted((a, b) => b.importance - a.importance || b.weight - a.weight);
-  return card("Which views matter", "Trust importance, the points of accuracy a view earns on unseen rows: even noise can earn weight.",
-    table(["View", "Importance", "Weight"], ranked.map((view) =>
-      [view.name, importance(view), bar(view.weight, largestOf(views, "weight"), percent(view.weight))])));
-}
-
-function kernelCard(kernels) {
-  const largest = largestOf(kernels, "weight");
-  return card("Kernel weights", `Each of the ${kernels.length} kernels is one way to compare rows; a longer bar carries more of the model.`,
-    table(["Kernel", "Weight"], kernels.toSorted((a, b) => b.weight - a.weight).map((kernel) =>
-      [kernel.name, bar(kernel.weight, largest, percent(kernel.weight))])));
-}
-
-function confusionCard({ classes, confusion }) {
-  if (classes.length > MOST_CONFUSION_CLASSES) {
-    return card("Accuracy by class", "Recall is the share of a class that was found; precision, the share of its predictions that were right.",
-      table(["Class", "Rows", "Recall", "Precision"], classes.map((c) => [String(c.label), count(c.rows), percent(c.recall), percent(c.precision)])));
-  }
-  const cell = (number, row, column) => {
-    const node = el("td", {}, number ? count(number) : "·");
-    const strength = number ? 8 + (37 * number) / classes[row].rows : 0;
-    node.style.background = `color-mix(in srgb, var(--${row === column ? "accent" : "bad"}) ${strength}%, transparent)`;
-    return node;
-  };
-  const label = (scope) => ({ label }) => el("th", { scope }, String(label));
-  return card("Confusion matrix", "Each row is a true class and each column a prediction, so counts off the diagonal are mistakes.",
-    el("div.scroll", { tabIndex: 0 }, el("table.confusion", {},
-      el("thead", {}, el("tr", {}, el("td"), classes.map(label("col")), el("th", {}, "Recall"))),
-      el("tbody", {}, confusion.map((counts, row) => el("tr", {},
-        label("row")(classes[row]), counts.map((number, column) => cell(number, row, column)), el("td", {}, percent(classes[row].recall))))),
-    )));
+function standing({ id, promotion }, name) {
+  const decided = promotion && (promotion.rule === "if_better" || !promotion.promoted);
+  return [
+    decided && `${promotion.promoted ? "It took over" : "It did not take over"} its name. ${promotion.reason}`,
+    name.model_id !== id && `The name stands for ${name.model_id ? `another model, ${name.model_id}` : "no model"}. The page Names can change that.`,
+  ].filter(Boolean);
 }

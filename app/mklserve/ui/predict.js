@@ -1,63 +1,111 @@
-// Predicting from a file or a form.
+// Predicting from files or from a form.
 
-import { form, post } from "./api.js";
-import { attempt, bar, card, count, dropZone, el, field, hint, notices, percent, save, table } from "./dom.js";
+import { post, send } from "./api.js";
+import { attempt, badge, bar, button, card, choice, el, field, fill, hint, notices, pager, save, table } from "./dom.js";
+import { rowsDrop } from "./rows.js";
+import { count, counted, percent, stem } from "./words.js";
 
 const MOST_FIELDS = 60;
-const MOST_PREVIEWED = 10;
+const PAGE = 10;
+const COVERAGE = 0.9;
+const MOST_EXPLAINED_BYTES = 2e6; // Reasons cost a few predictions each.
 
-export function predictCard(model, probabilities) {
-  const result = el("div.stack", { "aria-live": "polite" });
-  const predict = (body, view) => attempt(result, "Predicting…", async () => view(await post("predict", body)));
-  const fromFile = (file) => predict(form({ model_id: model.id, file, probabilities }), (reply) => manyRows(reply, file.name));
-  const inputs = model.columns.slice(0, MOST_FIELDS).map((name) =>
-    [name, el("input", model.column_types[name] ? {} : { type: "number", step: "any" })]);
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const record = Object.fromEntries(inputs.map(([name, input]) => [name, input.value || null]));
-    predict({ model_id: model.id, records: [record], probabilities }, oneRow);
+function asked(model_id, inputs, explains = true) {
+  return {
+    model_id, probabilities: inputs?.has_probabilities, coverage: inputs?.has_sets ? COVERAGE : undefined,
+    explain: explains && inputs?.columns.length ? 3 : undefined, allow_absent_views: true,
   };
-  const fits = inputs.length > 0 && model.columns.length <= MOST_FIELDS;
-  return card("Predict", "Columns are matched by name, and an empty cell counts as missing.",
-    dropZone("Drop a file of new rows", "One prediction for each row", fromFile, "small"),
-    fits && el("details", { open: inputs.length <= 12 }, el("summary", {}, "Or type one row"),
-      el("form.stack", { onsubmit },
-        el("div.fields", {}, inputs.map(([name, input]) => field(name, input))),
-        el("div.row", {}, el("button.primary", {}, "Predict")))),
-    result,
-  );
 }
 
-function oneRow({ classes, predictions, probabilities }) {
+export function predictCard(modelId, inputs) {
+  const result = el("div.stack", { "aria-live": "polite" });
+  const fits = inputs.columns.length > 0 && inputs.columns.length <= MOST_FIELDS && !Object.keys(inputs.kernels).length;
+  return card("Predict", null, fileDrop(() => modelId, inputs, result), result, fits && typedRow(modelId, inputs));
+}
+
+// All that a key which may only predict can do.
+export function predictPage() {
+  const [model, result] = [el("input"), el("div.stack", { "aria-live": "polite" })];
+  return el("div.stack", {}, el("h1", {}, "Predict"),
+    el("section.card", {}, el("div.fields", {}, field("Model name or id", model)), fileDrop(() => model.value.trim(), null, result), result));
+}
+
+function fileDrop(modelId, inputs, result) {
+  return rowsDrop("Drop new rows", inputs, result, async (body, files, onProgress) => {
+    if (!modelId()) throw new Error("First give the model's name or id.");
+    const isSmall = files.reduce((sum, { size }) => sum + size, 0) <= MOST_EXPLAINED_BYTES;
+    const spec = { ...asked(modelId(), inputs, isSmall), on_error: "skip" };
+    const reply = await post("predict", body(spec), onProgress);
+    const download = async () => {
+      const csv = await send("POST", "predict", body({ ...spec, model_id: reply.model_id }), { accept: "text/csv" });
+      save(`${stem(files[0].name)}-predictions.csv`, new Blob(["\ufeff", csv], { type: "text/csv" })); // The mark makes Excel read UTF-8.
+    };
+    return manyRows(reply, download);
+  });
+}
+
+function typedRow(modelId, inputs) {
+  const result = el("div.stack", { "aria-live": "polite" });
+  const record = new Map(inputs.columns.map(({ name }) => [name, null]));
+  function control({ name, categories, example, type }) {
+    const set = (value) => fill(result, void record.set(name, value));
+    if (categories) return choice([[null, ""], ...categories.map((word) => [word, word])], null, set);
+    // As text, so that the model reads 39,1 as it would in a file.
+    return el("input", { placeholder: example == null ? "" : `e.g. ${example}`, inputMode: type === "numeric" ? "decimal" : "text", oninput: ({ target }) => set(target.value.trim() || null) });
+  }
+  async function onsubmit(event) {
+    event.preventDefault();
+    await attempt(result, "Predicting…", async () => {
+      if ([...record.values()].every((value) => value === null)) throw new Error("Fill in at least one value.");
+      return oneRow(await post("predict", { ...asked(modelId, inputs), records: [Object.fromEntries(record)] }));
+    });
+    result.scrollIntoView({ block: "nearest" });
+  }
+  return el("details", { open: inputs.columns.length <= 12 }, el("summary", {}, "Or type one row"),
+    el("form.stack", { onsubmit },
+      el("div.fields", {}, inputs.columns.map((column) => field(column.unit ? `${column.name} (${column.unit})` : column.name, control(column)))),
+      el("div.row", {}, el("button.primary", {}, "Predict")), result));
+}
+
+const reasonsOf = (reasons) => reasons.filter(({ effect }) => effect > 0).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : (value ?? "missing")}`).join("; ");
+
+function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar, absent_views, warnings }) {
   const ranked = probabilities?.[0].map((chance, index) => [classes[index], chance]).sort((a, b) => b[1] - a[1]);
+  const doubts = [unfamiliar?.[0] && "This row is unlike the training rows, so trust the answer less.",
+    absent_views?.[0].length && `Answered without these views: ${absent_views[0].join(", ")}.`];
   return [
-    el("p.lead", {}, "Prediction: ", el("strong", {}, String(predictions[0]))),
-    ranked && table(["Class", "Probability"], ranked.slice(0, MOST_PREVIEWED).map(([label, chance]) => [String(label), bar(chance, 1, percent(chance))])),
+    el("p.lead", {}, "Prediction: ", el("b", {}, String(predictions[0]))),
+    notices([...(warnings ?? []).map((text) => text.replace(" in every row", "")), ...doubts.filter(Boolean)]),
+    sets?.[0].length > 1 && el("p", {}, `To be right ${100 * COVERAGE}% of the time, none of these can be ruled out: ${sets[0].join(", ")}.`),
+    reasons && reasonsOf(reasons[0]) && el("p", {}, `Mostly because ${reasonsOf(reasons[0])}.`),
+    ranked && table(["Class", "Probability"], ranked.slice(0, PAGE).map(([label, chance]) => [String(label), bar(chance, 1, percent(chance))]), "short"),
   ];
 }
 
-function manyRows(reply, fileName) {
-  const { predictions, probabilities } = reply;
-  const download = () => save(`${fileName.replace(/\..*/, "")}-predictions.csv`, new Blob([toCsv(reply)], { type: "text/csv" }));
+function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, warnings = [], errors = [] }, download) {
+  const [listing, status] = [el("div.stack"), el("div")];
+  const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && `lacks ${absent_views[row].join(", ")}`];
+  const columns = [
+    [ids ? "Id" : "Row", (row) => String(ids?.[row] ?? rows?.[row] ?? row + 1)],
+    ["Prediction", (row) => (predictions[row] === null ? badge("unreadable", "failed") : String(predictions[row]))],
+    probabilities && ["Probability", (row) => percent(probabilities[row] && Math.max(...probabilities[row]))],
+    sets && [`Not ruled out at ${100 * COVERAGE}%`, (row) => sets[row]?.join(", ")],
+    reasons && ["Mostly because", (row) => reasonsOf(reasons[row] ?? [])],
+    (absent_views || unfamiliar?.includes(true)) && ["Doubts", doubts],
+  ].filter(Boolean);
+  function turn(offset) {
+    const some = predictions.slice(offset, offset + PAGE).map((_, row) => columns.map(([, cell]) => cell(offset + row)));
+    fill(listing, table(columns.map(([title]) => title), some), pager(offset, PAGE, predictions.length, turn));
+  }
+  turn(0);
+  const strange = unfamiliar?.filter(Boolean).length;
+  const unread = errors.slice(0, 3).map(({ row, detail }) => `Row ${row} was not predicted. ${detail}`);
   return [
-    notices(reply.warnings ?? []),
-    el("div.row", {}, el("p.grow", {}, `Predicted ${count(predictions.length)} rows.`), el("button.primary", { onclick: download }, "Download CSV")),
-    table(["Row", "Prediction", "Probability"], predictions.slice(0, MOST_PREVIEWED).map((label, row) =>
-      [count(row + 1), String(label), percent(probabilities && Math.max(...probabilities[row]))])),
-    predictions.length > MOST_PREVIEWED && hint("The download has the rest."),
+    notices([...warnings, ...unread, ...(errors.length > 3 ? [`In all, ${count(errors.length)} rows could not be read.`] : [])]),
+    el("div.row", {}, el("p.grow", {}, `Predicted ${counted(predictions.length - errors.length, "row")}.`),
+      button("Download CSV", () => attempt(status, "Preparing…", download), "primary")),
+    status,
+    strange > 0 && hint(`${counted(strange, "row is", "rows are")} unlike the training rows. About 1 in 100 would be by chance.`),
+    listing,
   ];
-}
-
-function toCsv({ classes, predictions, probabilities }) {
-  const header = ["prediction", ...(probabilities ? classes.map((label) => `probability_${label}`) : [])];
-  const rows = predictions.map((label, row) => [label, ...(probabilities?.[row] ?? [])]);
-  // The byte order mark makes Excel read UTF-8.
-  return `\ufeff${[header, ...rows].map((row) => row.map(csvCell).join(",")).join("\r\n")}\r\n`;
-}
-
-function csvCell(value) {
-  if (typeof value !== "string") return String(value);
-  // A spreadsheet would run "=1+1". A signed number or a lone sign cannot be a formula.
-  const formula = /^[=+\-@\t\r]/.test(value) && !/^[-+]*[\d.]*(e[-+]?\d+)?$/.test(value);
-  return `"${formula ? "'" : ""}${value.replaceAll('"', '""')}"`;
 }

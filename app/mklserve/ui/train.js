@@ -1,128 +1,154 @@
-// From a file to a queued model.
+// From files to a queued model.
 
-import { form, get, post, send } from "./api.js";
-import { attempt, bar, card, choice, count, dropZone, el, field, figure, hint, notices, table } from "./dom.js";
+import { get, post, send } from "./api.js";
+import { columnsCard } from "./columns.js";
+import { attempt, bar, button, card, choice, dropZone, el, failure, field, fill, folded, hint, notices, table } from "./dom.js";
+import { readingOptions } from "./reading.js";
+import { Study } from "./study.js";
+import { count, counted, stem } from "./words.js";
 
-const algorithms = (await get("/openapi.json")).components.schemas.TrainRequest.properties.algorithm.enum;
 const EXAMPLES = { "breast-cancer": "Breast cancer (3 views)", wine: "Wine", iris: "Iris" };
-const READ_OPTIONS = {
-  decimal: ["Decimal mark", { point: ".", comma: "," }],
-  delimiter: ["Delimiter", { comma: ",", semicolon: ";", tab: "\t", space: " " }],
-  header: ["Header row", { yes: true, no: false }],
-  day_first: ["Dates", { "day first": true, "month first": false }],
-};
-const MOST_SHOWN = 2000;
+const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene sets"], ["holdout_file", "test rows"]];
+const TESTS = [["nested", "nested cross-validation"], ["quick", "quick, but optimistic"], ...[10, 20, 30].map((n) => [n / 100, `hold out ${n}%`])];
+const PROMOTIONS = [["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
+const MOST_NESTED_CELLS = 2e6; // Beyond this it takes minutes, and a holdout is large enough.
 
-export async function trainPage() {
+export async function trainPage(datasetId, signal) {
+  const { algorithm, types } = (await get("openapi.json")).components.schemas.TrainRequest.properties;
+  const known = { algorithms: algorithm.enum, types: types.additionalProperties.enum };
   const area = el("div.stack");
-  const controls = Object.entries(READ_OPTIONS).map(([name, [label, values]]) => ({
-    name, label, values, select: choice(["detect", ...Object.keys(values)]),
-  }));
-  let lastSource = null;
+  const status = el("div");
+  let study;
 
-  function load(source) {
-    lastSource = source;
-    const read = Object.fromEntries(controls.map(({ name, values, select }) => [name, values[select.value]]));
-    return attempt(area, "Reading the file…", async () =>
-      datasetView(area, await post("datasets", form({ file: await source(), spec: JSON.stringify({ read }) }))),
-    );
+  function begin(next) {
+    study?.discard();
+    study = next;
+    fill(area, studyForm(study, known));
   }
-  for (const { select } of controls) select.onchange = () => lastSource && load(lastSource);
-  const example = (name) => async () => new File([await (await send("GET", `examples/${name}.csv`)).blob()], `${name}.csv`);
+  function beginWith(files) {
+    const next = new Study();
+    next.add(files);
+    begin(next);
+  }
+  const example = (name) => attempt(status, "Loading…", async () => beginWith([new File([await send("GET", `examples/${name}.csv`)], `${name}.csv`)]));
+  signal.addEventListener("abort", () => study?.discard());
+  if (datasetId) begin(Study.of(await get(`datasets/${encodeURIComponent(datasetId)}`)));
 
   return el("div.stack", {},
     el("h1", {}, "Train a classifier"),
-    el("p.lead", {}, "Give it a table with a label column. It tunes itself, and tells you which groups of columns matter."),
+    el("p.intro", {}, "Give it one table with a label column, or a table of labels and a file for each view. It tunes itself, and tells you which views matter."),
     el("section.card", {},
-      dropZone("Drop a file here, or choose one", "CSV, Excel, Parquet, LIBSVM, ARFF, JSON or npz", (file) => load(() => file)),
-      el("div.row", {}, hint("Or try an example:"),
-        Object.entries(EXAMPLES).map(([name, label]) => el("button", { onclick: () => load(example(name)) }, label))),
-      el("details", {}, el("summary", {}, "Reading options"),
-        el("div.fields", {}, controls.map(({ label, select }) => field(label, select)))),
-    ),
+      dropZone("Drop the files of a study, or choose them", "CSV, Excel, AnnData, GEO, GCT, MATLAB, Parquet and more", beginWith, "large"),
+      el("div.row", {}, hint("Or try an example:"), Object.entries(EXAMPLES).map(([name, label]) => button(label, () => example(name)))),
+      status),
     area,
   );
 }
 
-function datasetView(area, dataset) {
-  const columns = dataset.columns.slice(0, MOST_SHOWN).map((column) => ({
-    ...column,
-    box: el("input", { type: "checkbox", checked: !column.left_out, "aria-label": `Use ${column.name}` }),
-  }));
-  const used = dataset.columns.length - dataset.dropped_columns.length;
-  const largest = Math.max(...dataset.class_counts.map(({ rows }) => rows));
-  return [
-    el("div.figures", {},
-      figure("Rows", count(dataset.n_rows), `read as ${dataset.read.format}`),
-      dataset.kernels.length
-        ? figure("Kernels", count(dataset.kernels.length), "precomputed")
-        : figure("Columns", count(used), `${count(dataset.dropped_columns.length)} left out`),
-      figure("Classes", count(dataset.class_counts.length), dataset.target ? `of ${dataset.target}` : "choose a target"),
-    ),
-    notices(dataset.warnings.filter((text) => !text.startsWith("No target was named"))),
-    trainForm(area, dataset, columns),
-    el("div.grid", {},
-      card("Columns", "How each was read. Untick one to leave it out.",
-        table(["Use", "Name", "Type", "Missing"], columns.map((c) =>
-          [c.box, c.name, c.left_out ? `${c.type} (${c.left_out})` : c.type, count(c.missing)]))),
-      card("Classes", "How many rows each has.",
-        table(["Label", "Rows"], dataset.class_counts.map(({ label, rows }) => [String(label), bar(rows, largest, count(rows))]))),
-    ),
-  ];
-}
+function studyForm(study, known) {
+  const [files, reading, findings, roles, classes, starting] = Array.from({ length: 6 }, () => el("div.stack"));
+  const columns = columnsCard(study, known.types, reread);
+  const train = el("button.primary", {}, "Train");
+  const name = el("input", { maxLength: 100, oninput: () => (study.training.name = name.value) });
+  const test = el("div");
+  const form = el("form.stack", { hidden: true, onsubmit });
+  let turn = 0;
+  let settled = Promise.resolve();
+  let problem = null;
 
-function trainForm(area, dataset, columns) {
-  const target = choice([dataset.target ?? "", ...columns.map(({ name }) => name)]);
-  const retry = el("button", { onclick: () => attempt(area, "", async () => datasetView(area, dataset)) }, "Back");
-  target.onchange = async () => {
-    const path = `datasets/${dataset.id}?target=${encodeURIComponent(target.value)}`;
-    await attempt(area, "Reading the file…", async () => datasetView(area, await get(path)));
-    (area.querySelector("select") ?? area.appendChild(el("div", {}, retry)).firstChild).focus();
-  };
-  const suggestion = (dataset.name ?? "").replace(/\..*/, "").replace(/[/\\]/g, "-").slice(0, 100);
-  const name = el("input", { value: suggestion, maxLength: 100 });
-  const algorithm = choice(algorithms);
-  const holdout = choice(["none", "10%", "20%", "30%"]);
-  const suggested = Object.entries(dataset.suggested_views).map(([view, globs]) => `${view} = ${globs.join(", ")}`);
-  const views = el("textarea", { rows: Math.max(2, suggested.length), value: suggested.join("\n"), placeholder: "genes = gene_*" });
-  const status = el("div");
-
-  async function start() {
-    const changed = (wanted) => columns.filter((c) => c.box.checked === wanted && Boolean(c.left_out) === wanted).map((c) => c.name);
-    const model = await post("train", {
-      dataset_id: dataset.id,
-      target: target.value,
-      name: name.value.trim() || undefined,
-      algorithm: algorithm.value,
-      holdout: parseInt(holdout.value, 10) / 100 || undefined,
-      views: parseViews(views.value),
-      keep: changed(true),
-      drop: changed(false),
+  // Only the latest reading is shown, whichever ends last.
+  function load(work) {
+    const own = ++turn;
+    form.ariaBusy = "true";
+    fill(starting);
+    settled = attempt(reading, "Reading…", async (onProgress) => {
+      const outcome = await work(onProgress).catch((error) => error);
+      if (own !== turn) return;
+      problem = outcome instanceof Error ? outcome : outcome.problem && new Error(outcome.problem);
+      if (!(outcome instanceof Error)) study.dataset = outcome;
+      show();
     });
-    location.hash = `#/models/${model.id}`;
   }
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (!status.querySelector(".loading")) attempt(status, "Checking the request…", start);
-  };
-  return el("form.card", { onsubmit },
-    el("h2", {}, "What to learn"),
-    el("div.fields", {}, field("Target", target), field("Model name", name), field("Algorithm", algorithm), field("Hold out for testing", holdout)),
-    !dataset.kernels.length && [
-      field("Views", views),
-      hint(`${suggested.length ? "Suggested from the columns' prefixes. " : "Optional. "}Write one view on each line, as name = columns or patterns. Each gets its own kernels and importance.`),
-    ],
-    el("div.row", {}, el("button.primary", { disabled: !dataset.target }, "Train")),
-    status,
-  );
-}
+  function upload() {
+    showFiles();
+    load(async (onProgress) => {
+      const dataset = await study.upload(onProgress);
+      if (!study.hasChoices) return dataset;
+      study.dataset = dataset;
+      return study.preview();
+    });
+  }
+  function reread() {
+    if (study.dataset) load(() => study.preview());
+    else upload();
+  }
 
-function parseViews(text) {
-  const lines = text.split("\n").filter((line) => line.trim());
-  const entries = lines.map((line) => {
-    const [, name, columns] = line.match(/^([^=]+)=(.+)$/) ?? [];
-    if (!name) throw new Error(`Write each view as name = columns, unlike "${line}".`);
-    return [name.trim(), columns.split(",").map((column) => column.trim()).filter(Boolean)];
-  });
-  return entries.length ? Object.fromEntries(entries) : undefined;
+  function showFiles() {
+    const joins = new Map(study.dataset?.view_files.map((join) => [join.name, join]));
+    const describe = (join) => `${counted(join.columns, "column")} · ${count(join.matched)} matched · ${count(join.lacking)} lacking this view · ${count(join.unlabelled)} unlabelled`;
+    const rows = study.files.map((entry) => {
+      const { name } = entry.file;
+      const join = entry.role === "view_files" && joins.get(stem(name));
+      joins.delete(stem(name));
+      const role = choice(ROLES, entry.role, (chosen) => upload(study.setRole(entry, chosen)), { "aria-label": `Role of ${name}` });
+      const remove = button("Remove", () => upload((study.files = study.files.filter((other) => other !== entry))));
+      const size = entry.role === "file" && study.dataset && `${counted(study.dataset.n_rows, "row")}, read as ${study.dataset.read.format}`;
+      return [name, study.files.length > 1 ? role : "table", join ? describe(join) : size || "–", study.files.length > 1 && remove];
+    });
+    if (study.isStored) rows.push([study.dataset.name ?? study.dataset.id, "stored", counted(study.dataset.n_rows, "row"), ""]);
+    fill(files, table(["File", "Holds", "Samples", ""], [...rows, ...[...joins.values()].map((join) => [join.name, "a view", describe(join), ""])]));
+  }
+
+  function show() {
+    const { dataset, training } = study;
+    showFiles();
+    form.hidden = !dataset;
+    form.ariaBusy = null;
+    train.disabled = Boolean(problem);
+    const shown = dataset?.warnings.filter((text) => text !== dataset.problem && !/^No target was named|^View file .* matched,/.test(text));
+    fill(findings, problem && failure(problem), !problem && notices(shown));
+    if (!dataset) return;
+    name.value = training.name ??= stem(dataset.name ?? "").replace(/[/\\]/g, "-").replace(/^[.\s]+/, "").slice(0, 100);
+    if (!test.firstChild) {
+      if (dataset.n_rows > 3000 || dataset.n_rows * dataset.columns.length > MOST_NESTED_CELLS) training.test = 0.2;
+      fill(test, field("Test by", choice(TESTS, training.test, (chosen) => (training.test = chosen))));
+    }
+    const own = dataset.own_columns.map((column) => [column, column]);
+    const role = (label, key, none, detected) => field(label, choice([[null, none], ...own], study.roles[key] ?? detected ?? null,
+      (chosen) => reread((study.roles[key] = chosen)), { "aria-label": label }));
+    fill(roles, el("div.fields", {},
+      role("Target", "target", "detect", dataset.target), role("Sample id", "id_column", "detect", dataset.id_column), role("Groups", "group_column", "none")));
+    const largest = Math.max(...dataset.class_counts.map(({ rows }) => rows));
+    fill(classes, dataset.class_counts.length > 0 && table(["Class", "Rows"], dataset.class_counts.map(({ label, rows }) => [String(label), bar(rows, largest, count(rows))]), "short"));
+    columns.update();
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    if (starting.querySelector(".loading")) return;
+    attempt(starting, "Checking the request…", async (onProgress) => {
+      await settled;
+      if (problem) throw problem;
+      const model = await post("train", study.request(), onProgress);
+      study.isStored = true;
+      location.hash = `#/models/${model.id}`;
+    });
+  }
+
+  const setting = (label, key, options) => field(label, choice(options, study.training[key], (chosen) => (study.training[key] = chosen)));
+  fill(form,
+    card("What to learn", "If a patient, an animal or a batch has several rows, choose its column as the groups. Otherwise the accuracy will be too high.", roles, classes),
+    columns.node,
+    card("Training", null,
+      el("div.fields", {}, field("Model name", name), test),
+      folded("More options", el("div.fields", {},
+        setting("Take over the name", "promote", PROMOTIONS), setting("Algorithm", "algorithm", known.algorithms.map((value) => [value, value])))),
+      el("div.row", {}, train), starting));
+  reread();
+  return [
+    card("Files", null, files,
+      !study.isStored && dropZone("Add files", "Views, gene sets or test rows", (added) => upload(study.add(added))),
+      readingOptions(study.read, reread), reading, findings),
+    form,
+  ];
 }

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from mklserve.api.bodies import context_of, read_body, run_bulky
 from mklserve.api.openapi import STUDY, TEXT, request_body
-from mklserve.api.routes.models import Limit, Offset
+from mklserve.api.routes.models import Light, Limit, Offset
 from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
 from mklserve.service import datasets
 from mklserve.service.examples import ExampleName, example_csv
@@ -23,24 +23,34 @@ async def upload_dataset(request: Request, response: Response) -> Dataset:
     async with read_body(request) as body:
         dataset = await run_bulky(
             request,
-            lambda: datasets.create(
-                context_of(request), body.uploads, body.parse(DatasetRequest), body.file_name
-            ),
+            lambda: datasets.create(context_of(request), body.uploads, body.parse(DatasetRequest)),
         )
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
 
 @router.get("/datasets")
-def list_datasets(request: Request, limit: Limit = 100, offset: Offset = 0) -> DatasetPage:
+def list_datasets(
+    request: Request, limit: Limit = 100, offset: Offset = 0, light: Light = False
+) -> DatasetPage:
     """Newest first."""
-    return datasets.page(context_of(request), limit, offset)
+    return datasets.page(context_of(request), limit, offset, light)
 
 
 @router.get("/datasets/{dataset_id}")
 async def get_dataset(request: Request, dataset_id: str, target: str | None = None) -> Dataset:
     """With `target`, how it would be read with that label column."""
     return await run_bulky(request, lambda: datasets.get(context_of(request), dataset_id, target))
+
+
+@router.post("/datasets/{dataset_id}/preview", openapi_extra=request_body(DatasetRequest))
+async def preview_dataset(request: Request, dataset_id: str) -> Dataset:
+    """How it would be read with other options. Nothing is stored."""
+    context = context_of(request)
+    async with read_body(request, ()) as body:
+        return await run_bulky(
+            request, lambda: datasets.preview(context, dataset_id, body.parse(DatasetRequest))
+        )
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

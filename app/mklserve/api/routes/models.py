@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
 
 from mklserve.api.bodies import context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, TEXT, request_body
@@ -11,6 +12,7 @@ from mklserve.api.routes.training import Wait, wait_for
 from mklserve.csv_text import out_of_fold_csv
 from mklserve.schemas import (
     ColumnRanking,
+    Inputs,
     KernelWeights,
     Model,
     ModelPage,
@@ -21,11 +23,13 @@ from mklserve.schemas import (
 )
 from mklserve.service import importing, models
 from mklserve.service.prediction import ready_model
+from mklserve.service.reporting import report_page
 
 router = APIRouter(tags=["models"])
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
+Light = Annotated[bool, Query(description="Leaves the lists of columns empty.")]
 
 
 @router.get("/models", response_model=ModelPage)
@@ -35,7 +39,7 @@ def list_models(
     offset: Offset = 0,
     name: str | None = None,
     status: Status | None = None,
-    light: Annotated[bool, Query(description="Leaves the columns and the request empty.")] = False,
+    light: Light = False,
 ) -> Response:
     """Newest first."""
     page = models.page(context_of(request), limit, offset, name, status, light)
@@ -88,6 +92,18 @@ def get_report(
 ) -> Report:
     """Accuracy, margins, tuning, convergence, spectra and bounds."""
     return ready_model(context_of(request), model_id).report(rho, delta)
+
+
+@router.get("/models/{model_id}/report.html", response_class=HTMLResponse)
+def get_report_page(request: Request, model_id: str) -> HTMLResponse:
+    """One file that opens offline and prints, with the figures and a paragraph of methods."""
+    return HTMLResponse(report_page(context_of(request), model_id))
+
+
+@router.get("/models/{model_id}/inputs")
+def get_inputs(request: Request, model_id: str) -> Inputs:
+    """The columns that a row needs, with their known categories."""
+    return ready_model(context_of(request), model_id).inputs()
 
 
 @router.get("/models/{model_id}/columns")

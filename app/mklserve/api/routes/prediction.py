@@ -1,7 +1,6 @@
 """POST /predict."""
 
 from collections.abc import Callable, Coroutine
-from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,6 +9,7 @@ from fastapi.routing import APIRoute
 
 from mklserve.api.bodies import context_of, json_reply, read_body, run_bulky
 from mklserve.api.openapi import FILE, FILES, FLAG, PREDICT_EXAMPLES, SPEC, request_body
+from mklserve.csv_text import prediction_csv
 from mklserve.schemas import Prediction, PredictRequest
 from mklserve.service import models, prediction
 from mklserve.store.jobs import JobRow
@@ -39,6 +39,7 @@ router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
 @router.post(
     "/predict",
     response_model=Prediction,
+    responses={200: {"content": {"text/csv": {}}}},
     openapi_extra=request_body(
         PredictRequest,
         PREDICT_EXAMPLES,
@@ -54,19 +55,25 @@ router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
     ),
 )
 async def predict(request: Request) -> Response:
-    """One prediction for each row, in order."""
-    context = context_of(request)
+    """One prediction for each row, in order. With `Accept: text/csv`, as CSV."""
+    context, as_csv = context_of(request), request.headers.get("accept") == "text/csv"
     async with read_body(request, ("file", "view_files")) as body:
-        if not body.is_form and len(body.document) <= _SMALL_BODY:
+        asked = None
+        if not (body.is_form or as_csv) and len(body.document) <= _SMALL_BODY:
             # For a row or two, handing over to a thread would take longer than the answer.
             asked = body.parse(PredictRequest)
             if prediction.is_small(asked):
                 found = await _locate(request, asked.model_id)
                 if answer := prediction.predict_at_once(context, asked, found.id):
                     return json_reply(answer.as_json())
+
+        def reply() -> Response:
+            wanted = asked or body.parse(PredictRequest)
+            fields = prediction.predict(context, wanted, body.uploads).as_json()
+            if not as_csv:
+                return json_reply(fields)
+            lines = prediction_csv(Prediction(**fields), with_ids=True)
+            return Response("".join(lines), media_type="text/csv")
+
         is_bulky = body.files or body.view_files or len(body.document) > _BULKY_BODY
-        return await (partial(run_bulky, request) if is_bulky else run_in_threadpool)(
-            lambda: json_reply(
-                prediction.predict(context, body.parse(PredictRequest), body.uploads).as_json()
-            )
-        )
+        return await (run_bulky(request, reply) if is_bulky else run_in_threadpool(reply))

@@ -38,7 +38,8 @@ class Familiarity:
     groups: Array | None = None
 
     @classmethod
-    def of(cls, samples: Samples, features: Array, seed: int) -> "Familiarity":
+    def of(cls, samples: Samples, features: Array, seed: int) -> tuple["Familiarity", Array]:
+        """Also gives the rows that it keeps."""
         rng = np.random.default_rng(seed)
         rows = np.arange(len(samples))
         if len(rows) > 20 * _REFERENCE_ROWS:
@@ -49,7 +50,7 @@ class Familiarity:
             fold_of = np.arange(len(rows)) % _FOLDS
         reference = samples.features[rows][:, : len(samples.indicators)]
         labels, groups = samples.labels[rows], samples.groups_of(rows)
-        return cls(reference, fold_of, features, samples.indicators, labels, groups)
+        return cls(reference, fold_of, features, samples.indicators, labels, groups), rows
 
     def remoteness(self, rows: Matrix, hidden: tuple[int, ...] = ()) -> Array:
         """Above 1 for an unfamiliar row: its squared distance over the threshold. At most 1 for

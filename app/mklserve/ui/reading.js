@@ -1,0 +1,37 @@
+// The controls for how a file is read.
+
+import { choice, el, field, folded } from "./dom.js";
+import { READ_LABELS } from "./words.js";
+
+const same = (values) => values.map((value) => [value, value]);
+const CHOICES = {
+  delimiter: [[",", "comma"], [";", "semicolon"], ["\t", "tab"], ["|", "bar"], [" ", "space"]],
+  decimal: [[".", "point"], [",", "comma"]],
+  header: [[true, "yes"], [false, "no"]],
+  day_first: [[true, "day first"], [false, "month first"]],
+  transpose: [[false, "rows"], [true, "columns"]],
+  encoding: same(["utf-8", "utf-16", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "big5", "euc-kr", "mac-roman"]),
+};
+
+// Changes `read` in place, then calls `onChange`.
+export function readingOptions(read, onChange) {
+  const setter = (name) => (value) => {
+    if (value === undefined) delete read[name];
+    else read[name] = value;
+    onChange();
+  };
+  const selects = Object.entries(CHOICES).map(([name, options]) =>
+    field(READ_LABELS[name], choice([[undefined, "detect"], ...options], read[name], setter(name))));
+  const sheet = el("input", { value: read.sheet ?? "", placeholder: "the largest", onchange: () => setter("sheet")(sheet.value || undefined) });
+  const words = el("input", { value: read.missing?.join(", ") ?? "", placeholder: "-999, n.d." });
+  const wordsField = field("Words for missing", words);
+  const typed = () => words.value.split(",").map((word) => word.trim()).filter(Boolean);
+  const rule = !read.missing ? "usual" : read.missing.length ? "own" : "none";
+  const missing = choice([["usual", "NA, NaN, null, ?"], ["none", "only empty cells"], ["own", "other words…"]], rule, (chosen) => {
+    wordsField.hidden = chosen !== "own";
+    setter("missing")({ none: [], own: typed() }[chosen]);
+  });
+  wordsField.hidden = rule !== "own";
+  words.onchange = () => setter("missing")(typed());
+  return folded("Reading options", el("div.fields", {}, selects, field(READ_LABELS.sheet, sheet), field(READ_LABELS.missing, missing), wordsField));
+}

@@ -1,0 +1,116 @@
+"""From files to a model, in headless Chromium."""
+
+import numpy as np
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.harness import noise_job
+from tests.ui.steps import begin, button, control, drop, labelled, overflow, train
+
+
+def table(rows=40, **more):
+    rng, kinds = np.random.default_rng(0), np.arange(rows) % 2
+    values = rng.normal(size=(rows, 4)).round(3) + kinds[:, None]
+    frame = pd.DataFrame(values, columns=["size", "mass, kg", "age", "leak"])
+    return frame.assign(
+        site=np.where(np.arange(rows) % 4 < 2, "north", "south"),
+        **more,
+        label=np.where(kinds, "ill", "well"),
+    )
+
+
+def study_files():
+    frame = table(48).set_axis([f"s{row}" for row in range(48)]).rename_axis("id")
+    frame["donor"] = [f"donor {row // 4}" for row in range(48)]
+    return {
+        "rna.csv": frame[["size", "mass, kg"]][:45].to_csv(),
+        "protein.csv": frame[["age", "leak"]].T.to_csv(),
+        "labels.csv": frame[["donor", "label"]][2:].to_csv(),
+    }
+
+
+def test_the_example_by_keyboard_on_a_phone(page, server):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(server.url)
+    button(page, "Breast cancer (3 views)").press("Enter")
+    expect(page.get_by_text("3 views: mean (10), error (10), worst (10).")).to_be_visible()
+    assert overflow(page) <= 0
+    control(page, "Test by").select_option(label="quick, but optimistic")
+    control(page, "Model name").press("Enter")
+    expect(page.get_by_role("heading", name="Which views matter")).to_be_visible()
+    expect(page.get_by_role("img", name="Map of the samples, by class")).to_be_visible()
+    assert overflow(page) <= 0
+
+
+def test_a_study_shows_how_its_files_join_and_is_kept_as_an_upload(page, server):
+    begin(page, server, study_files())
+    expect(
+        page.get_by_text("2 columns · 43 matched · 3 lacking this view · 2 unlabelled")
+    ).to_be_visible()
+    labelled(page, "Groups").select_option("donor")
+    control(page, "Test by").select_option(label="quick, but optimistic")
+    model = train(page, server)
+    assert (model["request"]["group_column"], model["id_column"]) == ("donor", "id")
+    for heading in ("Accuracy by group", "The same map, by group", "Misclassified samples"):
+        expect(page.get_by_role("heading", name=heading)).to_be_visible()
+    drop(page, "Drop new rows", {"rna.csv": study_files()["rna.csv"]})
+    expect(page.get_by_text("lacks protein").first).to_be_visible()
+    page.get_by_role("link", name="Uploads").click()
+    page.get_by_role("link", name="Train on it").first.click()
+    expect(page.get_by_text("43 matched")).to_be_visible()
+
+
+def test_choices_outlast_another_target_and_another_reading(page, server):
+    begin(page, server, {"clinic.2024.csv": table().to_csv(index=False)})
+    expect(control(page, "Model name")).to_have_value("clinic.2024")
+    labelled(page, "Use leak").uncheck()
+    control(page, "Model name").fill("kept")
+    control(page, "Test by").select_option(label="hold out 20%")
+    for column, view in (("size", "body"), ("mass, kg", "body"), ("age", "time")):
+        control(page, "Find columns").fill(column)
+        control(page, "View to put them in").fill(view)
+        button(page, "Put in view").click()
+    labelled(page, "Target").select_option("size")
+    expect(page.get_by_role("alert")).to_contain_text("is continuous")
+    expect(button(page, "Train")).to_be_disabled()
+    labelled(page, "Target").select_option("site")
+    page.get_by_text("Reading options").click()
+    control(page, "Decimal mark").select_option(label="point")
+    model = train(page, server)
+    assert (model["name"], model["target"], model["request"]["holdout"]) == ("kept", "site", 0.2)
+    assert model["request"]["views"] == {
+        "body": ["size", "mass, kg"],
+        "time": ["age"],
+        "other columns": ["label"],
+    }
+    assert "leak" not in model["columns"]
+
+
+def test_errors_are_plain_and_name_controls_that_exist(page, server):
+    begin(page, server, {"cat.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(40)})
+    expect(page.get_by_role("alert")).to_contain_text("The file is a picture")
+    drop(page, "Drop the files of a study", {"a.csv": "a;c\n1,234;x\n2,500;y\n"})
+    expect(page.get_by_role("alert")).to_contain_text("Set “Decimal mark” (Reading options)")
+    page.get_by_text("Reading options", exact=True).click()
+    control(page, "Decimal mark").select_option(label="comma")
+    control(page, "Model name").fill("a/b")
+    button(page, "Train").click()
+    expect(page.get_by_role("alert")).to_contain_text("A name has up to 100 characters, no slash")
+    drop(page, "Drop the files of a study", {"b.csv": table().to_csv(index=False)})
+    expect(control(page, "Model name")).to_have_value("b")
+    expect(control(page, "Decimal mark")).to_have_value("detect")
+
+
+def test_any_column_of_a_wide_table_can_be_reached(page, server):
+    wide = pd.DataFrame(np.random.default_rng(0).integers(9, size=(12, 2500))).add_prefix("g")
+    begin(page, server, {"wide.csv": wide.assign(label=["a", "b"] * 6).to_csv(index=False)})
+    control(page, "Find columns").fill("g2499")
+    labelled(page, "Use g2499").uncheck()
+    expect(page.get_by_text("Using 2,499 of 2,500 columns.")).to_be_visible()
+
+
+def test_progress_and_cancel(page, server):
+    page.goto(f"{server.url}/#/models/{server.submit(noise_job(10**7))}")
+    expect(page.get_by_text("Fitting on all rows")).to_be_visible()
+    button(page, "Cancel").click()
+    expect(page.get_by_text("Training was cancelled.")).to_be_visible()
