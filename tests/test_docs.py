@@ -45,6 +45,7 @@ def test_the_examples_run(page, site):
     server = site.server()
     write_stand_ins(site.folder)
     text = (ROOT / page).read_text().replace("localhost:8000", server.url.removeprefix("http://"))
+    text = text.replace("source .venv/bin/activate\n", "")  # It is on the PATH here.
     blocks = re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL)
     assert blocks
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -86,6 +87,7 @@ def test_every_route_field_and_error_is_documented(server):
         schemas.TrainRequest,
         schemas.PredictRequest,
         schemas.CompareRequest,
+        schemas.EvaluateRequest,
         options.KernelSpec,
         options.Params,
         options.ReadOptions,

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.harness import require
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         opened, problems = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
-        opened.set_default_timeout(60_000)
+        opened.set_default_timeout(30_000)
         opened.on("pageerror", problems.append)
         opened.on(
             "console",
