@@ -15,6 +15,9 @@ from benchmarks.common import print_table, run_parts
 from benchmarks.folded import Folded
 from benchmarks.speed import Problem
 from mklserve import MKLClassifier
+from mklserve.data.inline import from_frame
+from mklserve.model.drift import drift_of
+from mklserve.options import PredictOptions
 
 SEVERAL_VIEWS = [name for name in folded.STUDIES if name != "stemcells"]
 
@@ -231,6 +234,26 @@ def doubts(folder: Path) -> None:
     print_table(header, ([row[0], *percent(*row[1:])] for row in rows))
 
 
+def drift(folder: Path) -> None:
+    """At most 200 held-out rows, as they are and with one varied column moved by its deviation."""
+    rows, rng = [], np.random.default_rng(0)
+    quick = {"algorithm": "conv-mkl", "kernels": [{"type": "rbf"}], "alpha": 0.01}
+    for name in (*folded.DEVELOPMENT, *folded.RESERVED):
+        data, alarms, found = folded.broad(folder, name), [], []
+        for train, test in data.folds():
+            model, X = fitted(data, train, **quick).model_, data.X.iloc[rng.permutation(test)[:200]]
+            numbers = X.select_dtypes("number")
+            column = rng.choice(numbers.columns[numbers.nunique() > 2])
+            moved = X.assign(**{column: X[column] + data.X[column].std()})
+            same, other = (
+                drift_of(model.respond(from_frame(frame), PredictOptions())) for frame in (X, moved)
+            )
+            alarms.append(same.drifted)
+            found.append(any(c.drifted and c.name == column for c in other.columns))
+        rows.append([name, len(X), len(alarms), sum(alarms), sum(found)])
+    print_table(("set", "rows", "folds", "false alarms", "shifts found"), rows)
+
+
 def gene_sets(folder: Path) -> None:
     lines = (folder / "exports" / "h.all.v7.0.symbols.gmt").read_text().splitlines()
     genes = list(dict.fromkeys(gene for line in lines for gene in line.split("\t")[2:]))
@@ -253,7 +276,18 @@ def gene_sets(folder: Path) -> None:
 
 PARTS: dict[str, Callable[[Path], None]] = {
     part.__name__: part
-    for part in (groups, nulls, absent, patchy, given_split, views, columns, doubts, gene_sets)
+    for part in (
+        groups,
+        nulls,
+        absent,
+        patchy,
+        given_split,
+        views,
+        columns,
+        doubts,
+        drift,
+        gene_sets,
+    )
 }
 
 

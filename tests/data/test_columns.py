@@ -26,6 +26,7 @@ def described(values, name="c", **options):
     [
         (["1", "2.5", "NA", "-"] * 3, "numeric"),
         (["10%", "$1,200.50", "(3)", "1 000"] * 3, "numeric"),
+        (["１２．５", "3"] * 6, "numeric"),
         (["2", "3", "4", "5more"] * 3, "categorical"),
         ([True, False, None] * 4, "boolean"),
         (["Yes", "no"] * 6, "boolean"),
@@ -214,6 +215,11 @@ def test_dates_in_the_usual_spellings(cell, hours):
 @pytest.mark.parametrize("cell", ["10-20-30", "1.2.30", "MARCH1", "SEPT9", "3 marks", "12 May"])
 def test_what_only_looks_like_a_date_is_none(cell):
     assert described([cell, "1999-01-01"] * 6).kind == "categorical"
+
+
+def test_the_cell_that_spoils_a_column_of_dates_is_named():
+    cells = [*(f"2024-01-{day:02}" for day in range(1, N)), "soon"]
+    assert "not read as dates, because of 'soon'" in prepared(table(c=cells)).warnings[1]
 
 
 def test_a_date_may_come_as_pandas_writes_it_but_not_in_seconds():

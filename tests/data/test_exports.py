@@ -17,8 +17,10 @@ from scipy import sparse
 from mklserve.data.limits import Limits
 from mklserve.errors import InvalidInputError, LimitExceededError
 from mklserve.learn.arrays import dense
+from mklserve.model.holdout import second_table
 from mklserve.model.prepare import prepare
-from mklserve.options import FitOptions
+from mklserve.model.reading import with_view_files
+from mklserve.options import FitOptions, PredictOptions
 from mklserve.service.inputs import Uploads, uploaded_study
 from tests.data.reading import NO_LIMITS, encoded, labels_of, prepared, read
 from tests.data.test_readers import saved
@@ -131,6 +133,18 @@ def assert_is_the_study(result):
 def test_the_same_study_from_any_program(files):
     target = {"target": "state"} if files == [GEO] else {}
     assert_is_the_study(study(*files, **target))
+
+
+@pytest.mark.parametrize(("file", "view"), [(GCT, CLS), (CLS, GCT)], ids=range(2))
+def test_a_cls_file_labels_test_rows_too(file, view):
+    trained = study(file, view)
+    table = with_view_files(trained.schema, read(file), {"view0": read(view)}, NO_LIMITS)
+    tested = second_table(table, trained.schema, trained.classes, PredictOptions(), [])
+    assert tested.labels.tolist() == trained.samples.labels.tolist()
+
+
+def test_a_sample_that_the_only_view_file_lacks_is_left_out():
+    assert_is_the_study(study(CLINICAL + "P9\tS-9\ttumour\n", EXPRESSION))
 
 
 def test_a_zip_of_view_files_gives_a_view_for_each():

@@ -47,6 +47,14 @@ def test_the_map_is_kernel_pca():
     np.testing.assert_allclose(abs(found) / np.sqrt(expansion.weights[0]), abs(expected), atol=1e-4)
 
 
+def test_the_map_does_not_part_rows_by_the_views_that_they_lack():
+    X, lacks = np.random.default_rng(0).normal(size=(80, 4)), np.arange(80) % 3 == 0
+    X[lacks, 2:] = np.nan
+    estimator = MKLClassifier(views={"a": [0, 1], "b": [2, 3]}, **QUICK).fit(X, X[:, 0] > 0)
+    found, _ = kernel_pca(estimator.model_.state.classifier.expansion, X, {"b": lacks})
+    assert np.abs(np.corrcoef(found.T, lacks)[2, :2]).max() < 0.25
+
+
 def test_the_page_stands_alone_and_keeps_text_as_text():
     rng, y = np.random.default_rng(0), np.arange(60) % 2
     X = pd.DataFrame({MARKUP: y + rng.normal(size=60) / 2, "b": rng.normal(size=60)})

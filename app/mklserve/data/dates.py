@@ -67,6 +67,10 @@ def days_of(word: str) -> tuple[float, float]:
     return math.nan, math.nan
 
 
+def is_date(word: str) -> bool:
+    return not all(map(math.isnan, days_of(word)))
+
+
 def days_of_epoch(word: str) -> float:
     """Milliseconds since 1970, as pandas writes JSON. Seconds could pass for them only up to 1973,
     so an earlier date must be at midnight."""

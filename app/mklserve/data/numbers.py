@@ -27,6 +27,7 @@ _LONGEST = 400  # Characters. Every float fits, and prose is not worth the patte
 _EXPONENT = r"([eE][-+]?\d+)?$"
 _PLAIN = r"^-?\d+(\.\d+)?" + _EXPONENT
 _INFINITE = r"|^[-+]?(?i:inf(inity)?)$"
+_FULL_WIDTH = r"^[-+.,\d０-９．，＋－％]+$"
 _NUMBER = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)" + _EXPONENT + _INFINITE,
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT + _INFINITE,
@@ -150,6 +151,8 @@ def _under_point(
 def _under_both(texts: pa.Array) -> tuple[Array, Array, Array]:
     encoded = texts.dictionary_encode()
     words = pc.utf8_slice_codeunits(encoded.dictionary, 0, _LONGEST)
+    is_wide = pc.match_substring_regex(words, _FULL_WIDTH)  # Only these: NFKC would make 10² 102.
+    words = pc.if_else(is_wide, pc.utf8_normalize(words, "NFKC"), words)
     for pattern, replacement in _TIDYING:
         words = pc.replace_substring_regex(words, pattern, replacement)
     point, comma = (np.append(_under(words, mark), np.nan) for mark in ".,")

@@ -219,7 +219,8 @@ def _encode(
         )
     if not among(encoded.absent, rows):
         return schema, encoded
-    if len(schema.views) == 1 and not schema.grams:  # Empty rows are then a case to learn.
+    # With one view, empty rows are a case to learn; but not those that its file does not have.
+    if len(schema.views) == 1 and not (schema.grams or cells.table.view_files):
         return replace(schema, views={}), replace(encoded, absent={})
     schema = _without_flags_of_absence(schema, encoded, trains)
     return schema, encode(schema, Reading(cells, options.read, trains, is_training=True), sources)

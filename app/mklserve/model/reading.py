@@ -35,8 +35,7 @@ class NewRows:
 def with_view_files(
     schema: Schema, table: Table | None, files: Mapping[str, Table], limits: Limits
 ) -> Table:
-    files = {name: file for name, file in files.items() if not file.origin.labels_only}
-    if table is not None and table.origin.labels_only and files:
+    if table is not None and files:
         table, files = labelled_by_position(table, files)
     if table is not None and not files:
         return table

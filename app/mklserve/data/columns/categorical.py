@@ -4,17 +4,20 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
 
 from mklserve.data.columns.base import Reading, Survey, WordColumn
 from mklserve.data.columns.identifiers import words_identify
+from mklserve.data.dates import is_date
 from mklserve.data.spelling import lookalikes, loose_key
 from mklserve.data.table import Matrix
 from mklserve.names import listing
 
 MOST_CATEGORIES = 100
+_JUDGED_WORDS = 20
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d]{1,8}")
 
 
@@ -39,6 +42,12 @@ class CategoricalColumn(WordColumn):
             survey.warnings.append(
                 f"Column {name!r} is read as text, since its numbers have units that differ: "
                 f"{listing(seen, 4)}. Convert them to one unit to have them read as numbers."
+            )
+        some = list(islice(seen, _JUDGED_WORDS))
+        if 2 * sum(map(is_date, some)) > len(some) and (odd := [w for w in seen if not is_date(w)]):
+            survey.warnings.append(
+                f"Column {name!r} is not read as dates, because of {listing(odd, 3)}. Empty such "
+                "cells, or list them in read.missing."
             )
         if words_identify(name, len(survey.rows) - missing, len(seen)):
             basics["left_out"] = "identifier"

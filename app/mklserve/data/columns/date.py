@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
-from mklserve.data.dates import days_of, days_of_epoch
+from mklserve.data.dates import days_of, days_of_epoch, is_date
 from mklserve.data.table import Array
 
 
@@ -21,7 +21,7 @@ class DateColumn(ScalarColumn):
 
     @classmethod
     def claims(cls, survey: Survey, position: int) -> bool:
-        return all(not all(map(math.isnan, days_of(word))) for word in survey.words(position)[0])
+        return all(map(is_date, survey.words(position)[0]))
 
     @classmethod
     def learn_all(

@@ -8,10 +8,10 @@ from mklserve.learn.evidence.embedding import kernel_pca
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.model.page.charts import N_COLOURS, Axis, Chart, Series
 from mklserve.model.records import ModelState
-from mklserve.schemas import ClassCurves, Evaluation, Histogram, Report
+from mklserve.schemas import CalibrationPoint, ClassCurves, Evaluation, Histogram, Report
 
 _DIAGONAL = Series("", [0, 1], [0, 1], "guide")
-_FEWEST_MAPPED = 3
+_FEWEST_MAPPED, _FEWEST_POOLED = 3, 10
 
 
 def all_charts(state: ModelState, report: Report, tested: Evaluation | None) -> dict[str, Chart]:
@@ -47,19 +47,27 @@ def _roc(curves: list[ClassCurves]) -> Chart | None:
     return Chart("ROC curve of each class", *axes, [_DIAGONAL, *series]) if series else None
 
 
+def _pooled(points: list[CalibrationPoint]) -> Array:
+    """Neighbouring bins are joined until each has enough rows to show anything. Its rows are
+    the probabilities, the frequencies and the counts."""
+    pools = [np.zeros(3)]
+    for point in points:
+        if pools[-1][2] >= _FEWEST_POOLED:
+            pools.append(np.zeros(3))
+        pools[-1] += point.rows * np.array([point.probability, point.frequency, 1])
+    sums = np.array(pools).T
+    return np.vstack([sums[:2] / sums[2], sums[2]])
+
+
 def _calibration(curves: list[ClassCurves]) -> Chart | None:
-    series = [
-        Series(
-            cell_text(curve.label),
-            [point.probability for point in curve.calibration],
-            [point.frequency for point in curve.calibration],
-            "both",
-            number,
-            [f"{point.frequency:.0%} of {point.rows:,}" for point in curve.calibration],
-        )
-        for number, curve in enumerate(curves)
-        if curve.calibration
-    ]
+    series = []
+    for number, curve in enumerate(curves):
+        if curve.calibration:
+            stated, seen, rows = _pooled(curve.calibration)
+            hints = [
+                f"{share:.0%} of {count:,.0f}" for share, count in zip(seen, rows, strict=True)
+            ]
+            series.append(Series(cell_text(curve.label), stated, seen, "both", number, hints))
     axes = _unit("stated probability"), _unit("share that was of the class")
     return Chart("Calibration of each class", *axes, [_DIAGONAL, *series]) if series else None
 
