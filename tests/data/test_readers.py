@@ -341,6 +341,11 @@ def test_quotes_and_line_breaks_survive_the_cuts_between_pieces(monkeypatch):
     assert table.file_rows.tolist() == list(range(2, 52))
 
 
+def test_a_ragged_row_with_a_stray_quote_is_only_ragged():
+    with pytest.raises(InvalidInputError, match="line 5 has 2 cells"):
+        read('a,b,c\n1,2,x\n3,4,y\n5,6,x\n7, "y\n')
+
+
 def test_a_delimiter_may_be_any_character():
     assert read('a§b\n1§"x§y"\n', delimiter="§").column(1).to_pylist() == ["x§y"]
 

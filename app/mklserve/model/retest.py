@@ -31,7 +31,8 @@ def retest(
     )
     if (share := _known_share(state, tested)) > _NOTABLE_SHARE:
         warnings.append(
-            f"{share:.0%} of these rows equal a training row that the model keeps. That flatters it."
+            f"{share:.0%} of these rows equal a training row "
+            "that the model keeps, which flatters it."
         )
     if folds := state.evidence.out_of_fold:
         warnings += shared_groups(tested, {*(folds.groups or ())})

@@ -123,7 +123,7 @@ def _parse(
     del odd[len(odd) - is_closed :]
     limits.check_shape(1, max((row.actual_columns for row in odd), default=0))
     rows = np.delete(np.arange(table.num_rows + len(odd)), [row.number - 2 for row in odd])
-    cells = csv.reader((row.text for row in odd), delimiter=character, skipinitialspace=True)
+    cells = (next(csv.reader([row.text], delimiter=character)) for row in odd)
     try:
         lines = [Line(first_row + row.number - 2, next(cells) if is_closed else []) for row in odd]
     except csv.Error as error:
