@@ -4,6 +4,7 @@ import io
 import time
 import timeit
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -84,31 +85,28 @@ def growth(folder: Path) -> None:
     )
 
 
-def wide_file(folder: Path) -> None:
-    values = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 20_000)).round(3))
-    content = values.add_prefix("g").assign(label=["a", "b"] * 100).to_csv(index=False).encode()
+def files(folder: Path) -> None:
+    def ours(content: bytes) -> None:
+        table = read_table(io.BytesIO(content), ReadOptions(), Limits())
+        prepare(Study(table), FitOptions(), Limits())
 
-    def ours(file: io.BytesIO) -> None:
-        prepare(Study(read_table(file, ReadOptions(), Limits())), FitOptions(), Limits())
+    def arrow(content: bytes) -> None:
+        pyarrow.csv.read_csv(io.BytesIO(content), pyarrow.csv.ReadOptions(block_size=len(content)))
 
-    def arrow(file: io.BytesIO) -> None:
-        pyarrow.csv.read_csv(file, pyarrow.csv.ReadOptions(block_size=len(content)))
-
-    seconds = [
-        min(
-            timeit.repeat(
-                lambda r=read: r(io.BytesIO(content)), timer=time.process_time, number=1, repeat=3
-            )
-        )
-        for read in (ours, arrow)
-    ]
-    print_table(
-        ("CPU seconds", "read, check and encode", "pyarrow.csv, in one block"),
-        [["200 x 20,000", *(f"{found:.2f}" for found in seconds)]],
-    )
+    rows = []
+    for n_rows, width in ((300_000, 20), (200, 20_000)):
+        values = pd.DataFrame(np.random.default_rng(0).normal(size=(n_rows, width)).round(3))
+        labelled = values.add_prefix("g").assign(label=["a", "b"] * (n_rows // 2))
+        content = labelled.to_csv(index=False).encode()
+        seconds = [
+            min(timeit.repeat(partial(read, content), timer=time.process_time, number=1, repeat=2))
+            for read in (ours, arrow)
+        ]
+        rows.append([f"{n_rows:,} x {width:,}", *(f"{found:.2f}" for found in seconds)])
+    print_table(("CPU seconds", "read, check and encode", "pyarrow.csv, in one block"), rows)
 
 
-PARTS = {part.__name__: part for part in (covertype, rough, growth, wide_file)}
+PARTS = {part.__name__: part for part in (covertype, rough, growth, files)}
 
 
 def main() -> None:

@@ -1,27 +1,18 @@
 """Time and memory, as ratios to peers in the same run. Linux only; serving needs wrk."""
 
-import io
 import json
 import subprocess
 import sys
 import tempfile
-import time
-import tracemalloc
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 from sklearn.datasets import make_classification
 
 from benchmarks.common import PAPER_SETS, DataSet, peer_python, print_table, run_parts
 from benchmarks.serving import serving
-from mklserve.data.limits import Limits
-from mklserve.data.readers import read_table
-from mklserve.model.prepare import prepare
-from mklserve.model.study import Study
-from mklserve.options import FitOptions, ReadOptions
 
 
 class Problem:
@@ -137,17 +128,14 @@ def paper(folder: Path) -> None:
     print_table(("tuned, paper kernels", "algorithm", *COLUMNS), rows)
 
 
-def large(folder: Path) -> None:
+def beside_svc(folder: Path) -> None:
     rows = []
-    for name in ("letter", "shuttle"):
-        problem = Problem.named(folder, name)
-        rows += [
-            (name, "Conv-MKL", *cells(problem.fixed())),
-            (name, "SMSD-MKL, dual", *cells(problem.fixed("smsd-mkl", solver="dual", beta=1e-4))),
-            (name, "defaults", *cells(problem.run())),
-            (name, "one SVC(C=10)", *cells(problem.run("svc"))),
-        ]
-    print_table(("set", "fit", *COLUMNS), rows)
+    for name, scale in (("satimage", "minmax"), ("letter", "standard"), ("shuttle", "standard")):
+        problem = Problem.named(folder, name, scale)
+        ours, svc = problem.fixed(), problem.run("svc")
+        ratio = f"{ours['seconds'] / svc['seconds']:.1f}"
+        rows.append((name, ours["method"], *cells(ours), cells(svc)[0], cells(svc)[3], ratio))
+    print_table(("Conv-MKL", "method", *COLUMNS, "SVC's seconds", "its accuracy", "ratio"), rows)
 
 
 def generated(folder: Path) -> None:
@@ -168,29 +156,7 @@ def generated(folder: Path) -> None:
     print_table(("generated, Conv-MKL", *COLUMNS), rows)
 
 
-def reading(folder: Path) -> None:
-    def read(content: bytes) -> Any:
-        table = read_table(io.BytesIO(content), ReadOptions(), Limits())
-        return table, prepare(Study(table), FitOptions(), Limits())
-
-    values = np.random.default_rng(0).random((1000, 20)).round(4)
-    lines = "".join(",".join(map(str, row)) + f",{'ab'[i % 2]}\n" for i, row in enumerate(values))
-    rows = []
-    for thousands in (1, 30, 300):  # The first only warms up.
-        content, start = (lines * thousands).encode(), time.perf_counter()
-        read(content)
-        seconds = time.perf_counter() - start
-        tracemalloc.start()
-        kept = read(content)
-        size = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes()
-        tracemalloc.stop()
-        rows.append((f"{kept[0].n_rows:,}", f"{seconds:.2f}", f"{size / 2**20:.0f}"))
-    print_table(("CSV rows of 21 columns", "seconds", "MB"), rows[1:])
-
-
-PARTS = {
-    part.__name__: part for part in (one_fit, search, paper, large, generated, reading, serving)
-}
+PARTS = {part.__name__: part for part in (one_fit, search, paper, beside_svc, generated, serving)}
 
 
 def main() -> None:

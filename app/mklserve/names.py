@@ -26,7 +26,10 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 class ColumnIndex:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._exact = {name: position for position, name in enumerate(names)}
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
     def _folded(self) -> dict[str, list[int]]:

@@ -79,6 +79,8 @@ def repeated_id_warnings(
     """Of the id column if it repeats, or else of a column that looks like the subjects' ids."""
     for position, column in enumerate(schema.columns):
         is_id = column.name == schema.id_column
+        if column.left_out in ("constant", "empty"):
+            continue
         if not (is_id or is_named_as_id(column.name) or _SUBJECT.fullmatch(fold(column.name))):
             continue
         codes = cells.categories(sources[position])[1][rows]

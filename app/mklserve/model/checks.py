@@ -2,7 +2,6 @@
 trust every shape and index, so those are checked before anything runs."""
 
 import math
-import warnings
 
 import numpy as np
 import orjson
@@ -23,7 +22,7 @@ from mklserve.model.records import ModelState
 
 def check_model(state: ModelState, limits: Limits) -> None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             _check_schema(state, limits)
             _check_classifier(state)
             _try_out(state)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import ClassVar, Self
 
 import numpy as np
@@ -41,12 +42,12 @@ class NumericColumn(ScalarColumn):
         cls, survey: Survey, positions: Sequence[int], told: Collection[int]
     ) -> Mapping[int, Self]:
         table, found = survey.cells.table, dict[int, Self]()
-        in_block = [p for p in positions if table.places[p] < table.block_width]
+        is_blocked = (table.places[positions] < table.block_width).tolist()
+        in_block = list(compress(positions, is_blocked))
         others = [
             p
-            for p in positions
-            if table.places[p] >= table.block_width
-            and (p in told or not pa.types.is_boolean(table.column(p).type))
+            for p, blocked in zip(positions, is_blocked, strict=True)
+            if not blocked and (p in told or not pa.types.is_boolean(table.column(p).type))
         ]
         if in_block:
             marks = [survey.read.decimal] * len(in_block)
