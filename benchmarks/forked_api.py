@@ -29,6 +29,10 @@ class ForkedApi:
         self._process = self._forks.Process(target=_serve, args=self._arguments)
         self._process.start()
 
+    @property
+    def has_ended(self) -> bool:
+        return not self._process.is_alive()
+
     def close(self) -> None:
         self._process.kill()
         self._process.join()

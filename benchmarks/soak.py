@@ -125,14 +125,22 @@ def is_up(api: ForkedApi) -> bool:
     return False
 
 
-def kill_one(site: Site, apis: list[ForkedApi], rng: random.Random) -> str:
+def restart(api: ForkedApi, log: Path, tally: Counter[str]) -> None:
+    api.close()
+    api.start()
+    eventually(lambda: api.has_ended or is_up(api))
+    if api.has_ended:  # Its port, for one, may have gone to a client's connection meanwhile.
+        print("An API did not start:", *log.read_text().splitlines()[-3:], file=sys.stderr)
+        tally["failed start"] += 1
+        time.sleep(1)
+        restart(api, log, tally)
+
+
+def kill_one(site: Site, apis: list[ForkedApi], rng: random.Random, tally: Counter[str]) -> str:
     """kill -9 of an API, a worker or a worker's child, which a supervisor would then restart."""
     kind, worker = rng.choices(["API", "worker", "child"], [8, 1, 1])[0], rng.choice(site.processes)
     if kind == "API":
-        api = rng.choice(apis)
-        api.close()
-        api.start()
-        eventually(lambda: is_up(api))
+        restart(rng.choice(apis), site.folder / "api.log", tally)
     elif kind == "child" and (children := worker.spawned()):
         with suppress(psutil.NoSuchProcess):
             children[0].kill()
@@ -197,7 +205,7 @@ def main() -> None:
             try:
                 for number in range(1, n_kills + 1):
                     time.sleep(rng.uniform(0, 1))
-                    kills[kill_one(site, apis, rng)] += 1
+                    kills[kill_one(site, apis, rng, users.done)] += 1
                     if number % KILLS_BETWEEN_RESTARTS == KILLS_BETWEEN_RESTARTS // 2:
                         postgres.stop()
                         postgres.start()
