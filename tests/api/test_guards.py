@@ -107,6 +107,7 @@ def test_limits(site):
         "version": "",
         "workers": 0,
         "queued": 0,
+        "problems": ["No worker is alive."],
     }
     server.submit(TINY)
     full = server.post("/train", json=TINY)

@@ -15,10 +15,11 @@ from mklserve.learn.assessment import OutOfFold
 from mklserve.learn.evidence.evaluation import Tested, evaluate
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.evidence.replicates import MANY_TWINS, twinned_share
+from mklserve.learn.findings import Progress
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.selection.plan import evaluates, tunes
-from mklserve.learn.train import Progress, Trained, train
+from mklserve.learn.train import Trained, train
 from mklserve.model.model import Model
 from mklserve.model.prepare import Prepared, prepare
 from mklserve.model.records import (

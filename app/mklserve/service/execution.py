@@ -1,7 +1,7 @@
 """The computation of a job, from its stored inputs to its outcome. It touches no database."""
 
 from mklserve.errors import UnavailableError
-from mklserve.learn.train import Progress
+from mklserve.learn.findings import Progress
 from mklserve.model import archive
 from mklserve.model.fit import fit_prepared
 from mklserve.model.stored import model_to_stored

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mklserve.errors import ConflictError, QueueFullError
-from mklserve.learn.train import Progress
+from mklserve.learn.findings import Progress
 from mklserve.model import archive
 from mklserve.model.stored_jobs import job_to_stored
 from mklserve.schemas import Comparison, Model
