@@ -297,6 +297,7 @@ class ObjectStore(Process):
         }
         super().__init__(command, os.environ | self.variables, folder / "weed.log", cwd=folder)
         eventually(self._make_bucket, 120)
+        time.sleep(16)  # It then adds volumes for 15 s, and writes may stall past our deadline.
 
     def _system(self):
         import s3fs

@@ -100,6 +100,25 @@ def test_a_rival_is_not_tested_on_rows_that_it_trained_on(client):
     assert "it was trained on some of these rows" in again.promotion.reason
 
 
+def test_a_holdout_that_was_trained_on_is_called_so_and_promotes_nothing(server, client):
+    frame, fresh = customers(0, noise=0.1), customers(1)
+    honest = client.train(frame, name="leaky", holdout_data=fresh, **QUICK)
+    assert (honest.optimistic, client.evaluate(honest, frame).seen_by_training) == (False, True)
+    assert "so the figure is fit to publish" in server.get(f"/models/{honest.id}/report.html").text
+    test = pd.concat([frame[:40], fresh[:60]])
+    leaky = client.train(frame, name="leaky", holdout_data=test, promote="if_better", **QUICK)
+    assert (leaky.optimistic, leaky.promotion.promoted) == (True, False)
+    assert any("40% of the holdout's rows equal" in warning for warning in leaky.warnings)
+    page = server.get(f"/models/{leaky.id}/report.html").text
+    assert "not fit to publish" in page
+    assert "no step of training used" not in page
+
+
+def test_rows_that_are_equal_by_chance_are_no_leak(client):
+    coarse = customers(0, 400)[["plan", "label"]]
+    assert client.train(coarse[:300], holdout_data=coarse[300:], **QUICK).optimistic is False
+
+
 def test_a_model_that_lost_a_class_does_not_take_over(client):
     frame = customers(0, noise=0.2)
     client.train(

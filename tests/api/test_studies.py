@@ -70,6 +70,12 @@ def test_a_view_file_may_be_left_out_and_so_may_the_table(server, files, model):
     assert np.mean(found["predictions"] == Y[10:]) > 0.9
 
 
+def test_a_view_that_is_sent_as_the_table_drops_no_sample(server, files, model):
+    uploads = [("file" if "protein" in n else "view_files", (n, c)) for n, c in files.items()]
+    found = server.post("/predict", files=uploads, data={"model_id": model["id"]}).json()
+    assert {*found["ids"]} == {*Y.index, "stranger"}
+
+
 def test_the_evidence_is_served(server, model):
     path = f"/models/{model['id']}"
     columns = server.get(f"{path}/columns?view=rna&limit=2").json()
@@ -113,6 +119,7 @@ def test_a_holdout_file_is_joined_to_the_same_views(server, files):
     found = server.post("/train?wait=60", files=uploads, data={"spec": json.dumps(SPEC)}).json()
     assert found["holdout_accuracy"] > 0.8
     assert "shares the groups '10'" in found["warnings"][-1]
+    assert found["optimistic"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from mklserve.cli import processes
 from mklserve.csv_text import spreadsheet_safe
+from mklserve.errors import UnavailableError
 from tests.harness import free_port
 
 
@@ -64,6 +66,11 @@ def test_errors_are_one_line_with_an_exit_code(site, data):
             result.stderr
         )
     assert "MKLSERVE_MAX_ROWS" in site.run("models", max_rows="many").stderr
+
+
+def test_a_port_is_taken_from_the_moment_that_it_is_bound():
+    with processes._bind("127.0.0.1", 0) as first, pytest.raises(UnavailableError, match="in use"):
+        processes._bind(*first.getsockname())
 
 
 def test_help_loads_nothing_heavy():

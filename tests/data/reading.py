@@ -13,7 +13,7 @@ NO_LIMITS = Limits()
 
 def read(content, limits=NO_LIMITS, schema=None, **options):
     content = content.encode() if isinstance(content, str) else content
-    expected = Expected(schema.names, schema.delimiter) if schema else Expected()
+    expected = Expected.by(schema) if schema else Expected()
     return read_table(io.BytesIO(content), ReadOptions(**options), limits, expected)
 
 

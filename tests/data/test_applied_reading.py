@@ -137,3 +137,11 @@ def test_a_row_alone_equals_the_row_in_any_batch(schema, records):
 
     assert outcomes(records) == [outcomes([record])[0] for record in records]
     assert outcomes(records[::-1]) == outcomes(records)[::-1]
+
+
+def test_the_code_page_of_training_holds_unless_the_file_is_unicode():
+    text = "tree,class\n" + "dąb,x\nwiąz,y\n" * 3
+    result = prepared(text.encode("cp1250"), read={"encoding": "cp1250"})
+    for encoding in ("cp1250", "utf-8"):
+        found = encoded(result.schema, text.encode(encoding))
+        np.testing.assert_array_equal(found, result.samples.features)

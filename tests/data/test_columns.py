@@ -172,6 +172,21 @@ def test_numbers_with_one_unit_are_numbers_and_another_unit_is_refused():
         encoded(result.schema, "size,c\n1,7 g/m2\n")
 
 
+def test_a_currency_is_a_unit():
+    prices = [f"${row % 7}.50" for row in range(N)]
+    schema = prepared(table(c=prices)).schema
+    assert encoded(schema, "size,c\n1,$7\n1,8\n")[:, 1].tolist() == [7, 8]
+    with pytest.raises(InvalidInputError, match=r"holds '¥7', but the column is numeric, in \$"):
+        encoded(schema, "size,c\n1,¥7\n")
+    assert "mixes '$', '¥'" in prepared(table(c=["¥900", *prices[1:]])).warnings[1]
+
+
+def test_subtotals_are_no_classes():
+    rows = "a,kind\n1,oak\n2,oak\n3,oak Total\n4,elm\n1,elm\n5,elm Total\n"
+    with pytest.raises(InvalidInputError, match="'elm Total', 'oak Total' are subtotals"):
+        prepared(rows)
+
+
 def test_mixed_units_are_reported_and_codes_stay_categories():
     mixed = [f"{row % 7} {'cm' if row % 2 else 'mm'}" for row in range(N)]
     assert "units that differ" in prepared(table(c=mixed)).warnings[1]
@@ -200,6 +215,9 @@ def test_a_column_that_is_half_placeholders_stays_numeric_and_says_so(cells):
         ("1970-01-02 01:30:00 +0100", 24.5),
         ("02JAN1970", 24),
         ("02JAN1970:01:30:00", 25.5),
+        ("02/Jan/1970:01:30:00 +0100", 24.5),
+        ("1970-01-02 01:30:00 Asia/Tokyo", 16.5),
+        ("1970年1月2日", 24),
         ("2-Jan-70", 24),
         ("Friday, January 2, 1970 1:30 PM", 37.5),
         ("2.1.1970", 24),

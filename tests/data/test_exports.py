@@ -258,8 +258,15 @@ def test_matlab_views_in_either_orientation(content):
         ([matlab(X=cell_array(VALUES, OTHER[:5]), y=CODES)], "view2 is 5 x 3"),
         ([matlab(X=VALUES, y=CODES)[:200]], "MATLAB file is damaged"),
         ([zip_of(a_txt=EXPRESSION, b_gct=GCT)], "zip archive of 'a', 'b'"),
+        ([zip_of(train_csv="a,b\n1,x\n", test_csv="a\n1\n")], "test rows as holdout_file"),
+        ([GEO.partition('"MYC"')[0]], "may be cut short"),
+        ([GCT, "#numeric\n#dose\n1 2 3 4 5 6\n"], "continuous phenotype"),
+        ([matlab(Xtrain=OTHER, ytrain=CODES, Xtest=OTHER[:4], ytest=CODES[:, :4])], "ytest has 4"),
+        ([saved(lambda b: np.savez(b, X=VALUES, y=np.eye(2)[CODES[0] - 1]))], r"shape \(6, 2\)"),
+        (['<html><table><tr><td class="a">1</td></tr></table>'], "web page"),
+        (["A\t\tTP53\tMYC\tKRAS\nB\t\tEGFR\tMYC\n"], "gene sets"),
     ],
-    ids=range(8),
+    ids=range(15),
 )
 def test_what_does_not_fit_says_why(files, message):
     with pytest.raises(InvalidInputError, match=message):
@@ -275,6 +282,7 @@ def test_a_precomputed_libsvm_file_is_a_kernel_in_the_order_of_its_serial_number
     result = prepared("".join(rows[::-1]))
     assert (list(result.schema.grams), labels_of(result)) == (["K0"], [0, 1] * 3)
     np.testing.assert_array_equal(result.samples.features, gram)
+    np.testing.assert_array_equal(encoded(result.schema, rows[1].replace("0:2", "0:?")), gram[[1]])
 
 
 def test_libsvm_pairs_may_come_in_any_order():
@@ -306,6 +314,38 @@ def test_arff_dates_weights_and_na():
     assert result.samples.features.ravel().tolist() == [1.5, 31, 0.25]
     assert labels_of(result) == ["NA", "EU", "NA"]
     assert result.samples.row_weights.tolist() == [2.5, 1, 3]
+    assert encoded(result.schema, "day\n01/03/1970\n19700105\n").tolist() == [[2], [4]]
+
+
+def test_arff_dates_with_a_named_zone():
+    result = prepared(
+        "@relation r\n@attribute day date 'EEE MMM dd HH:mm zzz yyyy'\n@attribute c {a,b}\n@data\n"
+        "'Fri Jan 02 01:00 CET 1970',a\n'Sat Jan 03 00:00 UTC 1970',b\n"
+    )
+    assert result.samples.features.ravel().tolist() == [1, 2]
+
+
+def test_a_formats_own_marks_for_missing_hold():
+    rows = zip(["NA", "EU", "~", "EU"], VALUES[:, 0], strict=False)
+    orange = lines(["zone", "dose"], ["EU NA", "c"], ["class", ""], *rows)
+    assert labels_of(prepared(orange)) == ["NA", "EU", "EU"]
+    assert labels_of(study(GCT_3.replace("tumour", "-666", 1))) == LABELS[1:]
+
+
+def test_a_cls_file_that_gsea_would_read_otherwise_says_so():
+    def doubts(*files):
+        return sum("not swapped" in warning for warning in study(*files).warnings)
+
+    assert doubts(GCT, CLS) == doubts(CLS, GCT) == 1
+    assert doubts(GCT, "6 2 1\n# tumour normal\n0 1 0 1 0 1\n") == 0
+
+
+def test_a_square_matlab_matrix_must_say_which_way_round_it_is():
+    content = matlab(X=OTHER[:3].T)
+    with pytest.raises(InvalidInputError, match=r"3 x 3.*read\.transpose"):
+        read(content)
+    np.testing.assert_array_equal(read(content, transpose=True).block, OTHER[:3])
+    np.testing.assert_array_equal(read(content, transpose=False).block, OTHER[:3].T)
 
 
 def test_lists_of_one_length_are_a_view_and_other_lists_can_be_dropped():
@@ -323,4 +363,6 @@ def test_lists_of_one_length_are_a_view_and_other_lists_can_be_dropped():
     expected = np.c_[VALUES, OTHER[:, 1]]
     np.testing.assert_array_equal(encoded(result.schema, content), expected)
     assert encoded(result.schema, '[{"age": 3, "vector": [1, 2]}]').tolist() == [[1, 2, 3]]
+    with pytest.raises(InvalidInputError, match="3 numbers in each row, but the model was trained"):
+        encoded(result.schema, '[{"age": 3, "vector": [1, 2, 4]}]')
     assert prepared(content, drop=["tags", "vector"]).samples.features.shape == (6, 1)

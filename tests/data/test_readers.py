@@ -330,6 +330,19 @@ def test_only_a_row_that_sums_up_the_others_is_left_out():
     assert read(rows + "6,2,average\n").n_rows == 12
     assert read(rows + "1,3,average\n").n_rows == 13
     assert read(rows + "500,300,good\n").n_rows == 13
+    assert read(rows.replace("\n", "\n72,24,Total\n", 1)).n_rows == 12
+    assert read(rows.replace("\n", "\n3,2,Total\n", 1)).n_rows == 13
+
+
+def test_a_row_of_units_may_have_the_unit_1():
+    rows = "".join(f"{row}.5,{row}.1,0.{row},{'ab'[row % 2]}\n" for row in range(9))
+    assert read("x,y,z,kind\nmm,mm,1,class\n" + rows).n_rows == 9
+
+
+def test_a_few_short_words_that_repeat_show_their_code_page():
+    words = ["樫", "楡", "トネリコ"] * 10
+    content = "a,kind\n" + "".join(f"1.5,{word}\n" for word in words)
+    assert read(content.encode("cp932")).column(1).to_pylist() == words
 
 
 def test_quotes_and_line_breaks_survive_the_cuts_between_pieces(monkeypatch):

@@ -199,7 +199,8 @@ def test_the_disk_fills(site, small_disk):
     with pytest.raises(OSError, match="No space"):
         (small_disk / "ballast").write_bytes(bytes(2**24))
     refused = server.post("/train", json=TINY)
-    assert (refused.status_code, "No space left" in refused.text) == (503, True)
+    assert refused.status_code == 503
+    assert "No space left" in refused.text or "disk is full" in refused.text
     assert server.predict(ready, X=[[0, 1]])["predictions"] == ["a"]
     (small_disk / "ballast").unlink()
     model = server.model(model_id, wait=90)

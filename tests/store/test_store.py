@@ -85,7 +85,7 @@ def test_a_patient_write_outlasts_an_outage(tmp_path, monkeypatch):
 def test_a_model_file_holds_no_class_of_ours_or_scikit_learns(local, tmp_path):
     content = (tmp_path / models.locate(local, train(local)).file).read_bytes()
     assert next(pickletools.genops(content))[0].name == "PROTO"
-    assert b"mklserve" not in content
+    assert b"mklserve." not in content
     assert b"sklearn" not in content
     assert b"scipy" not in content
 

@@ -42,8 +42,10 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
     button(page, "Predict").click()
     expect(page.get_by_text("Prediction: -ve")).to_be_visible()
     expect(page.get_by_text("These columns are empty: 'mass, kg'")).to_be_visible()
-    control(page, "size").fill("0")
+    control(page, "leak").fill("5,750")
     expect(page.get_by_text("Prediction:")).to_have_count(0)
+    button(page, "Predict").click()
+    expect(page.get_by_role("alert")).to_contain_text("In '5,750' the mark may stand for")
 
     drop(page, "Drop new rows", {"new.v2.csv": content.replace("north", "nroth")})
     expect(page.get_by_text("does not know: 'nroth'")).to_be_visible()

@@ -58,6 +58,18 @@ def test_a_study_shows_how_its_files_join_and_is_kept_as_an_upload(page, server)
     page.get_by_role("link", name="Uploads").click()
     page.get_by_role("link", name="Train on it").first.click()
     expect(page.get_by_text("43 matched")).to_be_visible()
+    expect(labelled(page, "Groups").locator("option:checked")).to_have_text("donor")
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_role("row").nth(1)).to_contain_text("(optimistic)")
+
+
+def test_a_test_file_is_known_by_its_name(page, server):
+    parts = {"mice_test.csv": table(60)[40:], "mice_train.csv": table(60)[:40]}
+    begin(page, server, {name: rows.to_csv(index=False) for name, rows in parts.items()})
+    expect(control(page, "Test by")).not_to_contain_text("hold out")
+    control(page, "Test by").select_option(label="the test rows")
+    model = train(page, server)
+    assert (model["n_rows"], model["optimistic"]) == (40, False)
 
 
 def test_choices_outlast_another_target_and_another_reading(page, server):

@@ -212,6 +212,7 @@ def _(weights: KernelWeights) -> None:
 def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None:
     low, high = found.interval
     caveat = "; tuning saw them, so it is a little optimistic" if found.seen_by_tuning else ""
+    caveat += "; some of them or their groups were trained on" * found.seen_by_training
     interval = f"{confidence:.4g}% interval {low:.1%} to {high:.1%}"
     print(f"{title} accuracy: {found.accuracy:.1%} ({interval})")
     groups = f" in {found.groups:,} groups" if found.groups else ""

@@ -49,6 +49,7 @@ def _bind(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))
+        listener.listen()  # Until then, SO_REUSEADDR lets a second server bind the port too.
     except OSError as error:
         listener.close()
         raise UnavailableError(

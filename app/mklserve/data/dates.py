@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
-from dateutil import parser
+from dateutil import parser, tz
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _NO_YEAR = datetime.datetime(1, 1, 1)
@@ -18,7 +18,11 @@ _ONE_ORDER = re.compile(
     rf"\d{{4}}(-\d\d$|([-/.])\d\d?\2\d|-W\d|[- ]{_MONTH})"
     rf"|([A-Za-z]+,? )?(\d\d?(st|nd|rd|th|\.)?[-/ ]?{_MONTH}|{_MONTH}.* \d{{4}}\b)"
 )
+_EAST_ASIAN = re.compile(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?")
+_PLACE = re.compile(r"[ \[]([A-Z][a-z]+/[A-Za-z_/-]+)\]?$")
 _ZONE_HOURS = {
+    "UTC": 0,
+    "GMT": 0,
     "EST": -5,
     "EDT": -4,
     "CST": -6,
@@ -53,6 +57,7 @@ def days_of(word: str) -> tuple[float, float]:
     """With the day first, and with the month first; NaN where it is no date that way."""
     if not 5 < len(word) < 60:
         return math.nan, math.nan
+    word = word if word.isascii() else _EAST_ASIAN.sub(r"\1/\2/\3 ", word)
     if word[4] == "-":
         with suppress(ValueError, OverflowError):  # A hundred times faster, for the usual form.
             return (_days(datetime.datetime.fromisoformat(word)),) * 2
@@ -71,9 +76,18 @@ def is_date(word: str) -> bool:
     return not all(map(math.isnan, days_of(word)))
 
 
-def days_of_epoch(word: str) -> float:
-    """Milliseconds since 1970, as pandas writes JSON. Seconds could pass for them only up to 1973,
-    so an earlier date must be at midnight."""
+def zones_as_offsets(text: str) -> str:
+    def offset(name: re.Match[str]) -> str:
+        return f"{_ZONE_HOURS[name[0]]:+03}00" if name[0] in _ZONE_HOURS else name[0]
+
+    return re.sub(r"\b[A-Z]{3,4}\b(?![-+]\d)", offset, text)
+
+
+def days_of_number(word: str) -> float:
+    """20240131; or milliseconds since 1970, as pandas writes JSON. Seconds could pass for those
+    only up to 1973, so an earlier date must be at midnight."""
+    if re.fullmatch(r"[12]\d{7}", word):
+        return _parsed(word, day_first=False)
     if not re.fullmatch(r"-?\d{1,14}(\.0)?", word):
         return math.nan
     count = float(word)
@@ -81,9 +95,13 @@ def days_of_epoch(word: str) -> float:
 
 
 def _parsed(word: str, day_first: bool) -> float:
-    word = re.sub(r"(?<=[A-Za-z]{3}\d{4}):", " ", word)  # SAS puts a colon before the time.
+    word = re.sub(rf"({_MONTH}/?\d{{4}}):", r"\1 ", word)  # As SAS and web servers write it.
+    place = _PLACE.search(word)
     with suppress(ValueError, ArithmeticError):
+        word = word[: place.start()] if place else word
         moment = _PARSER.parse(word, _NO_YEAR, tzinfos=_offset, dayfirst=day_first)
+        if place and not re.search(r"[-+]\d\d:?\d\d$", word):
+            moment = moment.replace(tzinfo=tz.gettz(place[1]))
         return _days(moment) if moment.year > 1 else math.nan
     return math.nan
 

@@ -99,6 +99,7 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
         next(detected, None) if roles.id is None else table.names[roles.id],
         None if roles.group is None else table.names[roles.group],
         describe_grams(table, survey.rows),
+        encoding=table.origin.read.encoding,
     )
     one_hot = sum(len(c.words) for c in schema.worded.values() if c.kind == "categorical")
     enforce(table.n_rows * one_hot, survey.limits.max_cells, "cells", "max_cells")

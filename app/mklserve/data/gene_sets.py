@@ -5,7 +5,7 @@ from typing import IO
 
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.readers.archives import unpacked
-from mklserve.data.readers.text import bounded_lines, open_text
+from mklserve.data.readers.text import bounded_lines, encoding_of, open_text
 from mklserve.errors import InvalidInputError
 
 GeneSets = Mapping[str, Sequence[str]]
@@ -13,7 +13,7 @@ GeneSets = Mapping[str, Sequence[str]]
 
 def read_gene_sets(file: IO[bytes], limits: Limits) -> GeneSets:
     sets: dict[str, list[str]] = {}
-    with unpacked(file, limits) as content, open_text(content, None) as (text, _):
+    with unpacked(file, limits) as content, open_text(content, encoding_of(content)) as text:
         for number, line in enumerate(bounded_lines(text, limits), 1):
             name, *rest = (cell.strip().strip('"') for cell in line.split("\t"))
             if not (name or any(rest)) or name.startswith("#"):

@@ -21,6 +21,7 @@ from mklserve.schemas import ClassLabel
 
 TARGET_NAMES = ("target", "label", "class", "labels", "classes", "species", "diagnosis", "outcome")
 _FEW_CLASSES = 20
+_SUBTOTAL = re.compile(r"(?i)(.+) (total|subtotal|sum|average|mean|count|result)")
 _NO_CLASS = re.compile(r"(?i)\[(not .*|unknown|discrepancy)\]|(sub|grand )?total")
 
 
@@ -148,6 +149,13 @@ def check_labels(labels: Labels, name: str, limits: Limits) -> None:
         found = f"only one class, {listing(labels.classes)}" if labels.classes else "no labels"
         raise InvalidInputError(
             f"The target {listing([name])} has {found}; training needs at least two classes."
+        )
+    lone = [str(c) for c, count in zip(labels.classes, labels.counts, strict=True) if count == 1]
+    classes = {*map(str, labels.classes)}
+    if len(sums := [c for c in lone if (m := _SUBTOTAL.fullmatch(c)) and m[1] in classes]) > 1:
+        raise InvalidInputError(
+            f"The rows labelled {listing(sums)} are subtotals, not samples. Remove them, or list "
+            "those labels in read.missing."
         )
     enforce(len(labels.classes), limits.max_classes, "classes", "max_classes")
 

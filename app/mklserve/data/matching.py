@@ -53,8 +53,21 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
         table = table.with_column("", [None] * table.n_rows)
     sources = {p: len(table.names) - 1 if at is None else at for p, at in found.items()}
     table.require_readable(sources.values())
+    _check_lengths(schema, table, sources)
     named_id = index.find(schema.id_column) if schema.id_column else None
     return Match(table, sources, named_id if table.id_position is None else table.id_position)
+
+
+def _check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> None:
+    """Extra columns are ignored, but a longer embedding is another embedding."""
+    used, known = ({*sources.values()}, {*schema.names}) if table.views else (set(), set())
+    for name, positions in table.views.items():
+        width = sum(table.names[position] in known for position in positions)
+        if width < len(positions) and not used.isdisjoint(positions):
+            raise InvalidInputError(
+                f"{listing([name])} has {len(positions)} numbers in each row, but the model was "
+                f"trained on {width}."
+            )
 
 
 def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: bool) -> None:

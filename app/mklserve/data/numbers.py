@@ -22,6 +22,8 @@ NO_NUMBER = (
     *("#div/0!", "#value!", "#num!"),
 )
 
+SIGNS = ("%", "$", "€", "£", "¥")
+
 _CELLS_AT_ONCE = 250_000
 _LONGEST = 400  # Characters. Every float fits, and prose is not worth the patterns below.
 _EXPONENT = r"([eE][-+]?\d+)?$"
@@ -55,12 +57,13 @@ class Numbers:
     point: Array
     comma: Array | None  # None where no cell needs it.
     unread: Array  # The cells that hold something, but no number.
+    signs: Array  # Each number's place in SIGNS, counted from 1; 0 if it has none.
 
     def columns(self, which: Sequence[int]) -> "Numbers":
         is_run = list(which) == list(range(which[0], which[0] + len(which)))
         at = slice(which[0], which[0] + len(which)) if is_run else which
         comma = None if self.comma is None else self.comma[:, at]
-        return Numbers(self.point[:, at], comma, self.unread[:, at])
+        return Numbers(self.point[:, at], comma, self.unread[:, at], self.signs[:, at])
 
     def overwrite_typed(self, column: int, originals: Sequence[Any]) -> None:
         """A cell that came as a number is that number, whatever its text would suggest."""
@@ -109,7 +112,7 @@ def read_numbers(
     """`arrays` hold text or numbers. `known` trims text, and turns what is missing into null."""
     shape = (len(arrays), n_rows)
     point, unread = np.empty(shape), np.zeros(shape, dtype=bool)
-    comma = np.empty(shape) if both_marks else None
+    comma, signs = np.empty(shape) if both_marks else None, np.zeros(shape, dtype=np.uint8)
     textual = [column for column, array in enumerate(arrays) if array.type == pa.string()]
     for column in set(range(len(arrays))) - set(textual):
         point[column] = _floats(arrays[column])
@@ -122,44 +125,47 @@ def read_numbers(
         found = _under_both(known(texts)) if both_marks else _under_point(texts, known)
         if found is None:
             return read_numbers(arrays, n_rows, known, both_marks=True)
-        for matrix, values in zip((point, comma, unread), found, strict=True):
+        for matrix, values in zip((point, comma, unread, signs), found, strict=True):
             if matrix is not None and values is not None:
                 matrix[some] = values.reshape(len(some), n_rows)
-    return Numbers(point.T, None if comma is None else comma.T, unread.T)
+    return Numbers(point.T, None if comma is None else comma.T, unread.T, signs.T)
 
 
 def _under_point(
     texts: pa.Array, known: Callable[[pa.Array], pa.Array]
-) -> tuple[Array, None, Array | None] | None:
+) -> tuple[Array, None, Array | None, Array | None] | None:
     """The quick way; None if a cell turns up for which the other mark matters."""
     try:
-        return _floats(texts), None, None
+        return _floats(texts), None, None, None
     except pa.ArrowInvalid:
         texts = known(texts)
     plain = pc.match_substring_regex(texts, _PLAIN)
     values = _floats(pc.if_else(plain, texts, None)).copy()
     odd = np.flatnonzero(~plain.fill_null(True).to_numpy(zero_copy_only=False))
-    point, comma, unread_odd = _under_both(texts.take(odd))
+    point, comma, unread_odd, signs_odd = _under_both(texts.take(odd))
     has_comma = pc.match_substring(texts.take(odd), ",").to_numpy(zero_copy_only=False)
     if np.any(np.where(np.isnan(point), ~np.isnan(comma), has_comma)):
         return None
-    unread = np.zeros(len(values), dtype=bool)
-    values[odd], unread[odd] = point, unread_odd
-    return values, None, unread
+    unread, signs = np.zeros(len(values), dtype=bool), np.zeros(len(values), dtype=np.uint8)
+    values[odd], unread[odd], signs[odd] = point, unread_odd, signs_odd
+    return values, None, unread, signs
 
 
-def _under_both(texts: pa.Array) -> tuple[Array, Array, Array]:
+def _under_both(texts: pa.Array) -> tuple[Array, Array, Array, Array]:
     encoded = texts.dictionary_encode()
     words = pc.utf8_slice_codeunits(encoded.dictionary, 0, _LONGEST)
     is_wide = pc.match_substring_regex(words, _FULL_WIDTH)  # Only these: NFKC would make 10² 102.
     words = pc.if_else(is_wide, pc.utf8_normalize(words, "NFKC"), words)
+    signs = np.zeros(len(words) + 1, dtype=np.uint8)
+    for number, sign in enumerate(SIGNS, 1):
+        signs[:-1][pc.match_substring(words, sign).to_numpy(zero_copy_only=False)] = number
     for pattern, replacement in _TIDYING:
         words = pc.replace_substring_regex(words, pattern, replacement)
     point, comma = (np.append(_under(words, mark), np.nan) for mark in ".,")
     no_number = pc.is_in(pc.utf8_lower(words), pa.array(NO_NUMBER)).to_numpy(zero_copy_only=False)
     unread = np.isnan(point) & np.isnan(comma) & ~np.append(no_number, True)
     codes = encoded.indices.fill_null(-1).to_numpy()
-    return point[codes], comma[codes], unread[codes]
+    return point[codes], comma[codes], unread[codes], (signs * ~unread)[codes]
 
 
 def _under(words: pa.Array, mark: str) -> Array:

@@ -15,7 +15,7 @@ def labelled_by_position(
     for name, labels in files.items():
         if labels.origin.labels_only:
             _check_counts(labels, table)
-            labelled = table.annotated({labels.names[0]: labels.column(0)})
+            labelled = table.annotated({labels.names[0]: labels.column(0)}).noting(*labels.notes)
             others = {other: file for other, file in files.items() if other != name}
             return replace(labelled, target_position=len(table.names)), others
     if not table.origin.labels_only:

@@ -38,6 +38,7 @@ class Schema:
     group_column: str | None = None
     grams: Mapping[str, GramColumns] = field(default_factory=dict)
     views: Mapping[str, "ViewParts"] = field(default_factory=dict)  # Those that a row may lack.
+    encoding: str | None = None
 
     @cached_property
     def names(self) -> list[str]:

@@ -129,7 +129,9 @@ class Table:
         for name, values in columns.items():
             table = table.with_column(name, values)
         added = range(len(self.names), len(table.names))
-        return replace(table, annotations=frozenset([*self.annotations, *added]))
+        repeated = (*self.origin.repeated_names, *filter({*self.names}.__contains__, columns))
+        origin = replace(self.origin, repeated_names=repeated)
+        return replace(table, annotations=frozenset([*self.annotations, *added]), origin=origin)
 
     def with_ids(self, name: str, ids: Sequence[Any]) -> "Table":
         return replace(self.with_column(name, ids), id_position=len(self.names))

@@ -21,6 +21,7 @@ from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.train import Trained, train
 from mklserve.model.model import Model
+from mklserve.model.overlap import shared_groups, shared_rows
 from mklserve.model.prepare import Prepared, prepare
 from mklserve.model.records import (
     ColumnEffects,
@@ -60,11 +61,12 @@ def fit_prepared(
     trained = train(samples, prepared.plan, budget, progress)
     findings, candidate = trained.findings, trained.findings.candidate
     folds, holdout = findings.out_of_fold, prepared.holdout
+    overlaps = _overlaps(prepared)
     evidence = Evidence(
         trained.theory,
         findings.tuning,
         _cross_validation(prepared, folds) if folds else None,
-        holdout.evaluate(trained.classifier, prepared.classes) if holdout else None,
+        holdout.evaluate(trained.classifier, prepared.classes, bool(overlaps)) if holdout else None,
         trained.notes,
         _column_effects(prepared, trained) if folds else None,
         _tested_rows(prepared, folds) if folds else None,
@@ -80,6 +82,7 @@ def fit_prepared(
     warnings = [
         *prepared.warnings,
         *trained.warnings,
+        *overlaps,
         *_replicates(prepared),
         *baseline_warnings(evidence),
         *_weighted(prepared),
@@ -158,6 +161,14 @@ def _distance_features(prepared: Prepared) -> np.ndarray:
     """Counts of words or k-mers are so many that they would drown the other columns."""
     measured = prepared.plan.layout.measurements
     return np.flatnonzero(measured | ~measured.any())
+
+
+def _overlaps(prepared: Prepared) -> list[str]:
+    holdout, groups = prepared.holdout, prepared.samples.groups
+    if holdout is None:
+        return []
+    trained = set() if groups is None else {prepared.group_names[g] for g in np.unique(groups)}
+    return shared_groups(holdout, trained) + shared_rows(holdout, prepared.samples.features)
 
 
 def _replicates(prepared: Prepared) -> Sequence[str]:

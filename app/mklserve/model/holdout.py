@@ -1,6 +1,6 @@
 """Labelled rows that a model did not train on, encoded as any rows to predict would be."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,13 +31,16 @@ class Holdout:
     group_names: Sequence[str] = ()
     rows: Array | None = None  # In the table that it was taken from. A queued job has none.
 
-    def evaluate(self, classifier: Classifier, classes: Sequence[ClassLabel]) -> Evaluation:
+    def evaluate(
+        self, classifier: Classifier, classes: Sequence[ClassLabel], was_trained_on: bool = False
+    ) -> Evaluation:
         verdict = classifier.judge(self.features, self.absent)
         if not np.isfinite(verdict.scores).all():
             raise InvalidInputError("A held-out row has values too large for the model's kernels.")
         chances = verdict.probabilities() if classifier.calibration else None
         tested = Tested(verdict.scores, chances, self.labels, self.groups)
-        return evaluate(tested, [*classes, *self.unseen], self.group_names, seen_by_tuning=False)
+        found = evaluate(tested, [*classes, *self.unseen], self.group_names, seen_by_tuning=False)
+        return found.model_copy(update={"seen_by_training": was_trained_on})
 
 
 def second_table(
@@ -93,9 +96,3 @@ def second_table(
         grouping.names if grouping else (),
         rows,
     )
-
-
-def shared_groups(holdout: Holdout, trained: Collection[str]) -> list[str]:
-    shared = [name for name in holdout.group_names if name in trained]
-    message = f"The holdout shares the groups {listing(shared)} with training, which flatters it."
-    return [message] if shared else []

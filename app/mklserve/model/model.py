@@ -115,14 +115,7 @@ class Model:
     ) -> Table:
         """Read a file of rows to predict, with what training learned about such files."""
         schema = self.state.schema
-        expected = Expected(
-            schema.names,
-            schema.delimiter,
-            keeps_broken_rows,
-            bool(schema.view_files),
-            bool(schema.grams),
-        )
-        table = read_table(file, options, limits, expected)
+        table = read_table(file, options, limits, Expected.by(schema, keeps_broken_rows))
         if (
             schema.transposed
             and options.transpose is None

@@ -25,7 +25,7 @@ from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.precomputed import check_gram
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan, evaluates, grid_size, kernel_count, make_plan
-from mklserve.model.holdout import Holdout, second_table, shared_groups
+from mklserve.model.holdout import Holdout, second_table
 from mklserve.model.reading import with_view_files
 from mklserve.model.rows import Division, check_training_rows, class_weights, divide
 from mklserve.model.study import Study, gather_views, join_warnings, with_text_views
@@ -80,9 +80,9 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     if options.holdout and study.holdout:
         raise InvalidInputError("Give only one of holdout, holdout_dataset_id and holdout_file.")
     table = study.joined(options, limits)
-    if options.read.missing is None and (stated := table.origin.read.missing) is not None:
-        read = options.read.model_copy(update={"missing": stated})
-        options = options.model_copy(update={"read": read})
+    stated = table.origin.read.model_dump(include={"missing", "day_first"})
+    read = options.read.model_copy(update=stated | options.read.model_dump(exclude_none=True))
+    options = options.model_copy(update={"read": read})
     cells, warnings = Cells(table, options.read.missing), table.notes
     roles = find_roles(cells, options, warnings)
     division = divide(cells, roles, options, limits, warnings)
@@ -269,14 +269,8 @@ def _holdout(
     labels, grouping, rows = division.labels, division.grouping, division.held_out
     if study.holdout:
         table = with_view_files(schema, study.holdout, study.view_files, limits)
-        holdout = second_table(
-            table, schema, labels.classes, PredictOptions(read=options.read), warnings
-        )
-        if grouping:
-            warnings += shared_groups(
-                holdout, {grouping.names[g] for g in grouping.codes[division.train]}
-            )
-        return holdout
+        asked = PredictOptions(read=options.read)
+        return second_table(table, schema, labels.classes, asked, warnings)
     if not len(rows):
         return None
     groups, names = (grouping.codes[rows], grouping.names) if grouping else (None, ())

@@ -104,6 +104,7 @@ SCHEMA = record(
     named="named",
     missing="missing",
     delimiter="delimiter",
+    encoding="encoding",
     transposed="transposed",
     id_column="id_column",
     group_column="group_column",

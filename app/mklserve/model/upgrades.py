@@ -154,7 +154,7 @@ def _schema_from_1(old: Stored) -> Stored:
         },
         **{name: old[name] for name in ("target", "target_position", "named", "missing")},
         "transposed": False,
-        **dict.fromkeys(("delimiter", "id_column", "group_column")),
+        **dict.fromkeys(("delimiter", "encoding", "id_column", "group_column")),
         "grams": [[name, {"size": size, "ids": None}] for name, size in old["gram_sizes"].items()],
         "views": [],
     }

@@ -92,6 +92,8 @@ class Evaluation(Reply):
     """The same, one-sided. Exact for a holdout; folds share rows, so for them it is a guide."""
     seen_by_tuning: bool
     """If so, the accuracy is a little optimistic."""
+    seen_by_training: bool = False
+    """Whether some of these test rows, or their groups, were trained on, which flatters it."""
     balanced_accuracy: float
     f1_macro: float
     log_loss: float | None

@@ -88,6 +88,10 @@ class Model(Job):
     fit: FitSummary | None = None
     cv_accuracy: float | None = None
     holdout_accuracy: float | None = None
+    optimistic: bool | None = None
+    """Whether tuning or training saw the rows of holdout_accuracy, or else of cv_accuracy."""
+    dataset_id: str | None = None
+    """The stored upload that it was trained on."""
     request: dict[str, Any] = {}
     """The options that it was trained with, without the data."""
     promotion: Promotion | None = None

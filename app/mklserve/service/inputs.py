@@ -100,6 +100,13 @@ def _table_of_samples(tables: Mapping[str, Table], known: Sequence[str]) -> str:
     def has_known(table: Table) -> bool:
         return bool(known) and ColumnIndex(table.names).find(known[0]) is not None
 
+    if len(tables) == 2 and all(
+        any(part in n.lower() for n in tables) for part in ("train", "test")
+    ):
+        raise InvalidInputError(
+            f"The file is a zip archive of {listing(tables)}. Unpack it, and send the training "
+            "rows as file and the test rows as holdout_file."
+        )
     for found in (
         [name for name, table in tables.items() if has_known(table) or table.origin.labels_only],
         [name for name in tables if _OF_SAMPLES.search(name)],

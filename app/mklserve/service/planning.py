@@ -87,6 +87,7 @@ def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO
         "algorithm": request.algorithm,
         "params": request.params.model_dump(),
         "request": request.model_dump(exclude=DATA_FIELDS, exclude_defaults=True),
+        "dataset_id": request.dataset_id,
         "is_short": is_short(prepared.samples, prepared.plan),
     }
     if files.file and all(getattr(request, field) is None for field in DATA_FIELDS):

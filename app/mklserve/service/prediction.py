@@ -7,6 +7,7 @@ from mklserve.model import archive
 from mklserve.model.answers import Answer
 from mklserve.model.model import Model
 from mklserve.model.reading import with_view_files
+from mklserve.names import view_name
 from mklserve.options import PredictOptions
 from mklserve.schemas import InlineData, PredictRequest
 from mklserve.service.context import Context
@@ -94,7 +95,11 @@ def new_rows(
     skips_errors: bool = False,
 ) -> Table:
     limits, schema, table = context.limits, model.state.schema, None
-    file, views = uploads.file, view_tables(uploads.view_files, request.read, limits)
+    file, files, name = uploads.file, uploads.view_files, view_name(uploads.names.file or "")
+    # As the table of samples, one view among several would drop the samples that it lacks.
+    if file and files and name in schema.view_files.keys() - files.keys():
+        files, file = {name: file, **files}, None
+    views = view_tables(files, request.read, limits)
     if file or request.X or request.records or request.gram or not views:
         require_one_source(request, file=file)
         if file is None:

@@ -38,6 +38,8 @@ def _compare(new: Summary, rival: Rival) -> tuple[bool, str]:
     # A file that has lost a class, or its signal, would make a comparison on it meaningless.
     if lost := [label for label in old["classes"] if cell_text(label) not in known]:
         return False, f"It lacks the classes {listing(lost)}, which {rival.id} has."
+    if new.get("holdout_accuracy") is not None and new.get("optimistic"):
+        return False, "It was trained on some of its holdout's rows or groups, which flatters it."
     if trial.get("model_id") == rival.id and "accuracy" in trial:
         ours, theirs = new["holdout_accuracy"], trial["accuracy"]
         reason = f"On the holdout its accuracy is {ours:.1%}, and that of {rival.id} {theirs:.1%}."

@@ -27,11 +27,13 @@ def data_summary(
 
 def fit_summary(state: ModelState) -> dict[str, Any]:
     cross_validation, holdout = state.evidence.cross_validation, state.evidence.holdout
+    quoted = holdout or cross_validation
     return {
         "algorithm": state.weights.algorithm,
         "params": state.summary.params,
         "fit": state.summary.fit and state.summary.fit.model_dump(),
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
+        "optimistic": quoted and (quoted.seen_by_tuning or quoted.seen_by_training),
         "beats_baseline": not baseline_warnings(state.evidence),
     }

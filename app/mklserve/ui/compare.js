@@ -8,7 +8,7 @@ import { count, percent, when, within } from "./words.js";
 export async function comparePage(ids) {
   const entries = await Promise.all(ids.map((id) => Promise.all([get(modelPath(id)), get(`${modelPath(id)}/report`)])));
   const row = (label, cell) => [label, ...entries.map(([model, report]) => cell(model, report))];
-  const accuracy = (found) => (found ? within(found) + (found.seen_by_tuning ? ", optimistic" : "") : "–");
+  const accuracy = (found) => (found ? within(found) + (found.seen_by_tuning || found.seen_by_training ? ", optimistic" : "") : "–");
   const header = () => row("", modelLink);
   const views = new Set(entries.flatMap(([, report]) => report.views.map(({ name }) => name)));
   const importance = (name) => (_, report) => {

@@ -3,7 +3,7 @@
 import { form, get, post } from "./api.js";
 import { attempt, badge, button, card, dropZone, el, failure, field, fill, hint, pager, table, tickBox } from "./dom.js";
 import { confirmAndDelete, isActive, modelLink } from "./model.js";
-import { count, percent, titleOf, when } from "./words.js";
+import { accuracyOf, count, titleOf, when } from "./words.js";
 
 const PAGE = 50;
 
@@ -33,10 +33,9 @@ export async function listPage(signal) {
 
   function modelTable(total, serving) {
     const box = (model) => tickBox(`Select ${titleOf(model)}`, selected.has(model.id), (on) => enable(on ? selected.add(model.id) : selected.delete(model.id)));
-    const accuracy = (m) => (m.holdout_accuracy == null ? percent(m.cv_accuracy) : `${percent(m.holdout_accuracy)} (holdout)`);
     return [
       el("section.card", {}, table(["Model", "Status", "Accuracy", "Target", "Rows", "Created"], models.map((m) =>
-        [el("div.row", {}, box(m), modelLink(m)), [badge(m.status), " ", serving.has(m.id) && badge("serving")], accuracy(m), m.target, count(m.n_rows), when(m.created_at)]))),
+        [el("div.row", {}, box(m), modelLink(m)), [badge(m.status), " ", serving.has(m.id) && badge("serving")], accuracyOf(m), m.target, count(m.n_rows), when(m.created_at)]))),
       pager(offset, PAGE, total, (to) => attempt(status, "Loading…", () => refresh(to))),
     ];
   }

@@ -88,7 +88,7 @@ async function ended(model) {
 }
 
 function standing({ id, promotion }, name) {
-  const decided = promotion && (promotion.rule === "if_better" || !promotion.promoted);
+  const decided = promotion && (promotion.promoted ? promotion.rule === "if_better" : name.model_id !== id);
   return [
     decided && `${promotion.promoted ? "It took over" : "It did not take over"} its name. ${promotion.reason}`,
     name.model_id !== id && `The name stands for ${name.model_id ? `another model, ${name.model_id}` : "no model"}. The page Names can change that.`,

@@ -2,9 +2,10 @@
 
 import { get, namePath, post, send } from "./api.js";
 import { attempt, badge, button, choice, el, field, fill, folded, hint, pager, table } from "./dom.js";
-import { percent, shortId, when } from "./words.js";
+import { accuracyOf, shortId, when } from "./words.js";
 
 const PAGE = 10;
+const AFTER_UNPINNING = "It will stand for its newest model that was not held back: perhaps the one that you rolled back from, or one trained since.";
 const link = (id) => (id ? el("a", { href: `#/models/${id}` }, shortId(id)) : "no model");
 
 export async function namesPage() {
@@ -27,14 +28,14 @@ async function nameCard(first) {
     await work();
     show(await get(path));
   });
-  const options = models.map((m) => [m.id, `${shortId(m.id)} · ${percent(m.holdout_accuracy ?? m.cv_accuracy)} · ${when(m.created_at)}`]);
+  const options = models.map((m) => [m.id, `${shortId(m.id)} · ${accuracyOf(m)} · ${when(m.created_at)}`]);
 
   function show({ name, model_id, pinned, history }) {
     let chosen = models.some(({ id }) => id === model_id) ? model_id : models[0]?.id;
     fill(node,
       el("div.row", {}, el("h2", {}, name), pinned && badge("pinned"),
         button("Roll back", () => change(() => post(`${path}/rollback`))),
-        pinned && button("Unpin", () => change(() => send("DELETE", path)))),
+        pinned && button("Unpin", () => confirm(`Unpin ${name}? ${AFTER_UNPINNING}`) && change(() => send("DELETE", path)))),
       el("p", {}, "Stands for ", link(model_id), "."),
       chosen && el("div.fields", {}, field("Model to pin", choice(options, chosen, (id) => (chosen = id))),
         el("div", {}, button("Pin", () => change(() => send("PUT", path, { model_id: chosen }))))),

@@ -2,12 +2,14 @@
 
 import { post, send } from "./api.js";
 import { attempt, badge, bar, button, card, choice, el, field, fill, hint, notices, pager, save, table } from "./dom.js";
+import { spellingOptions } from "./reading.js";
 import { rowsDrop } from "./rows.js";
 import { count, counted, percent, stem } from "./words.js";
 
 const MOST_FIELDS = 60;
 const PAGE = 10;
 const COVERAGE = 0.9;
+const EITHER_MARK = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
 const MOST_EXPLAINED_BYTES = 2e6; // Reasons cost a few predictions each.
 
 function asked(model_id, inputs, explains = true) {
@@ -46,7 +48,7 @@ function fileDrop(modelId, inputs, result) {
 
 function typedRow(modelId, inputs) {
   const result = el("div.stack", { "aria-live": "polite" });
-  const record = new Map(inputs.columns.map(({ name }) => [name, null]));
+  const [record, read] = [new Map(inputs.columns.map(({ name }) => [name, null])), {}];
   function control({ name, categories, example, type }) {
     const set = (value) => fill(result, void record.set(name, value));
     if (categories) return choice([[null, ""], ...categories.map((word) => [word, word])], null, set);
@@ -57,13 +59,18 @@ function typedRow(modelId, inputs) {
     event.preventDefault();
     await attempt(result, "Predicting…", async () => {
       if ([...record.values()].every((value) => value === null)) throw new Error("Fill in at least one value.");
-      return oneRow(await post("predict", { ...asked(modelId, inputs), records: [Object.fromEntries(record)] }));
+      // In a file one cell's comma tells how to read the next; people who type are less consistent.
+      const numbers = inputs.columns.filter(({ type }) => type === "numeric").map(({ name }) => record.get(name) ?? "");
+      const twofold = !read.decimal && numbers.some((text) => text.includes(",")) && numbers.find((text) => EITHER_MARK.test(text));
+      if (twofold) throw new Error(`In '${twofold}' the mark may stand for decimals or for thousands. Set read.decimal.`);
+      return oneRow(await post("predict", { ...asked(modelId, inputs), read, records: [Object.fromEntries(record)] }));
     });
     result.scrollIntoView({ block: "nearest" });
   }
   return el("details", { open: inputs.columns.length <= 12 }, el("summary", {}, "Or type one row"),
     el("form.stack", { onsubmit },
       el("div.fields", {}, inputs.columns.map((column) => field(column.unit ? `${column.name} (${column.unit})` : column.name, control(column)))),
+      spellingOptions(read, () => fill(result)),
       el("div.row", {}, el("button.primary", {}, "Predict")), result));
 }
 

@@ -13,15 +13,20 @@ const CHOICES = {
   encoding: same(["utf-8", "utf-16", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "big5", "euc-kr", "mac-roman"]),
 };
 
+const setterOf = (read, onChange) => (name) => (value) => {
+  if (value === undefined) delete read[name];
+  else read[name] = value;
+  onChange();
+};
+const selectsOf = (names, read, onChange) =>
+  names.map((name) => field(READ_LABELS[name], choice([[undefined, "detect"], ...CHOICES[name]], read[name], setterOf(read, onChange)(name))));
+
+// Those that matter to values which are typed.
+export const spellingOptions = (read, onChange) => folded("Reading options", el("div.fields", {}, selectsOf(["decimal", "day_first"], read, onChange)));
+
 // Changes `read` in place, then calls `onChange`.
 export function readingOptions(read, onChange) {
-  const setter = (name) => (value) => {
-    if (value === undefined) delete read[name];
-    else read[name] = value;
-    onChange();
-  };
-  const selects = Object.entries(CHOICES).map(([name, options]) =>
-    field(READ_LABELS[name], choice([[undefined, "detect"], ...options], read[name], setter(name))));
+  const [setter, selects] = [setterOf(read, onChange), selectsOf(Object.keys(CHOICES), read, onChange)];
   const sheet = el("input", { value: read.sheet ?? "", placeholder: "the largest", onchange: () => setter("sheet")(sheet.value || undefined) });
   const words = el("input", { value: read.missing?.join(", ") ?? "", placeholder: "-999, n.d." });
   const wordsField = field("Words for missing", words);

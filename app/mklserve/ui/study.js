@@ -4,6 +4,7 @@ import { form, post, send } from "./api.js";
 
 const OTHER = "other columns";
 const OF_SAMPLES = /label|clinical|pheno|meta|sample|class|target|outcome|train|\.cls$/i;
+const OF_TESTS = /test|valid(ation)?|hold-?out/i;
 
 export class Study {
   files = []; // Each with its role, which is a field of the upload.
@@ -16,23 +17,34 @@ export class Study {
   views = null; // Column name to view. Null while the server's suggestion stands.
   training = { name: undefined, test: "nested", promote: "always", algorithm: "auto" };
 
-  static of(dataset) {
-    const { read = {}, types = {}, drop = [], keep = [], target, id_column, group_column } = dataset.options;
+  // `request` is that of the last model that was trained on it.
+  static of(dataset, request = dataset.options) {
+    const { read = {}, types = {}, drop = [], keep = [], target, id_column, group_column, views } = request;
     const ticks = new Map([...drop.map((name) => [name, false]), ...keep.map((name) => [name, true])]);
     const roles = { target, id_column, group_column };
-    return Object.assign(new Study(), { dataset, isStored: true, read, roles, ticks, types: new Map(Object.entries(types)) });
+    const pairs = Object.entries(views ?? {}).flatMap(([view, columns]) => [columns].flat().map((name) => [name, view]));
+    const known = new Set(dataset.columns.map(({ name }) => name));
+    const own = pairs.length && pairs.every(([name]) => known.has(name)) ? new Map(pairs) : null;
+    return Object.assign(new Study(), { dataset, isStored: true, read, roles, ticks, types: new Map(Object.entries(types)), views: own });
   }
 
-  // The table of samples is the one that is called so, or else the smallest.
+  // The table of samples is the one that is called so, or else the smallest. test.csv tests train.csv.
   add(files) {
     const names = new Set(files.map(({ name }) => name));
     const added = files.map((file) => ({ file, role: /\.gmt(\.gz)?$/i.test(file.name) ? "gene_sets" : "view_files" }));
     for (const entry of added) entry.role = this.files.find(({ file }) => file.name === entry.file.name)?.role ?? entry.role;
     this.files = [...this.files.filter(({ file }) => !names.has(file.name)), ...added];
-    if (this.files.some(({ role }) => role === "file")) return;
-    const merit = ({ file, role }) => [role === "view_files", OF_SAMPLES.test(file.name), -file.size];
+    const merit = ({ file, role }) => [role === "file", role === "view_files", !OF_TESTS.test(file.name), OF_SAMPLES.test(file.name), -file.size];
     const better = (a, b) => merit(a).map((value, at) => merit(b)[at] - value).find(Boolean) ?? 0;
-    this.files.toSorted(better)[0].role = "file";
+    const [labels] = this.files.toSorted(better);
+    labels.role = "file";
+    const bare = ({ file }, words) => file.name.toLowerCase().replace(words, "");
+    const twin = added.find((entry) => entry !== labels && OF_TESTS.test(entry.file.name) && bare(entry, OF_TESTS) === bare(labels, /train(ing)?/));
+    if (twin && !this.holdout) twin.role = "holdout_file";
+  }
+
+  get holdout() {
+    return this.files.find(({ role }) => role === "holdout_file");
   }
 
   setRole(entry, role) {
@@ -108,7 +120,7 @@ export class Study {
 
   request() {
     const { name, test, promote, algorithm } = this.training;
-    const holdout = this.files.find(({ role }) => role === "holdout_file");
+    const { holdout } = this;
     const [grouped, suggested] = [this.groupedColumns(), this.dataset.suggested_views];
     const views = this.views ? grouped.size > 1 && Object.fromEntries(grouped) : Object.keys(suggested).length > 0 && suggested;
     const spec = {

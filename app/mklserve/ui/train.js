@@ -1,6 +1,6 @@
 // From files to a queued model.
 
-import { get, post, send } from "./api.js";
+import { get, modelPath, post, send } from "./api.js";
 import { columnsCard } from "./columns.js";
 import { attempt, bar, button, card, choice, dropZone, el, failure, field, fill, folded, hint, notices, table } from "./dom.js";
 import { readingOptions } from "./reading.js";
@@ -10,6 +10,7 @@ import { count, counted, stem } from "./words.js";
 const EXAMPLES = { "breast-cancer": "Breast cancer (3 views)", wine: "Wine", iris: "Iris" };
 const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene sets"], ["holdout_file", "test rows"]];
 const TESTS = [["nested", "nested cross-validation"], ["quick", "quick, but optimistic"], ...[10, 20, 30].map((n) => [n / 100, `hold out ${n}%`])];
+const TESTS_BESIDE_A_FILE = [["nested", "the test rows, and nested cross-validation"], ["quick", "the test rows"]];
 const PROMOTIONS = [["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
 const MOST_NESTED_CELLS = 2e6; // Beyond this it takes minutes, and a holdout is large enough.
 
@@ -32,7 +33,7 @@ export async function trainPage(datasetId, signal) {
   }
   const example = (name) => attempt(status, "Loading…", async () => beginWith([new File([await send("GET", `examples/${name}.csv`)], `${name}.csv`)]));
   signal.addEventListener("abort", () => study?.discard());
-  if (datasetId) begin(Study.of(await get(`datasets/${encodeURIComponent(datasetId)}`)));
+  if (datasetId) begin(await storedStudy(datasetId));
 
   return el("div.stack", {},
     el("h1", {}, "Train a classifier"),
@@ -43,6 +44,13 @@ export async function trainPage(datasetId, signal) {
       status),
     area,
   );
+}
+
+// With the choices of its last model, among the newest thousand.
+async function storedStudy(id) {
+  const [dataset, { models }] = await Promise.all([get(`datasets/${encodeURIComponent(id)}`), get("models?light=true&limit=1000")]);
+  const last = models.find(({ dataset_id }) => dataset_id === id);
+  return Study.of(dataset, last && (await get(modelPath(last.id))).request);
 }
 
 function studyForm(study, known) {
@@ -109,10 +117,9 @@ function studyForm(study, known) {
     fill(findings, problem && failure(problem), !problem && notices(shown));
     if (!dataset) return;
     name.value = training.name ??= stem(dataset.name ?? "").replace(/[/\\]/g, "-").replace(/^[.\s]+/, "").slice(0, 100);
-    if (!test.firstChild) {
-      if (dataset.n_rows > 3000 || dataset.n_rows * dataset.columns.length > MOST_NESTED_CELLS) training.test = 0.2;
-      fill(test, field("Test by", choice(TESTS, training.test, (chosen) => (training.test = chosen))));
-    }
+    if (!test.firstChild && (dataset.n_rows > 3000 || dataset.n_rows * dataset.columns.length > MOST_NESTED_CELLS)) training.test = 0.2;
+    const [tests, current] = study.holdout ? [TESTS_BESIDE_A_FILE, training.test === "nested" ? "nested" : "quick"] : [TESTS, training.test];
+    fill(test, field("Test by", choice(tests, current, (chosen) => (training.test = chosen))));
     const own = dataset.own_columns.map((column) => [column, column]);
     const role = (label, key, none, detected) => field(label, choice([[null, none], ...own], study.roles[key] ?? detected ?? null,
       (chosen) => reread((study.roles[key] = chosen)), { "aria-label": label }));

@@ -6,6 +6,10 @@ export const counted = (number, noun, plural = `${noun}s`) => `${count(number)} 
 export const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const shortId = (id) => id.slice(0, 6);
 export const titleOf = (model) => (model.name ? `${model.name} · ${shortId(model.id)}` : model.id);
+export const accuracyOf = ({ holdout_accuracy: held, cv_accuracy, optimistic }) => {
+  const marks = [held != null && "holdout", optimistic && "optimistic"].filter(Boolean);
+  return percent(held ?? cv_accuracy) + (marks.length ? ` (${marks.join(", ")})` : "");
+};
 export const within = (found) => `${percent(found.accuracy)} (${found.interval.map(percent).join(" to ")})`;
 
 // As the server names a view: rna.v2 for rna.v2.csv.gz.

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from mklserve.api.bodies import STUDY_FILES, Body, context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, STUDY, TEXT, TRAIN_EXAMPLES, request_body
@@ -19,11 +20,10 @@ router = APIRouter(tags=["training"])
 
 Wait = Annotated[float, Query(ge=0, le=86400, description="Seconds to wait for the job to end.")]
 IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        pattern=r'^([!-~]{1,200}|"[ -~]{1,200}")$',
-        description="Makes a repeat of this request return the same job.",
-    ),
+    Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
+    | Annotated[str, Field(pattern=r'^"[ -~]{1,200}"$')]
+    | None,
+    Header(description="Makes a repeat of this request return the same job."),
 ]
 AnyJob = TypeVar("AnyJob", bound=Job)
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
-from mklserve.data.dates import days_of, days_of_epoch, is_date
+from mklserve.data.dates import days_of, days_of_number, is_date
 from mklserve.data.table import Array
 
 
@@ -72,4 +72,4 @@ def _evidence(survey: Survey, position: int) -> int:
 
 def _days_in_any_form(word: str) -> tuple[float, float]:
     """A number is a date only in a column that is known to hold dates."""
-    return days_of(word) if math.isnan(days := days_of_epoch(word)) else (days, days)
+    return days_of(word) if math.isnan(days := days_of_number(word)) else (days, days)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.columns.identifiers import is_named_as_id, may_count_rows, numbers_identify
-from mklserve.data.numbers import NO_NUMBER, Numbers
+from mklserve.data.numbers import NO_NUMBER, SIGNS, Numbers
 from mklserve.data.table import Array, Matrix, side_by_side
 from mklserve.names import listing
 from mklserve.notices import counted
@@ -86,6 +86,7 @@ class NumericColumn(ScalarColumn):
         positions, numbers = [positions[column] for column in claimed], numbers.columns(claimed)
         marks = _marks(numbers, rows, survey.read.decimal)
         found = cls._summarised(survey, positions, numbers.resolve(marks).values, marks)
+        units |= _signs(survey, positions, numbers.signs)
         found |= {p: replace(found[p], unit=unit) for p, unit in units.items() if p in found}
         for position, (count, words) in excused.items():
             found[position] = replace(found[position], excused=words)
@@ -147,8 +148,10 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
             reading.cells.expect_unit(source, column.unit)
     numbers = reading.cells.numbers(sources, "," in marks)
     resolved = numbers.resolve(marks, firmly=bool(reading.read.decimal))
-    for i in np.flatnonzero(numbers.unread.any(axis=0)).tolist():
-        rows, excused = np.flatnonzero(numbers.unread[:, i]), set(columns[i].excused)
+    for i in np.flatnonzero(numbers.unread.any(axis=0) | numbers.signs.any(axis=0)).tolist():
+        is_foreign = np.array([False, *(columns[i].unit not in (None, sign) for sign in SIGNS)])
+        rows = np.flatnonzero(numbers.unread[:, i] | is_foreign[numbers.signs[:, i]])
+        excused = set(columns[i].excused)
         texts = reading.cells.texts(sources[i]).take(rows).to_pylist()
         unit = f", in {columns[i].unit}" if columns[i].unit else ""
         reading.refuse_texts(
@@ -211,6 +214,21 @@ def _unit(survey: Survey, position: int) -> str | None:
         len(words) > 2 and all(gap for gap, _ in endings)
     )
     return str(endings.pop()[1]) if is_measured else None
+
+
+def _signs(survey: Survey, positions: Sequence[int], signs: Array) -> dict[int, str]:
+    """A currency or a percent sign is the column's unit, if it is the only one there."""
+    units = {}
+    for column in np.flatnonzero(signs.any(axis=0)).tolist():
+        found = [SIGNS[number - 1] for number in np.unique(signs[survey.rows, column]) if number]
+        if len(found) == 1:
+            units[positions[column]] = found[0]
+        elif found:
+            survey.warnings.append(
+                f"Column {survey.name(positions[column])!r} mixes {listing(found)}. Its numbers "
+                "were taken as they stand; convert them to one unit."
+            )
+    return units
 
 
 def _gaps_and_constants(values: Matrix) -> tuple[list[int], list[bool]]:

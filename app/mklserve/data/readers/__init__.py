@@ -15,6 +15,7 @@ from mklserve.catalog import FILE_FORMATS
 from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import unpacked
 from mklserve.data.readers.source import Expected, Source
+from mklserve.data.readers.text import code_page_of
 from mklserve.data.table import Table
 from mklserve.data.transpose import transposed
 from mklserve.errors import InvalidInputError
@@ -57,6 +58,7 @@ def read_table(
         source = Source(content, options, limits, expected, opened)
         name = _format(source)
         table = _READERS[name].read(source)
+        is_turned = table.id_position is not None or table.origin.read.transpose is not None
         table = table.noting(*_encoding_notes(source))
     if not table.n_rows:
         raise InvalidInputError("The file has no data rows.")
@@ -72,7 +74,7 @@ def read_table(
         broken=source.broken,
         origin=replace(table.origin, read=options.model_copy(update=found)),
     )
-    return transposed(table, limits) if options.transpose and table.id_position is None else table
+    return transposed(table, limits) if options.transpose and not is_turned else table
 
 
 def read_view_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
@@ -108,7 +110,7 @@ def _format(source: Source) -> str:
 
 def _encoding_notes(source: Source) -> list[str]:
     """A code page is only ever a guess, and the user can tell at a glance if it was wrong."""
-    if source.options.encoding or not source.encoding or source.encoding.startswith("utf"):
+    if source.options.encoding or not code_page_of(source.encoding):
         return []
     words = re.findall(r"[^\W\d]{0,20}[^\0-\x7f][^\W\d]{0,20}", source.start)
     shown = f", in which it has {listing(dict.fromkeys(words), 3)}" * bool(words)

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from mklserve.data.dates import zones_as_offsets
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Source
 from mklserve.data.spelling import tidy_names
@@ -48,7 +49,8 @@ _JAVA_DATE = {
     "XXX": "%z",
     "X": "%z",
     "Z": "%z",
-    "z": "%Z",
+    "zzz": "%z",
+    "z": "%z",
 }
 
 
@@ -85,10 +87,14 @@ def read(source: Source) -> Table:
             column.append(cell)
 
     declared = {position: "categorical" for position, kind in enumerate(types) if kind[0] == "{"}
+    forms = []
     for position, kind in enumerate(types):
         if form := re.fullmatch(r"(?i)date\s+(.+)", kind):
             declared[position] = "date"
-            columns[position] = _iso_dates(columns[position], _unquote(_cells(form[1])[0]) or "")
+            forms.append(_unquote(_cells(form[1])[0]) or "")
+            columns[position] = _iso_dates(columns[position], forms[-1])
+    orders = {form[0] == "d" for form in forms if re.match(r"d+\WM|M+\Wd", form)}
+    stated = ReadOptions(missing=["?"], day_first=orders.pop() if len(orders) == 1 else None)
     names, repeats = tidy_names(header.names)
     inputs, outputs = (
         [ColumnIndex(names).require(name, f"@{role}puts") for name in header.roles.get(role, ())]
@@ -102,7 +108,7 @@ def read(source: Source) -> Table:
         target_position=next(iter(outputs), None),
         annotations=frozenset({*range(len(names))} - {*inputs} if inputs else outputs),
         file_rows=np.array(numbers),
-        origin=Origin(ReadOptions(missing=["?"]), textual=True, repeated_names=repeats),
+        origin=Origin(stated, textual=True, repeated_names=repeats),
     )
     if not weights:
         return table
@@ -136,7 +142,8 @@ def _iso_dates(cells: list[str | None], java_form: str) -> list[str | None]:
     for cell in cells:
         try:
             if cell is not None and cell not in dates:
-                dates[cell] = datetime.datetime.strptime(cell, form).isoformat()
+                zoned = zones_as_offsets(cell) if "%z" in form else cell
+                dates[cell] = datetime.datetime.strptime(zoned, form).isoformat()
         except (ValueError, re.error):
             raise InvalidInputError(
                 f"{listing([cell])} is no date of the declared form {listing([java_form])}."

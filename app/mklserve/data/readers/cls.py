@@ -6,17 +6,21 @@ from itertools import islice
 from mklserve.data.readers.source import Source
 from mklserve.data.table import Origin, Table
 from mklserve.errors import InvalidInputError
+from mklserve.names import listing
 
 IS_TEXT = True
 
 _START = re.compile(r"\s*(\d{1,9})[ \t]+\d+[ \t]+1\s*\n#")
+_NUMERIC = re.compile(r"\s*#numeric\s*\n#")
 
 
 def recognises(source: Source) -> bool:
-    return bool(_START.match(source.start))
+    return bool(_START.match(source.start) or _NUMERIC.match(source.start))
 
 
 def read(source: Source) -> Table:
+    if _NUMERIC.match(source.start):
+        raise InvalidInputError("The CLS file holds a continuous phenotype, not classes.")
     if not (start := _START.match(source.start)):
         raise InvalidInputError("A CLS file starts with three counts, and then # and the classes.")
     count = int(start[1])
@@ -29,7 +33,15 @@ def read(source: Source) -> Table:
         found = "more" if len(labels) > count else len(labels)
         raise InvalidInputError(f"The CLS file states {count} samples, but has {found} labels.")
     table = Table([], count, target_position=0, origin=Origin(textual=True, labels_only=True))
-    return table.annotated({"class": [*map(_naming(labels, names).__getitem__, labels)]})
+    naming = _naming(labels, names)
+    by_first_use = dict(zip(dict.fromkeys(labels), names, strict=False))
+    if not {*labels} <= {*names} and by_first_use.items() - naming.items():
+        table = table.noting(
+            f"In the CLS file the label {labels[0]} was read as {listing([naming[labels[0]]])}, "
+            "counting the names from 0. GSEA names the labels in order of first use instead: "
+            "check that the classes are not swapped."
+        )
+    return table.annotated({"class": [*map(naming.__getitem__, labels)]})
 
 
 def _naming(labels: list[str], names: list[str]) -> dict[str, str]:

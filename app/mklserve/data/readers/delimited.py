@@ -19,6 +19,7 @@ IS_TEXT = True
 
 # Rarer in text first; the first wins a tie.
 _DELIMITERS = ("\t", TAB_RUNS, ";", "|", ",", ALIGNED, " ")
+_MARKUP = re.compile(r"(?i)\s*<(!doctype|html|table|\?xml)[\s>]")
 _SAMPLE_LINES = 100
 _FEWEST_JUDGED, _JUDGED_CHARACTERS = 10, 1_000_000  # Very long lines show their delimiter early.
 
@@ -30,6 +31,11 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Table:
     sample, limits = _first_lines(source), source.limits
     hint = re.match(r'"?sep=([^"\n])"?\n', source.start)  # Excel writes this, and hides it.
+    if _MARKUP.match(source.start):
+        raise InvalidInputError(
+            "The file is a web page or XML, whatever its name says. Open it in a spreadsheet "
+            "program, and save it as CSV or .xlsx."
+        )
     if not source.options.delimiter and _is_gene_sets(sample):
         raise InvalidInputError(
             "The file holds gene sets (GMT), not samples. Send it as gene_sets, beside the table."
@@ -66,7 +72,7 @@ def _is_gene_sets(sample: list[str]) -> bool:
         return False
     has_links = all(re.match(r"https?://|na$", row[1]) for row in rows)
     lengths = Counter(map(len, rows))
-    if has_links and len(lengths) > 1:
+    if len(lengths) > 1 and (has_links or not any(row[1] for row in rows)):
         return True
     has_numbers = any(re.fullmatch(r"[-+\d.,]*", cell) for row in rows for cell in row[1:20])
     return not has_numbers and (has_links or max(lengths.values()) <= len(rows) / 3)

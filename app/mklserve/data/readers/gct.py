@@ -15,6 +15,7 @@ from mklserve.errors import InvalidInputError
 IS_TEXT = True
 
 _START = re.compile(r"#1\.([23])[ \t]*\n(\d{1,9})\s(\d{1,9})(?:\t(\d{1,9})\t(\d{1,9}))?")
+_NULL = "-666"  # As the Connectivity Map's tools write a missing annotation.
 
 
 def recognises(source: Source) -> bool:
@@ -42,5 +43,7 @@ def read(source: Source) -> Table:
             f"The GCT file states {n_features} rows, but has {rows.n_rows}; it may be cut short."
         )
     table = turned(rows, [name or "" for name in rows.column(0).to_pylist()], first, limits)
-    table = table.annotated({cells[0]: cells[first:width] for cells in about})
+    table = table.annotated(
+        {cells[0]: [None if c == _NULL else c for c in cells[first:width]] for cells in about}
+    )
     return replace(table.with_ids("id", rows.names[first:]), file_rows=None)

@@ -37,6 +37,11 @@ def read(source: Source) -> Table:
         )
     pieces = split_text(source.text(), "\t", len(header), limits)
     probes, _ = table_from_pieces(pieces, Top(len(header), header, row + 1), source)
+    if not any("!series_matrix_table_end" in line[:30] for line in source.lines()):
+        raise InvalidInputError(
+            "The GEO series matrix lacks its last line, !series_matrix_table_end; it may be cut "
+            "short."
+        )
     ids = probes.names[1:]
     table = turned(probes, feature_names(probes), 1, limits)
     table = table.annotated(_annotations(about, len(ids), source)).with_ids("geo_accession", ids)

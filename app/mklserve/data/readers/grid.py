@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mklserve.data.readers.header import NUMBER_LIKE, Line, Top
 from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import Piece
-from mklserve.data.readers.totals import count_summary_rows
+from mklserve.data.readers.totals import count_summary_rows, starts_with_total
 from mklserve.data.spelling import numbered_names, tidy_names
 from mklserve.data.table import Array, Origin, Table
 from mklserve.errors import InvalidInputError, LimitExceededError
@@ -38,8 +38,13 @@ def table_from_pieces(
         )
         columns, rows = [column[:-summaries] for column in columns], rows[:-summaries]
 
+    above = top.first_row - 1
+    if starts_with_total(columns):
+        notes.append(f"Left out the totals at line {rows[0]}, which are no sample.")
+        above, columns, rows = rows[0], [column[1:] for column in columns], rows[1:]
+
     # Someone who matches predictions to rows by position has to know.
-    before = np.append(top.first_row - 1, rows[:-1])
+    before = np.append(above, rows[:-1])
     if len(skipped := before[rows - before > 1] + 1):
         notes.append(f"Skipped rows that hold no data, at lines {listing(skipped.tolist())}.")
 

@@ -80,6 +80,8 @@ def _describes_columns(lines: list[Line], header: list[str]) -> bool:
         if cell.lower() in (*MISSING, *NO_NUMBER):
             continue
         below = [line.cells[position].strip() for line in lines[1:50]]
+        if cell == "1" and cell not in below:  # The unit of a pure number.
+            continue
         if cell in below[_MOST_HEADER_ROWS:] or re.match(r"[<>≤≥~]? ?[-+.]?\d", cell):
             return False
         known = [value for value in below if value.lower() not in MISSING]

@@ -17,7 +17,7 @@ from mklserve.errors import InvalidInputError
 IS_TEXT = True
 
 _PAIRS = re.compile(
-    r"([^\s:,;]+\s+|(-?\d+, ?)+-?\d+\s+)?(qid:\d+\s+)?\d+:[-+.\w]+(\s+\d+:|\s*$|\s+#)"
+    r"([^\s:,;]+\s+|(-?\d+, ?)+-?\d+\s+)?(qid:\d+\s+)?\d+:[-+.?\w]+(\s+\d+:|\s*$|\s+#)"
 )
 _LABEL = re.compile(r"(?:[^\s:]++(?!:)\s*+)?")
 _BATCH_CHARACTERS = 2**20
@@ -47,7 +47,8 @@ def read(source: Source) -> Table:
                     "needs one class, so train a model for each label."
                 )
             labels.append(_label(label.strip()) if label else None)
-            pairs.append(line[len(label) :])
+            # The rows to predict of a precomputed kernel need no serial number.
+            pairs.append(line[len(label) :].removeprefix("0:?"))
         block = _parsed(pairs)
         if block is None:
             block = _parsed([*map(_in_order, pairs)])

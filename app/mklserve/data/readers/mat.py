@@ -17,7 +17,7 @@ from mklserve.names import listing
 
 IS_TEXT = False
 
-_LABELS = re.compile(r"(?i)y|gt|gnd|.*(label|truth|class|target).*")
+_LABELS = re.compile(r"(?i)y(_?(tr|te|val).*|\d)?|gt|gnd|.*(label|truth|class|target).*")
 
 
 def recognises(source: Source) -> bool:
@@ -45,7 +45,8 @@ def read(source: Source) -> Table:
             f"but {', '.join(shapes[:12])}."
         )
     n_rows = len(vectors[named[0]]) if named else _rows_without_labels(views, sizes, source)
-    table = _side_by_side(views, n_rows, source)
+    across = _has_samples_across(views, n_rows, source)
+    table = _side_by_side(views, n_rows, across, source).read_as(transpose=across)
     return table.with_role("target", named[0], vectors[named[0]]) if named else table
 
 
@@ -90,11 +91,24 @@ def _rows_without_labels(views: dict[str, Matrix], sizes: set[int], source: Sour
     def merit(size: int) -> tuple[bool, int]:
         return sum(sum(view.shape) - size for view in views.values()) == known, heights[size]
 
+    if source.options.transpose:
+        return max(sizes, key=lambda size: -heights[size])
     return max(sizes, key=merit)
 
 
-def _side_by_side(views: dict[str, Matrix], n_rows: int, source: Source) -> Table:
-    across = any(view.shape[0] != n_rows for view in views.values())  # Decides for a square one.
+def _has_samples_across(views: dict[str, Matrix], n_rows: int, source: Source) -> bool:
+    """It settles which way round a square view is."""
+    if any(view.shape != (n_rows, n_rows) for view in views.values()):
+        return any(view.shape[0] != n_rows for view in views.values())
+    if source.options.transpose is None and any((view != view.T).sum() for view in views.values()):
+        raise InvalidInputError(
+            f"The MATLAB file's matrices are {n_rows} x {n_rows}, so the samples may be the rows "
+            "or the columns. Set read.transpose to true if they are the columns, or else to false."
+        )
+    return bool(source.options.transpose)
+
+
+def _side_by_side(views: dict[str, Matrix], n_rows: int, across: bool, source: Source) -> Table:
     blocks = [
         view.T if view.shape[0] != n_rows or (across and view.shape[1] == n_rows) else view
         for view in views.values()

@@ -35,7 +35,15 @@ def read(source: Source) -> Table:
             raise InvalidInputError(
                 f"The .npz file has {listing(keys)}; save it with savez(file, X=X, y=y), or K=K."
             )
-        return table.with_role("target", "y", load("y").ravel().tolist()) if "y" in keys else table
+        return table.with_role("target", "y", _labels(load("y"))) if "y" in keys else table
+
+
+def _labels(y: Array) -> list[object]:
+    if y.squeeze().ndim > 1:
+        raise InvalidInputError(
+            f"y has the shape {y.shape}; give one label for each row, such as y.argmax(axis=1)."
+        )
+    return list(y.ravel().tolist())
 
 
 def _kernels(stack: Array, names: list[object] | None, limits: Limits) -> Table:

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from itertools import islice, zip_longest
 
+from mklserve.data.cells import MISSING
 from mklserve.data.readers.grid import table_from_pieces
 from mklserve.data.readers.header import Top
 from mklserve.data.readers.source import Source
@@ -91,9 +92,16 @@ def read(source: Source) -> Table:
 
     strings = [position for position, kind in kinds.items() if kind == "s"]
     return replace(
-        table.read_as(delimiter=delimiter),
+        table.read_as(delimiter=delimiter, missing=_missing(source, delimiter, n_rows)),
         declared={position: "categorical" for position, kind in kinds.items() if kind == "d"},
         target_position=next(iter(having("c")), None),
         annotations=frozenset([*having("c"), *having("m"), *having("i"), *strings]),
         roles={"weight": having("w")[0]} if having("w") else {},
     )
+
+
+def _missing(source: Source, delimiter: str, n_rows: int) -> list[str]:
+    """The usual words and Orange's own, unless the row of types lists one as a value."""
+    types = split_lines(islice(source.lines(), 1, min(2, n_rows)), delimiter, source.limits)
+    values = {word for line in types for kind in line.cells for word in kind.lower().split()}
+    return [word for word in (*MISSING, "~") if word and word not in values]

@@ -9,7 +9,8 @@ from typing import IO
 
 from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import head_of, members_of
-from mklserve.data.readers.text import bounded_lines, open_text
+from mklserve.data.readers.text import bounded_lines, code_page_of, encoding_of, open_text
+from mklserve.data.schema import Schema
 from mklserve.errors import InvalidInputError, MKLServeError
 from mklserve.options import ReadOptions
 
@@ -23,6 +24,13 @@ class Expected:
     keeps_broken_rows: bool = False
     has_ids: bool = False  # It is to be joined, so a data frame's index is needed.
     is_kernel: bool | None = None  # Known if there is a model.
+    code_page: str | None = None  # That of the training file, for a file that is not Unicode.
+
+    @classmethod
+    def by(cls, schema: Schema, keeps_broken_rows: bool = False) -> "Expected":
+        has_ids, is_kernel = bool(schema.view_files), bool(schema.grams)
+        code_page = code_page_of(schema.encoding)
+        return cls(schema.names, schema.delimiter, keeps_broken_rows, has_ids, is_kernel, code_page)
 
 
 @dataclass
@@ -49,8 +57,8 @@ class Source:
 
     @cached_property
     def _text(self) -> IO[str]:
-        text, self.encoding = self.opened.enter_context(open_text(self.file, self.options.encoding))
-        return text
+        self.encoding = self.options.encoding or encoding_of(self.file, self.expected.code_page)
+        return self.opened.enter_context(open_text(self.file, self.encoding))
 
     def text(self) -> IO[str]:
         """From its beginning."""

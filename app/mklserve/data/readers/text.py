@@ -21,15 +21,14 @@ _KINDS = {"image": "a picture", "audio": "a sound", "video": "a video", "font": 
 
 
 @contextmanager
-def open_text(file: IO[bytes], encoding: str | None) -> Iterator[tuple[IO[str], str]]:
-    encoding = encoding or _encoding_of(file)
+def open_text(file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
     file.seek(0)
     try:
         text = io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding)
     except LookupError:
         raise InvalidInputError(f"read.encoding: '{encoding}' is not a text encoding.") from None
     try:
-        yield text, encoding
+        yield text
     except UnicodeError as error:
         raise InvalidInputError(
             f"The file is not valid {encoding} ({error}). Name its encoding in read.encoding."
@@ -38,14 +37,16 @@ def open_text(file: IO[bytes], encoding: str | None) -> Iterator[tuple[IO[str], 
         text.detach()  # The caller owns the file.
 
 
-def _encoding_of(file: IO[bytes]) -> str:
+def encoding_of(file: IO[bytes], code_page: str | None = None) -> str:
+    """A few words seldom tell one code page from another, so a known one overrules the guess."""
     file.seek(0)
     blocks = iter(partial(file.read, _BLOCK), b"")
     telling = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
     if telling is None:
         return "utf-8"
-    if b"\0" not in telling:  # Digits would drown the few words, and BMI passes for a signature.
-        telling = b" " + b" ".join(_FOREIGN_WORD.findall(telling))
+    # Digits and repeats would drown the few words, and BMI passes for a signature.
+    if b"\0" not in telling:
+        telling = b" " + b" ".join(dict.fromkeys(_FOREIGN_WORD.findall(telling)))
     candidates = _WESTERN + _OTHER_SCRIPTS * bool(_WHOLE_WORD.search(telling))
     found = chardet.detect(telling, include_encodings=candidates, compat_names=False)
     if found["encoding"] is None:
@@ -54,7 +55,11 @@ def _encoding_of(file: IO[bytes]) -> str:
         raise InvalidInputError(
             f"The file is {kind} ({media_type}), not a table. Send the table as CSV or .xlsx."
         )
-    return str(found["encoding"])
+    return code_page if code_page and code_page_of(found["encoding"]) else str(found["encoding"])
+
+
+def code_page_of(encoding: str | None) -> str | None:
+    return None if not encoding or encoding.lower().startswith(("utf", "ascii")) else encoding
 
 
 def bounded_lines(text: IO[str], limits: Limits) -> Iterator[str]:

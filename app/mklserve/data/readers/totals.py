@@ -1,4 +1,4 @@
-"""Rows at the end of a table that sum up the others."""
+"""Rows at the end or the top of a table that sum up the others."""
 
 import re
 from collections.abc import Sequence
@@ -22,8 +22,7 @@ _STATISTIC = re.compile(
 def count_summary_rows(columns: Sequence[pa.Array]) -> int:
     """A word alone could be a category, so the numbers must agree, unless it plainly says Total."""
     n_rows = len(columns[0])
-    judged = [*columns[:_JUDGED_COLUMNS], *columns[_JUDGED_COLUMNS:][-_JUDGED_COLUMNS:]]
-    count = 0
+    judged, count = _judged(columns), 0
     for row in range(n_rows - 1, max(_FEWEST_ABOVE, n_rows - _MOST_ROWS) - 1, -1):
         cells = [(column, (column[row].as_py() or "").strip()) for column in judged]
         words = [
@@ -38,6 +37,17 @@ def count_summary_rows(columns: Sequence[pa.Array]) -> int:
         elif not words:
             break
     return count
+
+
+def starts_with_total(columns: Sequence[pa.Array]) -> bool:
+    judged = _judged(columns)
+    if not any(_TOTAL.fullmatch((c[0].as_py() or "").strip()) and _once(c, 0) for c in judged):
+        return False
+    return _sums_up([column[::-1] for column in judged], len(columns[0]) - 1, may_average=False)
+
+
+def _judged(columns: Sequence[pa.Array]) -> list[pa.Array]:
+    return [*columns[:_JUDGED_COLUMNS], *columns[_JUDGED_COLUMNS:][-_JUDGED_COLUMNS:]]
 
 
 def _once(column: pa.Array, row: int) -> bool:

@@ -41,7 +41,7 @@ class Mistake:
 def evaluations(report: Report) -> list[Measure]:
     """The one to quote comes first."""
     found = []
-    if report.holdout:
+    if report.holdout and not report.holdout.seen_by_training:
         trust = "No part of training saw these rows, so the figure is fit to publish."
         found.append(Measure("holdout", report.holdout, trust))
     if (folds := report.cross_validation) and folds.seen_by_tuning:
@@ -55,6 +55,12 @@ def evaluations(report: Report) -> list[Measure]:
         found.append(
             Measure("nested cross-validated" if report.tuning else "cross-validated", folds, trust)
         )
+    if report.holdout and report.holdout.seen_by_training:
+        trust = (
+            "Some of these rows, or their groups, were also trained on, so the figure is "
+            "optimistic and not fit to publish."
+        )
+        found.append(Measure("holdout", report.holdout, trust))
     return found
 
 

@@ -102,10 +102,11 @@ def _testing(state: ModelState, report: Report) -> list[str]:
         if found.seen_by_tuning:
             sentences.append("The same folds chose the setting, so this estimate is optimistic.")
     if found := report.holdout:
-        sentences.append(
-            f"On {counted(found.rows, 'held-out sample')}, which no step of training used, the "
-            f"accuracy was {_result(found)}."
-        )
+        rows_tested = counted(found.rows, "held-out sample")
+        seen = "which no step of training used"
+        if found.seen_by_training:
+            seen = "which were not independent of the training samples"
+        sentences.append(f"On {rows_tested}, {seen}, the accuracy was {_result(found)}.")
     return sentences or ["Its accuracy was not measured."]
 
 
