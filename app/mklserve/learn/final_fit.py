@@ -14,7 +14,7 @@ from mklserve.learn.kernels.defaults import NEARLY_LINEAR
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import make_workspace
-from mklserve.learn.selection.plan import Plan, may_use_regions
+from mklserve.learn.selection.plan import Plan, evaluates, may_use_regions
 from mklserve.learn.selection.refits import Pattern, Refitter
 from mklserve.learn.selection.search import tuning_rows
 from mklserve.learn.solvers.candidate import Candidate
@@ -25,6 +25,7 @@ from mklserve.learn.solvers.workspace import Optimum, Workspace
 from mklserve.options import Params
 
 _LOOSE_TOLERANCE = 0.05  # For fits whose answers matter, but whose kernel weights are never read.
+_REPORTED_EIGENVALUES = 5
 NO_ROWS = np.zeros(0, dtype=np.int64)
 
 
@@ -43,11 +44,11 @@ class FinalFit:
         samples: Samples,
         refitter: Refitter | None,
         held: Array = NO_ROWS,
-        eigenvalues: int = 0,
         progress: Callable[[float], None] = lambda fraction: None,
     ) -> tuple[Fit, dict[Pattern, Expansion]]:
         """The fit, without its matrices, and its refits on fewer views. A fit in regions also
         scores the `held` rows, before it trains on them."""
+        eigenvalues = _REPORTED_EIGENVALUES * evaluates(self.plan.options)
         fit = self._solve(samples, self.plan.options.params, held, eigenvalues, progress)
         refits = self._refit(samples, fit, refitter) if refitter else {}
         return replace(fit, problem=None), refits

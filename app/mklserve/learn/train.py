@@ -25,7 +25,6 @@ from mklserve.learn.selection.search import shifting
 from mklserve.learn.solvers.solve import Fit
 from mklserve.schemas import FitSummary, KernelWeight, ViewWeight
 
-_REPORTED_EIGENVALUES = 5
 _SEARCHED, _FITTED = 0.75, 0.95  # Of the progress that outer folds leave.
 
 
@@ -62,11 +61,7 @@ def train(
         final = FinalFit(plan, findings.candidate, budget)
         fitting = _within(progress, searched, _FITTED)
         fit, refitted = final.run(
-            samples,
-            findings.refitter,
-            held,
-            _REPORTED_EIGENVALUES * reports,
-            lambda fraction: fitting(fraction, "fitting"),
+            samples, findings.refitter, held, lambda fraction: fitting(fraction, "fitting")
         )
         own, notes = findings.out_of_fold, []
         if own and nested:
