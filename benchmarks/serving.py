@@ -4,8 +4,8 @@ import json
 import re
 import subprocess
 import tempfile
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -107,6 +107,43 @@ def timed(action: Any) -> float:
     return time.perf_counter() - start
 
 
+def waits_beside(action: Any, server: Server, single: dict[str, Any]) -> list[float]:
+    """The milliseconds that single rows take while `action` runs."""
+    with ThreadPoolExecutor(1) as pool:
+        running, waits = pool.submit(action), []
+        while not running.done():
+            waits.append(1000 * timed(lambda: server.predict(**single)))
+        running.result()
+    return waits
+
+
+def beside_wide_models(server: Server, single: dict[str, Any]) -> dict[str, str]:
+    wide = np.random.default_rng(0).integers(9, size=(6, 20_000)).tolist()
+    job = {"X": wide, "y": [0, 1] * 3, "algorithm": "conv-mkl", "params": {"alpha": 1}}
+    model = server.train(job | {"kernels": [{"type": "linear"}]})
+    export = server.get(f"/models/{model['id']}/export").content
+    for _ in range(99):
+        server.post("/models/import", files={"file": export}).raise_for_status()
+    whole, light = (len(server.get(f"/models?light={flag}").content) for flag in (False, True))
+    waits = waits_beside(lambda: server.get("/models"), server, single)
+    return {
+        "100 models of 20,000 columns, listed whole and light": f"{whole:,} and {light:,} bytes",
+        "one row beside the whole list: longest": f"{max(waits):.0f} ms",
+    }
+
+
+def slowing_of_a_fit(server: Server, single: dict[str, Any]) -> float:
+    def fit() -> None:
+        server.train(noise_job(1000))
+
+    alone = timed(fit)
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load, f"{server.url}/predict", single, int(5 * alone) + 1)
+        busy = timed(fit)
+        assert not loading.done(), "The fit outlasted the load."
+    return busy / alone
+
+
 def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> dict[str, str]:
     url, process = f"{server.url}/predict", psutil.Process(server.popen.pid)
     before, count = process.memory_info().rss, 0
@@ -115,13 +152,9 @@ def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> 
     growth = (process.memory_info().rss - before) / 2**20
 
     huge = json.dumps({**single, "X": np.tile(rows, (100, 1)).tolist()})
-    batch = threading.Thread(
-        target=lambda: httpx.post(url, content=huge, timeout=60).raise_for_status()
+    waits = waits_beside(
+        lambda: httpx.post(url, content=huge, timeout=60).raise_for_status(), server, single
     )
-    batch.start()
-    waits = []
-    while batch.is_alive():
-        waits.append(1000 * timed(lambda: server.predict(**single)))
 
     job = server.submit(noise_job(10**7, rows=3000))
     server.computing(job)
@@ -134,6 +167,7 @@ def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> 
         "one row beside a batch of 100,000: median": f"{np.median(waits):.0f} ms",
         "one row beside a batch of 100,000: longest": f"{max(waits):.0f} ms",
         "one row while a fit runs: 99th percentile": f"{busy['p99']:.1f} ms",
+        "a fit under that load, over one alone": f"{slowing_of_a_fit(server, single):.1f}",
         "from cancel until the computation has stopped": f"{stop:.2f} s",
     }
 
@@ -171,6 +205,7 @@ def serving(data_folder: Path) -> None:
         bodies = [{"model_id": model_id, "X": rows.tolist()} for rows in batches]
         ours = [len(body["X"]) * load(f"{server.url}/predict", body)["rate"] for body in bodies]
         facts |= under_pressure(server, bodies[0], batches[1])
+        facts |= beside_wide_models(server, bodies[0])
         server.close()
     share = rate_on_postgres(training, batches[0]) / ours[0]
     facts["one-row rate on PostgreSQL, of that on SQLite"] = f"{share:.0%}"

@@ -227,6 +227,7 @@ def test_a_column_that_is_half_placeholders_stays_numeric_and_says_so(cells):
 )
 def test_dates_in_the_usual_spellings(cell, hours):
     result = prepared(table(c=[cell, "1999-01-01"] * 6))
+    assert result.schema.columns[1].kind == "date"
     assert result.samples.features[0, 1] == pytest.approx(hours / 24)
 
 

@@ -55,6 +55,13 @@ def json_reply(content: Any) -> Response:
     )
 
 
+def page_reply(page: BaseModel, items: str) -> Response:
+    """An item at a time, since one call would hold up every other thread until it ends."""
+    listed = ",".join(item.model_dump_json() for item in getattr(page, items))
+    rest = page.model_dump_json(exclude={items}).removeprefix("{")
+    return Response(f'{{"{items}":[{listed}],{rest}', media_type="application/json")
+
+
 @dataclass
 class Body:
     document: bytes  # The JSON body, or a form's `spec`.

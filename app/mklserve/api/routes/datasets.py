@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from mklserve.api.bodies import context_of, read_body, run_bulky
+from mklserve.api.bodies import context_of, page_reply, read_body, run_bulky
 from mklserve.api.openapi import STUDY, TEXT, request_body
 from mklserve.api.routes.models import Light, Limit, Offset
 from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
@@ -29,12 +29,12 @@ async def upload_dataset(request: Request, response: Response) -> Dataset:
     return dataset
 
 
-@router.get("/datasets")
+@router.get("/datasets", response_model=DatasetPage)
 def list_datasets(
     request: Request, limit: Limit = 100, offset: Offset = 0, light: Light = False
-) -> DatasetPage:
+) -> Response:
     """Newest first."""
-    return datasets.page(context_of(request), limit, offset, light)
+    return page_reply(datasets.page(context_of(request), limit, offset, light), "datasets")
 
 
 @router.get("/datasets/{dataset_id}")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
-from mklserve.api.bodies import context_of, read_body, run_bulky
+from mklserve.api.bodies import context_of, page_reply, read_body, run_bulky
 from mklserve.api.openapi import FILE, TEXT, request_body
 from mklserve.api.routes.training import Wait, wait_for
 from mklserve.csv_text import out_of_fold_csv
@@ -43,10 +43,7 @@ def list_models(
 ) -> Response:
     """Newest first."""
     page = models.page(context_of(request), limit, offset, name, status, light)
-    # A model at a time, since one call would hold up every other thread until it ends.
-    listed = ",".join(model.model_dump_json() for model in page.models)
-    rest = page.model_dump_json(exclude={"models"}).removeprefix("{")
-    return Response(f'{{"models":[{listed}],{rest}', media_type="application/json")
+    return page_reply(page, "models")
 
 
 @router.post(
