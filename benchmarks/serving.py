@@ -136,6 +136,7 @@ def slowing_of_a_fit(server: Server, single: dict[str, Any]) -> float:
     def fit() -> None:
         server.train(noise_job(1000))
 
+    fit()  # The worker's child may have to start first.
     alone = timed(fit)
     with ThreadPoolExecutor(1) as pool:
         loading = pool.submit(load, f"{server.url}/predict", single, int(5 * alone) + 1)
@@ -172,15 +173,24 @@ def under_pressure(server: Server, single: dict[str, Any], rows: np.ndarray) -> 
     }
 
 
-def rate_on_postgres(training: dict[str, Any], rows: np.ndarray) -> float:
+def share_on_postgres(training: dict[str, Any], rows: np.ndarray) -> float:
+    """Of the rate on SQLite. They take turns, because a virtual machine's speed wanders."""
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory() as one,
+        tempfile.TemporaryDirectory() as other,
         closing(Postgres()) as postgres,
-        closing(Site(folder, database_url=postgres.new_database())) as site,
+        closing(Site(one, database_url=postgres.new_database())) as on_postgres,
+        closing(Site(other)) as on_sqlite,
     ):
-        server = site.server()
-        body = {"model_id": server.train(training)["id"], "X": rows.tolist()}
-        return load(f"{server.url}/predict", body)["rate"]
+        asked = [
+            (
+                f"{server.url}/predict",
+                {"model_id": server.train(training)["id"], "X": rows.tolist()},
+            )
+            for server in (on_postgres.server(), on_sqlite.server())
+        ]
+        rates = np.array([[load(*request)["rate"] for request in asked] for _ in range(5)])
+    return float(np.median(rates[:, 0] / rates[:, 1]))
 
 
 def serving(data_folder: Path) -> None:
@@ -207,7 +217,7 @@ def serving(data_folder: Path) -> None:
         facts |= under_pressure(server, bodies[0], batches[1])
         facts |= beside_wide_models(server, bodies[0])
         server.close()
-    share = rate_on_postgres(training, batches[0]) / ours[0]
+    share = share_on_postgres(training, batches[0])
     facts["one-row rate on PostgreSQL, of that on SQLite"] = f"{share:.0%}"
     helps = [timed(lambda: subprocess.check_output([*PROGRAM, "--help"])) for _ in range(3)]
     facts["mklserve --help"] = f"{np.median(helps):.2f} s"

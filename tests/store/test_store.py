@@ -3,7 +3,7 @@
 import io
 import pickletools
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import joblib
 import pytest
@@ -46,6 +46,16 @@ def test_only_the_latest_claim_can_end_a_job(context):
     assert context.jobs.fail(fresh, "a reason with \x00 in it")
     assert not context.jobs.cancel(job_id)
     assert context.jobs.claim(job_id) is None
+
+
+def test_a_failed_write_is_undone_on_a_connection_that_has_been_read_from(context):
+    job_id = training.submit(context, lambda: work(context))
+    for _ in range(context.database.engine.pool.size()):
+        assert context.jobs.locate_model(job_id)
+    with suppress(KeyError), context.database.write() as connection:
+        connection.execute(jobs.delete())
+        raise KeyError
+    assert context.jobs.get(job_id, "model")
 
 
 def test_files_are_verified(context):

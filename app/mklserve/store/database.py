@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -29,10 +29,13 @@ class Database:
                 self.url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1
             )
             sa.event.listen(self.engine, "connect", _use_write_ahead_log)
+            self._reader = self.engine
         else:
             from mklserve.store.postgres import impatient_engine
 
             self.engine = impatient_engine(self.url)
+            # A read needs no BEGIN or ROLLBACK, and after one psycopg forgets what it has prepared.
+            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self.probe = Probe(self._ping)
         self._breaker = Breaker("database", self.probe)
 
@@ -41,14 +44,17 @@ class Database:
             connection.execute(sa.select(1))
 
     @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
-        with self._breaker.guard(), reaching_database(), self.engine.connect() as connection:
+    def _connect(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        with self._breaker.guard(), reaching_database(), engine.connect() as connection:
             yield connection
+
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        return self._connect(self._reader)
 
     @contextmanager
     def write(self, lock: int | None = None) -> Iterator[sa.Connection]:
         """Transactions with the same `lock` take turns. On SQLite all do."""
-        with self.read() as connection, connection.begin():
+        with self._connect(self.engine) as connection, connection.begin():
             if self.is_sqlite:  # Waits for the lock now; a later upgrade to it would fail at once.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:  # Or a process that is frozen in mid-transaction would hold up all the others.
