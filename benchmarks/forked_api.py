@@ -22,7 +22,9 @@ class ForkedApi:
     def __init__(self, env: dict[str, str], port: int, log: Path) -> None:
         self._arguments, self.url = (env, port, log), f"http://127.0.0.1:{port}"
         self._forks = multiprocessing.get_context("forkserver")
-        self._forks.set_forkserver_preload(["__main__", __name__, "dbos", "psycopg", "uvloop"])
+        # Each fork imports the main module anew, so what that imports must be loaded already.
+        slow = [__name__, "benchmarks.common", "tests.harness", "dbos", "psycopg", "uvloop"]
+        self._forks.set_forkserver_preload(slow)
         self.start()
 
     def start(self) -> None:
