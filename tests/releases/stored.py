@@ -17,14 +17,14 @@ def restored(site, release):
     return site
 
 
-def assert_within(old, new, where=""):
+def assert_within(old, new, where="", within=1e-6):
     """Every value of `old` is in `new`, which may have more fields."""
     if isinstance(old, dict):
         for key, value in old.items():
             if value is not None:
-                assert_within(value, new[key], f"{where}.{key}")
+                assert_within(value, new[key], f"{where}.{key}", within)
     elif isinstance(old, list):
         for position, pair in enumerate(zip(old, new, strict=True)):
-            assert_within(*pair, f"{where}[{position}]")
+            assert_within(*pair, f"{where}[{position}]", within)
     else:
-        assert new == (pytest.approx(old, abs=1e-6) if isinstance(old, float) else old), where
+        assert new == (pytest.approx(old, abs=within) if isinstance(old, float) else old), where
