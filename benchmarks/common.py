@@ -14,21 +14,21 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
 from mklserve import Model
-from mklserve.data.cells import Cells
-from mklserve.data.labels import read_labels
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
-from mklserve.data.roles import find_roles
-from mklserve.data.table import Table
+from mklserve.data.study.labels import read_labels
+from mklserve.data.study.roles import find_roles
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Table
 from mklserve.learn.arrays import dense
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import stratified_order
-from mklserve.model.fit import fit
-from mklserve.model.prepare import prepare
-from mklserve.model.reading import read_rows
-from mklserve.model.study import Study
+from mklserve.model.predicting.reading import read_rows
+from mklserve.model.training.fit import fit
+from mklserve.model.training.prepare import prepare
+from mklserve.model.training.study import Study
 from mklserve.options import FitOptions, PredictOptions, ReadOptions
 
 PAPER_SETS = (

@@ -15,8 +15,8 @@ from benchmarks.common import print_table, run_parts
 from benchmarks.speed import Problem
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
-from mklserve.model.prepare import prepare
-from mklserve.model.study import Study
+from mklserve.model.training.prepare import prepare
+from mklserve.model.training.study import Study
 from mklserve.options import FitOptions, ReadOptions
 
 TEST_ROWS = 10_000

@@ -15,8 +15,8 @@ from benchmarks.common import print_table, run_parts
 from benchmarks.folded import Folded
 from benchmarks.speed import Problem
 from mklserve import MKLClassifier
-from mklserve.data.inline import from_frame
-from mklserve.model.drift import drift_of
+from mklserve.data.tables.inline import from_frame
+from mklserve.model.evaluating.drift import drift_of
 from mklserve.options import PredictOptions
 
 SEVERAL_VIEWS = [name for name in folded.STUDIES if name != "stemcells"]

@@ -20,8 +20,8 @@ from mklserve.learn.gram.tails import spectra
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.selection.plan import make_plan
 from mklserve.learn.solvers.ascent import ExactProblem
-from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.mirror import solve_mirror
+from mklserve.learn.solvers.workspace import Candidate
 from mklserve.options import LearningOptions
 
 CHECKPOINTED = ("conv-mkl", "smsd-mkl", "ufo-mkl")

@@ -8,8 +8,12 @@ from mklserve.errors import MKLServeError
 
 if TYPE_CHECKING:
     from mklserve.client import Client
-    from mklserve.display import ConvergenceDisplay, KernelWeightsDisplay, SpectrumDisplay
     from mklserve.estimators import SMSDMKL, ConvMKL, MKLClassifier
+    from mklserve.estimators.displays import (
+        ConvergenceDisplay,
+        KernelWeightsDisplay,
+        SpectrumDisplay,
+    )
     from mklserve.model.model import Model, Predictor, load
 
 __version__ = "2.0.0"
@@ -33,9 +37,9 @@ _HOMES = {
     "ConvMKL": "estimators",
     "SMSDMKL": "estimators",
     "MKLClassifier": "estimators",
-    "ConvergenceDisplay": "display",
-    "KernelWeightsDisplay": "display",
-    "SpectrumDisplay": "display",
+    "ConvergenceDisplay": "estimators.displays",
+    "KernelWeightsDisplay": "estimators.displays",
+    "SpectrumDisplay": "estimators.displays",
     "Model": "model.model",
     "Predictor": "model.model",
     "load": "model.model",

@@ -1,5 +1,7 @@
 """Warnings are plain text. These two kinds are marked, for the doors that treat them apart."""
 
+from collections.abc import Iterable
+
 
 class Remark(str):
     """Says what was done, where that cannot make a result mislead."""
@@ -11,3 +13,12 @@ class NotConverged(str):
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
+    names = list(names)
+    shown = ", ".join(
+        repr(name if len(str(name)) < 60 else f"{name!s:.57}…") for name in names[:most]
+    )
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

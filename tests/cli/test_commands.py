@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from mklserve.cli import processes
-from mklserve.csv_text import spreadsheet_safe
 from mklserve.errors import UnavailableError
+from mklserve.schemas.as_csv import spreadsheet_safe
 from tests.harness import free_port
 
 

@@ -3,9 +3,9 @@ import io
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
 from mklserve.data.readers.source import Expected
-from mklserve.model.prepare import prepare
-from mklserve.model.reading import read_rows
-from mklserve.model.study import Study
+from mklserve.model.predicting.reading import expected_by, read_rows
+from mklserve.model.training.prepare import prepare
+from mklserve.model.training.study import Study
 from mklserve.options import FitOptions, PredictOptions, ReadOptions
 
 NO_LIMITS = Limits()
@@ -13,7 +13,7 @@ NO_LIMITS = Limits()
 
 def read(content, limits=NO_LIMITS, schema=None, **options):
     content = content.encode() if isinstance(content, str) else content
-    expected = Expected.by(schema) if schema else Expected()
+    expected = expected_by(schema) if schema else Expected()
     return read_table(io.BytesIO(content), ReadOptions(**options), limits, expected)
 
 

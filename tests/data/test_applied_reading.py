@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mklserve.data.inline import from_frame, from_records, from_rows
+from mklserve.data.tables.inline import from_frame, from_records, from_rows
 from mklserve.errors import InvalidInputError
 from tests.data.reading import NO_LIMITS, encoded, new_rows, prepared
 

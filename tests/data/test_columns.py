@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mklserve.data.inline import from_columns, from_records, from_rows
+from mklserve.data.tables.inline import from_columns, from_records, from_rows
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import dense
 from mklserve.options import KernelSpec

@@ -17,11 +17,11 @@ from scipy import sparse
 from mklserve.data.limits import Limits
 from mklserve.errors import InvalidInputError, LimitExceededError
 from mklserve.learn.arrays import dense
-from mklserve.model.holdout import second_table
-from mklserve.model.prepare import prepare
-from mklserve.model.reading import with_view_files
+from mklserve.model.evaluating.holdout import second_table
+from mklserve.model.predicting.reading import with_view_files
+from mklserve.model.training.prepare import prepare
 from mklserve.options import FitOptions, PredictOptions
-from mklserve.service.inputs import Uploads, uploaded_study
+from mklserve.service.uploads import Uploads, uploaded_study
 from tests.data.reading import NO_LIMITS, encoded, labels_of, prepared, read
 from tests.data.test_readers import saved
 

@@ -11,7 +11,8 @@ from sklearn.datasets import load_digits, load_wine, make_classification
 
 from mklserve import ConvMKL, MKLClassifier
 from mklserve.learn.comparison.compare import significantly_positive
-from mklserve.learn.evidence import bounds, intervals
+from mklserve.learn.evaluation import intervals
+from mklserve.learn.evidence import bounds
 from mklserve.learn.evidence import scores as scoring
 from mklserve.learn.evidence.calibration import fit_sharpness
 from mklserve.learn.evidence.importance import view_importance

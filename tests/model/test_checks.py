@@ -8,7 +8,7 @@ import pytest
 from mklserve import MKLClassifier
 from mklserve.data.limits import Limits
 from mklserve.errors import LimitExceededError, UnreadableModelError
-from mklserve.model import archive
+from mklserve.model.formats import archive
 from mklserve.model.model import from_export
 
 X = np.random.default_rng(0).normal(size=(60, 4))

@@ -11,13 +11,13 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import mklserve
 from mklserve import Client, ConvMKL, MKLClassifier
-from mklserve.data.inline import from_columns
+from mklserve.data.tables.inline import from_columns
 from mklserve.errors import InvalidInputError
 from mklserve.learn.evidence.calibration import calibrate, probabilities
 from mklserve.learn.kernels import metric
 from mklserve.learn.kernels.scaling import Scaler, fit_scaler
 from mklserve.learn.selection.search import shifting
-from mklserve.learn.solvers.candidate import Candidate
+from mklserve.learn.solvers.workspace import Candidate
 from mklserve.options import LearningOptions
 from tests.data.reading import NO_LIMITS, prepared
 

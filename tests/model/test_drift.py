@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from mklserve import MKLClassifier
-from mklserve.data.inline import from_frame
+from mklserve.data.tables.inline import from_frame
 from mklserve.learn.evidence.shifts import Worth, distributions_differ, shares_differ
-from mklserve.model.drift import drift_of
+from mklserve.model.evaluating.drift import drift_of
 from mklserve.options import PredictOptions
 from mklserve.service.tally import OTHER, Tally
 

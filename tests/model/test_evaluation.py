@@ -10,16 +10,16 @@ from sklearn.datasets import load_digits, load_iris, load_wine, make_classificat
 from sklearn.model_selection import GroupKFold, cross_validate
 
 from mklserve import SMSDMKL, ConvMKL, MKLClassifier
-from mklserve.data.inline import from_frame
+from mklserve.data.tables.inline import from_frame
 from mklserve.errors import InvalidInputError
 from mklserve.learn import splits
-from mklserve.learn.evidence import intervals
-from mklserve.learn.evidence.evaluation import Tested as Rows
-from mklserve.learn.evidence.evaluation import evaluate
+from mklserve.learn.evaluation import intervals
 from mklserve.learn.selection.folds import CrossValidation
-from mklserve.learn.solvers.candidate import Candidate
-from mklserve.model.fit import fit
-from mklserve.model.study import Study
+from mklserve.learn.solvers.workspace import Candidate
+from mklserve.model.evaluating.evaluation import Tested as Rows
+from mklserve.model.evaluating.evaluation import evaluate
+from mklserve.model.training.fit import fit
+from mklserve.model.training.study import Study
 from mklserve.options import FitOptions
 from tests.data.reading import prepared
 from tests.model.studies import FIXED, replicates

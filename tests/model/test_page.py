@@ -11,7 +11,7 @@ from sklearn.decomposition import KernelPCA
 import mklserve
 from mklserve import MKLClassifier
 from mklserve.learn.evidence.embedding import kernel_pca
-from mklserve.model.page import findings
+from mklserve.model.report import findings
 from tests.releases.stored import FIXTURES
 
 QUICK = {"algorithm": "conv-mkl", "kernels": [{"type": "rbf"}], "alpha": 0.003, "evaluate": True}

@@ -82,10 +82,12 @@ def test_models_names_uploads_and_queued_jobs_outlast_the_upgrade(site):
     assert_within({**study["answer"], "warnings": None}, found, within=BLENDED)
     assert_within(study["report"], server.get("/models/study/report").json())
     for model in SERVED["models"]:
-        assert_within(model, server.model(model["id"]))
+        assert_within(model, listed := server.model(model["id"]))
+        assert [notice["message"] for notice in listed["notices"]] == model["warnings"]
     assert_within(SERVED["names"], server.get("/names").json()["names"])
     queued = server.model(SERVED["queued"], wait=60)
     assert (queued["status"], queued["optimistic"]) == ("ready", False)
+    assert [notice["message"] for notice in queued["notices"]] == queued["warnings"]
     results = server.get(f"/comparisons/{SERVED['comparison']}?wait=60").json()["results"]
     assert [result["method"] for result in results] == ["lmc", "conv-mkl"]
     dataset = SERVED["dataset"]

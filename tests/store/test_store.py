@@ -13,14 +13,14 @@ from alembic.migration import MigrationContext
 
 from mklserve import errors, load
 from mklserve.schemas import TrainRequest
-from mklserve.service import models, training
-from mklserve.service.machine import cgroup_limits
+from mklserve.service import jobs, models
+from mklserve.service.models import ready_model
 from mklserve.service.planning import plan_training
-from mklserve.service.prediction import ready_model
+from mklserve.service.resources import cgroup_limits
 from mklserve.settings import Settings
+from mklserve.store import tables
 from mklserve.store.files import DamagedFileError, Files, checksum_of
 from mklserve.store.migrating import VERSION_TABLE, migrate
-from mklserve.store.tables import jobs, metadata
 from tests.api.test_main_job import FIXED, TINY
 
 
@@ -29,17 +29,17 @@ def work(context):
 
 
 def train(context):
-    return training.train_here(context, work(context), None, lambda *_: None).id
+    return jobs.train_here(context, work(context), None, lambda *_: None).id
 
 
 def test_the_migrations_make_the_declared_schema(context):
     with context.database.read() as connection:
         versions = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(versions, metadata) == []
+        assert compare_metadata(versions, tables.metadata) == []
 
 
 def test_only_the_latest_claim_can_end_a_job(context):
-    job_id = training.submit(context, lambda: work(context))
+    job_id = jobs.submit(context, lambda: work(context))
     (stale, _), (fresh, row) = context.jobs.claim(job_id), context.jobs.claim(job_id)
     assert row.attempts == 2
     assert not context.jobs.succeed(stale, row, 1.0, lambda rival: {"file": "stale"})
@@ -49,11 +49,11 @@ def test_only_the_latest_claim_can_end_a_job(context):
 
 
 def test_a_failed_write_is_undone_on_a_connection_that_has_been_read_from(context):
-    job_id = training.submit(context, lambda: work(context))
+    job_id = jobs.submit(context, lambda: work(context))
     for _ in range(context.database.engine.pool.size()):
         assert context.jobs.locate_model(job_id)
     with suppress(KeyError), context.database.write() as connection:
-        connection.execute(jobs.delete())
+        connection.execute(tables.jobs.delete())
         raise KeyError
     assert context.jobs.get(job_id, "model")
 

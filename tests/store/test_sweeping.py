@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from mklserve.errors import UnavailableError
-from mklserve.service import sweeping, training
+from mklserve.service import jobs, sweeping
 from mklserve.service.context import Context
-from mklserve.service.prediction import ready_model
+from mklserve.service.models import ready_model
 from mklserve.settings import Settings
 from tests.store.test_store import train, work
 
@@ -29,7 +29,7 @@ def later(context, monkeypatch):
 
 
 def test_what_a_crash_leaves_is_swept_but_not_while_it_may_be_in_use(context, monkeypatch):
-    kept = {train(context), training.submit(context, lambda: work(context))}
+    kept = {train(context), jobs.submit(context, lambda: work(context))}
 
     def crash(*_):
         raise Crash
@@ -37,7 +37,7 @@ def test_what_a_crash_leaves_is_swept_but_not_while_it_may_be_in_use(context, mo
     with monkeypatch.context() as patch:
         patch.setattr(context.jobs, "add", crash)
         with pytest.raises(Crash):
-            training.submit(context, lambda: work(context))
+            jobs.submit(context, lambda: work(context))
     sweeping.sweep(context)
     assert len(folders(context) - kept) == 1
     later(context, monkeypatch)
@@ -56,7 +56,7 @@ def test_a_writer_that_was_swept_cannot_add_its_row(context, monkeypatch):
 
     monkeypatch.setattr(context.files, "write", slow_write)
     with pytest.raises(UnavailableError, match="swept away"):
-        training.submit(context, lambda: work(context))
+        jobs.submit(context, lambda: work(context))
     assert context.jobs.counts() == {}
 
 

@@ -13,15 +13,15 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.datastructures import Headers, UploadFile
 
+from mklserve.column_names import view_name
 from mklserve.data.limits import Limits
-from mklserve.data.readers.json_size import check_document_size
-from mklserve.data.readers.json_text import parse_json
+from mklserve.data.readers.json_parsing import check_document_size, parse_json
 from mklserve.errors import InvalidInputError, MKLServeError, UnavailableError
-from mklserve.names import listing, view_name
+from mklserve.notices import listing
 from mklserve.options import parse
 from mklserve.schemas import FileNames
 from mklserve.service.context import Context
-from mklserve.service.inputs import Uploads
+from mklserve.service.uploads import Uploads
 from mklserve.store.files import checksum_of
 from mklserve.store.jobs import storable
 

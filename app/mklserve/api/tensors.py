@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from mklserve.data.inline import from_columns, from_grams, from_rows
 from mklserve.data.limits import Limits
-from mklserve.data.spelling import cell_text
-from mklserve.data.table import Table
+from mklserve.data.tables.inline import from_columns, from_grams, from_rows
+from mklserve.data.tables.spelling import cell_text
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.model.model import Model
 

@@ -8,7 +8,7 @@ import typer
 
 from mklserve import errors
 from mklserve.catalog import FILE_FORMATS
-from mklserve.names import view_name
+from mklserve.column_names import view_name
 
 if TYPE_CHECKING:
     from mklserve.cli.backend import Backend, Paths

@@ -27,12 +27,11 @@ from mklserve.schemas import (
     Retest,
     TrainRequest,
 )
-from mklserve.service import importing, models, names, prediction, retesting, training
+from mklserve.service import jobs, models, names, prediction
 from mklserve.service.context import Context
-from mklserve.service.inputs import Uploads
+from mklserve.service.models import ready_model, report_page
 from mklserve.service.planning import plan_comparison, plan_training
-from mklserve.service.prediction import ready_model
-from mklserve.service.reporting import report_page
+from mklserve.service.uploads import Uploads
 from mklserve.settings import load_settings
 
 
@@ -62,12 +61,12 @@ class Local:
         request = parse(TrainRequest, options)
         with self._uploads(paths) as uploads:
             work = plan_training(self._context, request, uploads)
-        return training.train_here(self._context, work, request.name, progress)
+        return jobs.train_here(self._context, work, request.name, progress)
 
     def compare(self, paths: Paths, options: Options, progress: Progress) -> Comparison:
         with self._uploads(paths) as uploads:
             work = plan_comparison(self._context, parse(CompareRequest, options), uploads)
-        return training.compare_here(self._context, work, progress)
+        return jobs.compare_here(self._context, work, progress)
 
     def predict(self, model: str, paths: Paths, options: Options) -> Prediction:
         request = parse(PredictRequest, {**options, "model_id": model})
@@ -101,17 +100,17 @@ class Local:
     def import_model(self, path: Path, name: str | None, **options: Any) -> Model:
         request = parse(NamedModel, {"name": name, **options})
         with self._uploads(Paths(path)) as uploads:
-            return importing.import_model(self._context, uploads.file, request)
+            return models.import_model(self._context, uploads.file, request)
 
     def evaluate(self, model: str, paths: Paths, options: Options) -> Retest:
         with self._uploads(paths) as uploads:
-            return retesting.evaluate(
+            return prediction.evaluate(
                 self._context, model, parse(EvaluateRequest, options), uploads
             )
 
     def drift(self, model: str, paths: Paths, options: Options) -> Drift:
         with self._uploads(paths) as uploads:
-            return retesting.drift(self._context, model, parse(DriftRequest, options), uploads)
+            return prediction.drift(self._context, model, parse(DriftRequest, options), uploads)
 
     def names(self) -> list[NameState]:
         return names.page(self._context, limit=10**9, offset=0).names

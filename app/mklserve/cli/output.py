@@ -12,7 +12,6 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from mklserve.csv_text import out_of_fold_csv, prediction_csv
 from mklserve.notices import counted
 from mklserve.schemas import (
     ColumnRanking,
@@ -30,6 +29,7 @@ from mklserve.schemas import (
     Retest,
     ViewWeight,
 )
+from mklserve.schemas.as_csv import out_of_fold_csv, prediction_csv
 
 _BAR_WIDTH = 24
 _WIDEST_CONFUSION = 12

@@ -15,7 +15,7 @@ from typing import TypeVar
 from mklserve.errors import UnavailableError
 from mklserve.jobs.child import Child, ChildDiedError, Task
 from mklserve.service.context import Context
-from mklserve.service.outcome import Outcome
+from mklserve.service.execution import Outcome
 from mklserve.service.promotion import settled
 from mklserve.service.sweeping import tidy
 from mklserve.store.jobs import Claim, JobRow

@@ -11,7 +11,7 @@ from dbos import DBOS
 from mklserve.errors import UnavailableError
 from mklserve.jobs.lanes import Lanes
 from mklserve.service.context import Context
-from mklserve.service.machine import memory_limit
+from mklserve.service.resources import memory_limit
 from mklserve.service.sweeping import sweep
 from mklserve.settings import Settings
 from mklserve.store import queue

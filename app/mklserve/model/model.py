@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from mklserve.data.inline import from_grams, from_records
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
-from mklserve.data.readers.source import Expected
-from mklserve.data.table import Table
-from mklserve.frames import is_labelled_kernel
+from mklserve.data.tables.frames import is_labelled_kernel
+from mklserve.data.tables.inline import from_grams, from_records
+from mklserve.data.tables.python import is_views, table_of, view_tables
+from mklserve.data.tables.table import Table
 from mklserve.learn.arrays import Array
-from mklserve.model import archive, reports
-from mklserve.model.answers import Answer, respond
-from mklserve.model.checks import check_model
-from mklserve.model.inputs import inputs_of
-from mklserve.model.python_data import is_views, table_of, view_tables
-from mklserve.model.reading import with_view_files
-from mklserve.model.records import ModelState
-from mklserve.model.stored import model_from_stored, model_to_stored
+from mklserve.model.formats import archive
+from mklserve.model.formats.checks import check_model
+from mklserve.model.formats.stored import model_from_stored, model_to_stored
+from mklserve.model.predicting.answers import Answer, respond
+from mklserve.model.predicting.inputs import inputs_of
+from mklserve.model.predicting.reading import expected_by, with_view_files
+from mklserve.model.report import replies
+from mklserve.model.state import ModelState
 from mklserve.options import PredictOptions, ReadOptions, parse
 from mklserve.schemas import (
     ClassLabel,
@@ -89,21 +89,21 @@ class Model:
         return self.state.weights.model_copy(deep=True)
 
     def report(self, rho: float = 1.0, delta: float = 0.05) -> Report:
-        return reports.report(self.state, rho, delta)
+        return replies.report(self.state, rho, delta)
 
     def columns(self, view: str | None = None, limit: int | None = None) -> ColumnRanking:
         """The columns by their importance."""
-        return reports.column_ranking(self.state, view, limit)
+        return replies.column_ranking(self.state, view, limit)
 
     def out_of_fold(self) -> OutOfFoldTable:
-        return reports.out_of_fold(self.state)
+        return replies.out_of_fold(self.state)
 
     def inputs(self) -> Inputs:
         return inputs_of(self.state)
 
     def report_html(self, listed: Listed | None = None) -> str:
         """One self-contained page. `listed` adds what only a server knows, such as its name."""
-        from mklserve.model.page import render  # Jinja is needed for nothing else.
+        from mklserve.model.report.page import render  # Jinja is needed for nothing else.
 
         return render(self.state, listed)
 
@@ -115,7 +115,7 @@ class Model:
     ) -> Table:
         """Read a file of rows to predict, with what training learned about such files."""
         schema = self.state.schema
-        table = read_table(file, options, limits, Expected.by(schema, keeps_broken_rows))
+        table = read_table(file, options, limits, expected_by(schema, keeps_broken_rows))
         if (
             schema.transposed
             and options.transpose is None

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from mklserve.model.archive import Stored
+from mklserve.model.formats.archive import Stored
+from mklserve.model.formats.stored import model_from_stored
 from mklserve.model.model import Model
-from mklserve.model.stored import model_from_stored
 
 _TABLE_BYTES = 400_000  # A generous size for one family's look-up table.
 

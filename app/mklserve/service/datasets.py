@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
-from mklserve.model.study import Study
+from mklserve.model.training.study import Study
 from mklserve.options import ColumnOptions, ReadOptions
 from mklserve.schemas import Dataset, DatasetPage, DatasetRequest, FileNames
 from mklserve.service.context import Context
 from mklserve.service.description import describe
-from mklserve.service.inputs import Uploads, uploaded_study
 from mklserve.service.sweeping import finish_deleting
+from mklserve.service.uploads import Uploads, uploaded_study
 from mklserve.store.files import DamagedFileError
 from mklserve.store.jobs import new_id, storable
 

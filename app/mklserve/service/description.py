@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mklserve.data.cells import Cells
+from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Column, Survey
-from mklserve.data.describe import describe_columns
+from mklserve.data.columns.detection import describe_columns
 from mklserve.data.limits import Limits
-from mklserve.data.table import Table
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
-from mklserve.model.prepare import prepare
-from mklserve.model.study import Study
-from mklserve.names import ColumnIndex
+from mklserve.model.training.prepare import prepare
+from mklserve.model.training.study import Study
 from mklserve.options import ColumnOptions, FitOptions
 from mklserve.schemas import DatasetRequest
 

@@ -1,14 +1,42 @@
 """The computation of a job, from its stored inputs to its outcome. It touches no database."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from mklserve.errors import UnavailableError
-from mklserve.learn.findings import Progress
-from mklserve.model import archive
-from mklserve.model.fit import fit_prepared
-from mklserve.model.stored import model_to_stored
-from mklserve.model.stored_jobs import Contest, JobInput, job_from_stored
-from mklserve.service.outcome import Outcome, input_path, model_path
+from mklserve.learn.training.tuning import Progress
+from mklserve.model.formats import archive
+from mklserve.model.formats.stored import model_to_stored
+from mklserve.model.formats.stored_jobs import JobInput, MethodsCompared, job_from_stored
+from mklserve.model.training.fit import fit_prepared
 from mklserve.service.summaries import fit_summary
 from mklserve.store.files import DamagedFileError, Files
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: dict[str, Any]
+    file: str | None = None
+    checksum: str | None = None
+
+    def added_to(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """The values for the job's row, given the summary that it had while it waited."""
+        warnings = summary["warnings"] + self.summary.get("warnings", [])
+        merged = {**summary, **self.summary, "warnings": warnings}
+        return {"summary": merged, "file": self.file, "checksum": self.checksum}
+
+
+def folder_of(job_id: str) -> str:
+    return f"trained/{job_id}"
+
+
+def model_path(job_id: str, attempt: str) -> str:
+    """A name for each attempt, so that a paused worker cannot overwrite its successor's file."""
+    return f"{folder_of(job_id)}/{attempt}.joblib"
+
+
+def input_path(job_id: str) -> str:
+    return f"{folder_of(job_id)}/input.joblib"
 
 
 def execute_stored(
@@ -25,8 +53,8 @@ def execute_stored(
 
 
 def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Progress) -> Outcome:
-    if job.contest:
-        return _compare(job, job.contest, progress)
+    if job.comparison:
+        return _compare(job, job.comparison, progress)
     state = fit_prepared(job.prepared, job.budget, progress, job_id).state
     summary = {
         **fit_summary(state),
@@ -36,7 +64,7 @@ def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Pr
     return Outcome(summary, path, files.write(path, archive.dump(model_to_stored(state))))
 
 
-def _compare(job: JobInput, contest: Contest, progress: Progress) -> Outcome:
+def _compare(job: JobInput, comparison: MethodsCompared, progress: Progress) -> Outcome:
     # It imports scikit-learn, which training does without.
     from mklserve.learn.comparison.compare import compare
 
@@ -45,8 +73,8 @@ def _compare(job: JobInput, contest: Contest, progress: Progress) -> Outcome:
         prepared.samples,
         prepared.plan.layout,
         prepared.options.views,
-        contest.methods,
-        contest.splits,
+        comparison.methods,
+        comparison.splits,
         prepared.options.params.seed,
         job.budget,
         progress,

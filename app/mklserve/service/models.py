@@ -1,13 +1,29 @@
-"""Finding, listing, cancelling and deleting models and comparisons."""
+"""Models and comparisons: finding, loading, importing, cancelling and deleting them."""
 
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import IO, Any
 
-from mklserve.errors import ConflictError, NotFoundError, UnavailableError
-from mklserve.schemas import Comparison, Job, Model, ModelPage
+from mklserve.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    NotReadyError,
+    UnavailableError,
+    UnreadableModelError,
+)
+from mklserve.model.formats import archive
+from mklserve.model.formats.stored import model_to_stored
+from mklserve.model.model import Model as Fitted
+from mklserve.model.model import from_export
+from mklserve.schemas import Comparison, Job, Model, ModelPage, NamedModel
 from mklserve.service.context import Context
+from mklserve.service.execution import model_path
+from mklserve.service.promotion import settled
+from mklserve.service.summaries import data_summary, fit_summary
 from mklserve.service.sweeping import finish_deleting, tidy
-from mklserve.store.jobs import JobRow, storable
+from mklserve.store.files import DamagedFileError
+from mklserve.store.jobs import JobRow, new_id, storable
 
 _LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
     "columns": [],
@@ -84,3 +100,70 @@ def delete(context: Context, job_id: str, kind: str = "model") -> None:
         context.jobs.delete(job_id, (row or _by_id(context, job_id, kind)).name)
     context.cache.forget(job_id)
     finish_deleting(context, "trained", job_id)
+
+
+def ready_model(context: Context, reference: str) -> Fitted:
+    """Always asks the database, so that what any process did to a name counts at once."""
+    while True:
+        row = locate(context, reference)
+        try:
+            return _loaded(context, row)
+        except NotFoundError:  # It was deleted in mid-load, and its name may stand for another.
+            if row.id == reference:
+                raise
+
+
+def _loaded(context: Context, row: JobRow) -> Fitted:
+    if row.status != "ready":
+        advice = {"failed": f": {row.error}", "cancelled": "."}.get(
+            row.status, ". Wait until it is ready."
+        )
+        raise NotReadyError(f"Model {row.id} is not ready; its status is {row.status}{advice}")
+
+    def load() -> archive.Stored:
+        try:
+            with context.files.read(row.file, row.checksum) as file:
+                return archive.load(file)
+        except DamagedFileError as error:
+            locate(context, row.id)  # It may have been deleted meanwhile.
+            raise UnreadableModelError(
+                f"The file of model {row.id} {error}. Restore it from a backup, or train again."
+            ) from None
+        except UnavailableError:
+            locate(context, row.id)  # An object store reports a delete in mid-read as a fault.
+            raise
+
+    return context.cache.get(row.id, row.name, load)
+
+
+def report_page(context: Context, reference: str) -> str:
+    model = ready_model(context, reference)
+    return model.report_html(get(context, model.model_id))
+
+
+def import_model(context: Context, file: IO[bytes] | None, request: NamedModel) -> Model:
+    if file is None:
+        raise InvalidInputError("Send the export as a multipart upload named 'file'.")
+    request.check_promotion()
+    try:
+        state = from_export(file, context.limits).state
+    except UnreadableModelError as error:
+        raise InvalidInputError(str(error)) from None
+    model_id = new_id()
+    state = replace(state, weights=state.weights.model_copy(update={"model_id": model_id}))
+    summary = {
+        **data_summary(state.schema, state.classes, state.summary.n_rows, state.summary.warnings),
+        **fit_summary(state),
+        "request": request.model_dump(exclude_defaults=True),
+        "imported": True,
+    }
+    context.litter.reserve("trained", model_id, context.settings.sweep_after_seconds)
+    path = model_path(model_id, new_id())
+    checksum = context.files.write(path, archive.dump(model_to_stored(state)))
+    values = {"summary": summary, "file": path, "checksum": checksum}
+    context.jobs.add_ready(
+        {"id": model_id, "name": request.name},
+        lambda rival: settled(values, request.name, rival),
+        "imported",
+    )
+    return get(context, model_id)

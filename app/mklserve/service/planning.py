@@ -8,19 +8,22 @@ import numpy as np
 
 from mklserve.data.readers import read_table
 from mklserve.data.readers.source import Expected
-from mklserve.data.table import Table
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, NotFoundError, UnreadableModelError
 from mklserve.learn.selection.plan import evaluates, make_plan
 from mklserve.learn.splits import stratified_order
-from mklserve.model.prepare import Prepared, prepare
-from mklserve.model.retest import accuracy_on_holdout
-from mklserve.model.stored_jobs import Contest, JobInput
-from mklserve.model.study import Study
+from mklserve.model.evaluating.retest import accuracy_on_holdout
+from mklserve.model.formats.stored_jobs import JobInput, MethodsCompared
+from mklserve.model.training.prepare import Prepared, prepare
+from mklserve.model.training.study import Study
 from mklserve.options import ColumnOptions, FitOptions, Params
 from mklserve.schemas import METHODS, CompareRequest, FileNames, LabelledData, TrainRequest
 from mklserve.service import datasets
 from mklserve.service.context import Context
-from mklserve.service.inputs import (
+from mklserve.service.models import ready_model
+from mklserve.service.resources import is_short, kernel_budget
+from mklserve.service.summaries import data_summary
+from mklserve.service.uploads import (
     DATA_FIELDS,
     NO_UPLOADS,
     Uploads,
@@ -29,9 +32,6 @@ from mklserve.service.inputs import (
     uploaded_study,
     with_side_columns,
 )
-from mklserve.service.prediction import ready_model
-from mklserve.service.resources import is_short, kernel_budget
-from mklserve.service.summaries import data_summary
 
 Request = TypeVar("Request", bound=LabelledData)
 
@@ -166,6 +166,6 @@ def plan_comparison(
         )
         warnings.append(f"Compared on a sample of {MOST_COMPARED_ROWS:,} rows.")
     plan = make_plan(prepared.options.model_copy(update={"kernels": "paper"}), prepared.plan.layout)
-    contest = Contest(list(dict.fromkeys(request.methods or METHODS)), request.splits)
-    job = JobInput(prepared, kernel_budget(context, prepared.samples, plan), contest)
+    comparison = MethodsCompared(list(dict.fromkeys(request.methods or METHODS)), request.splits)
+    job = JobInput(prepared, kernel_budget(context, prepared.samples, plan), comparison)
     return Work("comparison", job, {"splits": request.splits, "warnings": warnings})

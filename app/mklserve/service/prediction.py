@@ -1,62 +1,40 @@
-"""Loading a ready model, and predicting with it."""
+"""A ready model on new rows: its answers, how well it does, and whether the rows have moved."""
 
+from dataclasses import replace
+
+from mklserve.column_names import view_name
 from mklserve.data.readers.archives import bundled
-from mklserve.data.table import Table
-from mklserve.errors import NotFoundError, NotReadyError, UnavailableError, UnreadableModelError
-from mklserve.model import archive
-from mklserve.model.answers import Answer
+from mklserve.data.tables.table import Table
+from mklserve.errors import (
+    InvalidInputError,
+)
+from mklserve.model.evaluating.drift import drift_of
+from mklserve.model.evaluating.retest import retest
 from mklserve.model.model import Model
-from mklserve.model.reading import with_view_files
-from mklserve.names import view_name
+from mklserve.model.predicting.answers import Answer
+from mklserve.model.predicting.reading import with_view_files
 from mklserve.options import PredictOptions
-from mklserve.schemas import InlineData, PredictRequest
+from mklserve.schemas import (
+    Drift,
+    DriftRequest,
+    EvaluateRequest,
+    InlineData,
+    PredictRequest,
+    Retest,
+)
+from mklserve.service import datasets
 from mklserve.service.context import Context
-from mklserve.service.inputs import (
+from mklserve.service.models import ready_model
+from mklserve.service.uploads import (
     NO_UPLOADS,
     Uploads,
     inline_table,
     require_one_source,
     view_tables,
+    with_side_columns,
 )
-from mklserve.service.models import locate
-from mklserve.store.files import DamagedFileError
-from mklserve.store.jobs import JobRow
 
 _FEW_ROWS = 4
-
-
-def ready_model(context: Context, reference: str) -> Model:
-    """Always asks the database, so that what any process did to a name counts at once."""
-    while True:
-        row = locate(context, reference)
-        try:
-            return _loaded(context, row)
-        except NotFoundError:  # It was deleted in mid-load, and its name may stand for another.
-            if row.id == reference:
-                raise
-
-
-def _loaded(context: Context, row: JobRow) -> Model:
-    if row.status != "ready":
-        advice = {"failed": f": {row.error}", "cancelled": "."}.get(
-            row.status, ". Wait until it is ready."
-        )
-        raise NotReadyError(f"Model {row.id} is not ready; its status is {row.status}{advice}")
-
-    def load() -> archive.Stored:
-        try:
-            with context.files.read(row.file, row.checksum) as file:
-                return archive.load(file)
-        except DamagedFileError as error:
-            locate(context, row.id)  # It may have been deleted meanwhile.
-            raise UnreadableModelError(
-                f"The file of model {row.id} {error}. Restore it from a backup, or train again."
-            ) from None
-        except UnavailableError:
-            locate(context, row.id)  # An object store reports a delete in mid-read as a fault.
-            raise
-
-    return context.cache.get(row.id, row.name, load)
 
 
 def predict(context: Context, request: PredictRequest, uploads: Uploads = NO_UPLOADS) -> Answer:
@@ -115,3 +93,29 @@ def new_rows(
             if file:
                 table = model.read(file, request.read, limits, skips_errors)
     return with_view_files(schema, table, views, limits)
+
+
+def evaluate(
+    context: Context, reference: str, request: EvaluateRequest, uploads: Uploads
+) -> Retest:
+    model = ready_model(context, reference)
+    if request.sample_weight is not None or request.weight_column is not None:
+        raise InvalidInputError("An evaluation counts each row once, so it takes no weights.")
+    if request.dataset_id is None:
+        table = new_rows(context, model, request, uploads)
+    else:
+        require_one_source(request, dataset_id=request.dataset_id, file=uploads.file)
+        with datasets.opened(context, request.dataset_id) as stored:
+            request = stored.completing(request)
+            rows = request.model_copy(update={"read": stored.reading(request.read)})
+            views = {**stored.uploads.view_files, **uploads.view_files}
+            table = new_rows(context, model, rows, replace(stored.uploads, view_files=views))
+    options = PredictOptions(read=request.read, allow_absent_views=request.allow_absent_views)
+    table = with_side_columns(table, request, needs_labels=request.columns is None)
+    return retest(model.state, table, options, request.target, request.group_column)
+
+
+def drift(context: Context, reference: str, request: DriftRequest, uploads: Uploads) -> Drift:
+    model = ready_model(context, reference)
+    table = new_rows(context, model, request, uploads, request.on_error == "skip")
+    return drift_of(model.respond(table, request))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mklserve.data.spelling import cell_text
-from mklserve.names import listing
+from mklserve.data.tables.spelling import cell_text
+from mklserve.notices import listing
 from mklserve.schemas import Promotion
 from mklserve.store.jobs import Rival
 

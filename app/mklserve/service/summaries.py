@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mklserve.data.schema import Schema
-from mklserve.model.fit import baseline_warnings
-from mklserve.model.records import ModelState
+from mklserve.data.columns.schema import Schema
+from mklserve.model.state import ModelState
+from mklserve.model.training.fit import baseline_warnings
 from mklserve.schemas import ClassLabel
 
 

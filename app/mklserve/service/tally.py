@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from mklserve.data.spelling import cell_text
-from mklserve.model.answers import Answer
+from mklserve.data.tables.spelling import cell_text
+from mklserve.model.predicting.answers import Answer
 
 Kind = Literal["predictions", "unfamiliar", "absent views"]
 

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.cells import Cells
-from mklserve.data.inline import from_columns, from_rows
 from mklserve.data.limits import Limits
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.inline import from_columns, from_rows
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.gram.lookup import look_up_in_place
 from mklserve.learn.kernels.measures import measure_against, weighted_term_changes
 from mklserve.learn.kernels.scaling import fit_scaler
-from mklserve.model.fit import fit
+from mklserve.model.training.fit import fit
 from mklserve.options import FitOptions, KernelSpec, Params
 
 

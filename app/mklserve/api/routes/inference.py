@@ -15,7 +15,8 @@ from mklserve.errors import NotFoundError
 from mklserve.model.model import Model
 from mklserve.options import PredictOptions
 from mklserve.service import models, status
-from mklserve.service.prediction import counted_answer, ready_model
+from mklserve.service.models import ready_model
+from mklserve.service.prediction import counted_answer
 
 router = APIRouter(tags=["Open Inference Protocol"])
 

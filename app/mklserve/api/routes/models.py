@@ -9,7 +9,6 @@ from fastapi.responses import HTMLResponse
 from mklserve.api.bodies import context_of, page_reply, read_body, run_bulky
 from mklserve.api.openapi import FILE, TEXT, request_body
 from mklserve.api.routes.training import Wait, wait_for
-from mklserve.csv_text import out_of_fold_csv
 from mklserve.schemas import (
     ColumnRanking,
     Inputs,
@@ -21,9 +20,9 @@ from mklserve.schemas import (
     Report,
     Status,
 )
-from mklserve.service import importing, models
-from mklserve.service.prediction import ready_model
-from mklserve.service.reporting import report_page
+from mklserve.schemas.as_csv import out_of_fold_csv
+from mklserve.service import models
+from mklserve.service.models import ready_model, report_page
 
 router = APIRouter(tags=["models"])
 
@@ -58,7 +57,7 @@ async def import_model(request: Request, response: Response) -> Model:
         file = body.files.get("file")
         model = await run_bulky(
             request,
-            lambda: importing.import_model(
+            lambda: models.import_model(
                 context, file, body.parse(NamedModel) if file else NamedModel()
             ),
         )

@@ -9,8 +9,8 @@ from fastapi.routing import APIRoute
 
 from mklserve.api.bodies import context_of, json_reply, read_body, run_bulky
 from mklserve.api.openapi import FILE, FILES, FLAG, PREDICT_EXAMPLES, SPEC, request_body
-from mklserve.csv_text import prediction_csv
 from mklserve.schemas import Prediction, PredictRequest
+from mklserve.schemas.as_csv import prediction_csv
 from mklserve.service import models, prediction
 from mklserve.store.jobs import JobRow
 

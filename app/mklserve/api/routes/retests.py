@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request
 from mklserve.api.bodies import context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, FILES, SPEC, TEXT, request_body
 from mklserve.schemas import Drift, DriftRequest, EvaluateRequest, Retest
-from mklserve.service import retesting
+from mklserve.service import prediction
 
 router = APIRouter(tags=["models"])
 
@@ -22,7 +22,7 @@ async def evaluate_model(request: Request, model_id: str) -> Retest:
     async with read_body(request, ("file", "view_files")) as body:
         return await run_bulky(
             request,
-            lambda: retesting.evaluate(
+            lambda: prediction.evaluate(
                 context, model_id, body.parse(EvaluateRequest), body.uploads
             ),
         )
@@ -35,5 +35,5 @@ async def measure_drift(request: Request, model_id: str) -> Drift:
     async with read_body(request, ("file", "view_files")) as body:
         return await run_bulky(
             request,
-            lambda: retesting.drift(context, model_id, body.parse(DriftRequest), body.uploads),
+            lambda: prediction.drift(context, model_id, body.parse(DriftRequest), body.uploads),
         )

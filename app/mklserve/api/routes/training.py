@@ -13,7 +13,7 @@ from pydantic import Field
 from mklserve.api.bodies import STUDY_FILES, Body, context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, STUDY, TEXT, TRAIN_EXAMPLES, request_body
 from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
-from mklserve.service import models, training
+from mklserve.service import jobs, models
 from mklserve.service.planning import plan_comparison, plan_training
 
 router = APIRouter(tags=["training"])
@@ -42,10 +42,10 @@ async def wait_for(request: Request, look: Callable[[], AnyJob], seconds: float)
         await asyncio.sleep(min(0.02 + waited / 20, 0.25, seconds - waited))
 
 
-def _idempotency(kind: str, key: str | None, body: Body) -> training.Idempotency | None:
+def _idempotency(kind: str, key: str | None, body: Body) -> jobs.Idempotency | None:
     if key and len(key) > 2 and key[0] == key[-1] == '"':  # As the draft standard writes it.
         key = re.sub(r"\\(.)", r"\1", key[1:-1])
-    return training.Idempotency(f"{kind} {key}", body.digest()) if key else None
+    return jobs.Idempotency(f"{kind} {key}", body.digest()) if key else None
 
 
 def _accepted(response: Response, location: str, job: AnyJob, wait: float) -> AnyJob:
@@ -73,7 +73,7 @@ async def train(
 
         def submit() -> str:
             asked = body.parse(TrainRequest)
-            return training.submit(
+            return jobs.submit(
                 context,
                 lambda: plan_training(context, asked, body.uploads),
                 asked.name,
@@ -100,7 +100,7 @@ async def compare(
 
         def submit() -> str:
             asked = body.parse(CompareRequest)
-            return training.submit(
+            return jobs.submit(
                 context,
                 lambda: plan_comparison(context, asked, body.uploads),
                 None,

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mklserve.data.cells import Cells
 from mklserve.data.limits import Limits
-from mklserve.data.table import Array, Matrix
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Array, Matrix
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.notices import listing
 from mklserve.options import DEFAULT_KMER, ReadOptions
 
 

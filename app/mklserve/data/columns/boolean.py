@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
-from mklserve.data.spelling import loose_key
-from mklserve.data.table import Array
-from mklserve.names import listing
+from mklserve.data.tables.spelling import loose_key
+from mklserve.data.tables.table import Array
+from mklserve.notices import listing
 
 _SURE = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 # These could be categories, and so are read only in a column that is known to be boolean.

@@ -10,11 +10,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mklserve.data.columns.base import Reading, Survey, WordColumn
-from mklserve.data.columns.identifiers import words_identify
-from mklserve.data.dates import is_date
-from mklserve.data.spelling import lookalikes, loose_key
-from mklserve.data.table import Matrix
-from mklserve.names import listing
+from mklserve.data.study.ids import words_identify
+from mklserve.data.tables.dates import is_date
+from mklserve.data.tables.spelling import lookalikes, loose_key
+from mklserve.data.tables.table import Matrix
+from mklserve.notices import listing
 
 MOST_CATEGORIES = 100
 _JUDGED_WORDS = 20

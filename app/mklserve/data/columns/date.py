@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
-from mklserve.data.dates import days_of, days_of_number, is_date
-from mklserve.data.table import Array
+from mklserve.data.tables.dates import days_of, days_of_number, is_date
+from mklserve.data.tables.table import Array
 
 
 @dataclass(frozen=True, kw_only=True)

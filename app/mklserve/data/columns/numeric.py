@@ -12,11 +12,10 @@ import pyarrow as pa
 from scipy import sparse
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
-from mklserve.data.columns.identifiers import is_named_as_id, may_count_rows, numbers_identify
-from mklserve.data.numbers import NO_NUMBER, SIGNS, Numbers
-from mklserve.data.table import Array, Matrix, side_by_side
-from mklserve.names import listing
-from mklserve.notices import counted
+from mklserve.data.study.ids import is_named_as_id, may_count_rows, numbers_identify
+from mklserve.data.tables.numbers import NO_NUMBER, SIGNS, Numbers
+from mklserve.data.tables.table import Array, Matrix, side_by_side
+from mklserve.notices import counted, listing
 
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d(\s?)((?:[^\W\d_]|[°‰/])[\w°/^.·*%-]{0,11})")
 _PLACEHOLDER = re.compile(r"\[.*\]")  # As in TCGA's [Not Available].

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mklserve.data.columns.base import Reading, Survey, WordColumn
 from mklserve.data.limits import enforce
-from mklserve.data.table import Matrix
+from mklserve.data.tables.table import Matrix
 
 _SEQUENCE = re.compile(r"[A-Z*-]{16,}|[acgtun]{16,}")
 

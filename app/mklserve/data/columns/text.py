@@ -18,8 +18,8 @@ from scipy import sparse
 
 from mklserve.data.columns.base import Reading, Survey, WordColumn
 from mklserve.data.columns.categorical import MOST_CATEGORIES
-from mklserve.data.columns.identifiers import is_named_as_id, words_identify
-from mklserve.data.table import Matrix
+from mklserve.data.study.ids import is_named_as_id, words_identify
+from mklserve.data.tables.table import Matrix
 
 _MOST_TERMS = 100_000  # Of each sort.
 _JUDGED_TEXTS = 500

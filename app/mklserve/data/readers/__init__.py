@@ -16,10 +16,10 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import unpacked
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.text import code_page_of
-from mklserve.data.table import Table
-from mklserve.data.transpose import transposed
+from mklserve.data.tables.table import Table
+from mklserve.data.tables.transpose import transposed
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.notices import listing
 from mklserve.options import ReadOptions
 
 _UNSUPPORTED = {

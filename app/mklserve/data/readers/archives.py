@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
+from mklserve.column_names import view_name
 from mklserve.data.limits import Limits, enforce
 from mklserve.errors import InvalidInputError, UnavailableError
-from mklserve.names import listing, view_name
+from mklserve.notices import listing
 
 _DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, ValueError)
 _HIDDEN = re.compile(r"(^|/)(__MACOSX/|\.[^/.][^/]*$|Thumbs\.db$)|/$")

@@ -10,13 +10,14 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from mklserve.data.dates import zones_as_offsets
+from mklserve.column_names import ColumnIndex
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Source
-from mklserve.data.spelling import tidy_names
-from mklserve.data.table import Origin, Table
+from mklserve.data.tables.dates import zones_as_offsets
+from mklserve.data.tables.spelling import tidy_names
+from mklserve.data.tables.table import Origin, Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import ColumnIndex, listing
+from mklserve.notices import listing
 from mklserve.options import ReadOptions
 
 IS_TEXT = True

@@ -4,9 +4,9 @@ import re
 from itertools import islice
 
 from mklserve.data.readers.source import Source
-from mklserve.data.table import Origin, Table
+from mklserve.data.tables.table import Origin, Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.notices import listing
 
 IS_TEXT = True
 

@@ -6,14 +6,14 @@ from collections import Counter
 from contextlib import suppress
 from itertools import islice
 
+from mklserve.column_names import fold
 from mklserve.data.limits import Limits
 from mklserve.data.readers.grid import MOST_OTHER_LINES, table_from_pieces
 from mklserve.data.readers.header import find_top
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.splitting import ALIGNED, TAB_RUNS, split_lines, split_text
-from mklserve.data.table import Table
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import fold
 
 IS_TEXT = True
 

@@ -8,8 +8,8 @@ from mklserve.data.readers.grid import table_from_pieces
 from mklserve.data.readers.header import Top
 from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import split_lines, split_text
-from mklserve.data.table import Table
-from mklserve.data.transpose import turned
+from mklserve.data.tables.table import Table
+from mklserve.data.tables.transpose import turned
 from mklserve.errors import InvalidInputError
 
 IS_TEXT = True

@@ -6,10 +6,10 @@ from mklserve.data.readers.grid import table_from_pieces
 from mklserve.data.readers.header import Top
 from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import split_lines, split_text
-from mklserve.data.table import Table
-from mklserve.data.transpose import feature_names, turned
+from mklserve.data.tables.table import Table
+from mklserve.data.tables.transpose import feature_names, turned
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.notices import listing
 
 IS_TEXT = True
 

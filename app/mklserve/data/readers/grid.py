@@ -11,11 +11,10 @@ from mklserve.data.readers.header import NUMBER_LIKE, Line, Top
 from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import Piece
 from mklserve.data.readers.totals import count_summary_rows, starts_with_total
-from mklserve.data.spelling import numbered_names, tidy_names
-from mklserve.data.table import Array, Origin, Table
+from mklserve.data.tables.spelling import numbered_names, tidy_names
+from mklserve.data.tables.table import Array, Origin, Table
 from mklserve.errors import InvalidInputError, LimitExceededError
-from mklserve.names import listing
-from mklserve.notices import counted
+from mklserve.notices import counted, listing
 from mklserve.options import ReadOptions
 
 MOST_OTHER_LINES = 100_000  # Comments and the like, beyond two for each row.

@@ -1,9 +1,9 @@
 """AnnData: X holds the features, and the columns of `obs` describe the samples."""
 
-from mklserve.data.decoders import decode, require_hdf5
-from mklserve.data.inline import from_rows
+from mklserve.data.readers.decoders import decode, require_hdf5
 from mklserve.data.readers.source import Source
-from mklserve.data.table import Table
+from mklserve.data.tables.inline import from_rows
+from mklserve.data.tables.table import Table
 
 IS_TEXT = False
 

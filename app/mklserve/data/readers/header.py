@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
-from mklserve.data.cells import MISSING
-from mklserve.data.labels import TARGET_NAMES
-from mklserve.data.numbers import NO_NUMBER
+from mklserve.column_names import fold
 from mklserve.data.readers.source import Expected, Source
-from mklserve.data.spelling import numbered_names
+from mklserve.data.tables.cells import MISSING
+from mklserve.data.tables.numbers import NO_NUMBER
+from mklserve.data.tables.spelling import TARGET_NAMES, numbered_names
 from mklserve.errors import InvalidInputError
-from mklserve.names import fold, listing
+from mklserve.notices import listing
 
 NUMBER_LIKE = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,:/' \xa0T-]*([eE][-+]?\d+)?\s?[%$€£)Z]?")
 

@@ -1,6 +1,5 @@
 """JSON and JSON Lines, in the shapes that the API and pandas write."""
 
-import json
 import re
 from dataclasses import replace
 from functools import partial
@@ -8,35 +7,16 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import orjson
 
-from mklserve.data.inline import from_columns, from_grams, from_records, from_rows
-from mklserve.data.labels import TARGET_NAMES
 from mklserve.data.limits import Limits, enforce
-from mklserve.data.readers import json_pieces
-from mklserve.data.readers.json_size import check_size
+from mklserve.data.readers.json_parsing import check_size, parse_json
 from mklserve.data.readers.source import Source
-from mklserve.data.table import Table
+from mklserve.data.tables.inline import from_columns, from_grams, from_records, from_rows
+from mklserve.data.tables.spelling import TARGET_NAMES
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 
 IS_TEXT = True
-
-
-def parse_json(document: bytes | str, what: str) -> Any:
-    try:
-        return (
-            json_pieces.loads(document) if isinstance(document, bytes) else orjson.loads(document)
-        )
-    except orjson.JSONDecodeError as error:
-        problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
-    if "depth" in problem or "recursion" in problem:
-        raise InvalidInputError(f"{what} is nested too deeply.")
-    try:  # Python writes NaN for a missing value, which is not JSON but is common.
-        value = json.loads(document)
-        json.dumps(value, ensure_ascii=False).encode()  # Refuses half a surrogate pair.
-    except (ValueError, RecursionError):
-        raise InvalidInputError(f"{what} is not valid JSON: {problem}.") from None
-    return value
 
 
 def recognises(source: Source) -> bool:

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.inline import from_grams
 from mklserve.data.readers.source import Source
-from mklserve.data.table import Array, Matrix, Origin, Table
+from mklserve.data.tables.inline import from_grams
+from mklserve.data.tables.table import Array, Matrix, Origin, Table
 from mklserve.errors import InvalidInputError
 
 IS_TEXT = True

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.decoders import decode, require_hdf5
-from mklserve.data.inline import from_rows
+from mklserve.data.readers.decoders import decode, require_hdf5
 from mklserve.data.readers.source import Source
-from mklserve.data.table import Matrix, Table
+from mklserve.data.tables.inline import from_rows
+from mklserve.data.tables.table import Matrix, Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.notices import listing
 
 IS_TEXT = False
 

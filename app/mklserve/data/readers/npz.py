@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from mklserve.data.inline import from_grams, from_rows
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Source
-from mklserve.data.spelling import tidy_names
-from mklserve.data.table import Array, Table
+from mklserve.data.tables.inline import from_grams, from_rows
+from mklserve.data.tables.spelling import tidy_names
+from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
-from mklserve.names import listing
+from mklserve.notices import listing
 
 IS_TEXT = False
 

@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from itertools import islice, zip_longest
 
-from mklserve.data.cells import MISSING
 from mklserve.data.readers.grid import table_from_pieces
 from mklserve.data.readers.header import Top
 from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import split_lines, split_text
-from mklserve.data.table import Table
+from mklserve.data.tables.cells import MISSING
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 
 IS_TEXT = True

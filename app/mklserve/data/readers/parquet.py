@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from mklserve.data.inline import from_arrow
 from mklserve.data.readers.source import Source
-from mklserve.data.table import Table
+from mklserve.data.tables.inline import from_arrow
+from mklserve.data.tables.table import Table
 
 IS_TEXT = False
 

@@ -9,8 +9,7 @@ from typing import IO
 
 from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import head_of, members_of
-from mklserve.data.readers.text import bounded_lines, code_page_of, encoding_of, open_text
-from mklserve.data.schema import Schema
+from mklserve.data.readers.text import bounded_lines, encoding_of, open_text
 from mklserve.errors import InvalidInputError, MKLServeError
 from mklserve.options import ReadOptions
 
@@ -25,12 +24,6 @@ class Expected:
     has_ids: bool = False  # It is to be joined, so a data frame's index is needed.
     is_kernel: bool | None = None  # Known if there is a model.
     code_page: str | None = None  # That of the training file, for a file that is not Unicode.
-
-    @classmethod
-    def by(cls, schema: Schema, keeps_broken_rows: bool = False) -> "Expected":
-        has_ids, is_kernel = bool(schema.view_files), bool(schema.grams)
-        code_page = code_page_of(schema.encoding)
-        return cls(schema.names, schema.delimiter, keeps_broken_rows, has_ids, is_kernel, code_page)
 
 
 @dataclass

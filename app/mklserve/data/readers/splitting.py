@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from mklserve.data.limits import LONGEST_CELL, Limits
 from mklserve.data.readers.header import Line
-from mklserve.data.table import Array
+from mklserve.data.tables.table import Array
 from mklserve.errors import InvalidInputError
 
 ALIGNED, TAB_RUNS = "  ", "\t\t"  # Runs of blanks, in which a cell may hold single spaces; of tabs.

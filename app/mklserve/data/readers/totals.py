@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mklserve.data.numbers import read_numbers
-from mklserve.data.table import Array
+from mklserve.data.tables.numbers import read_numbers
+from mklserve.data.tables.table import Array
 
 _MOST_ROWS, _FEWEST_ABOVE, _FEWEST_TO_BE_SURE = 8, 3, 10
 _JUDGED_COLUMNS = 6  # From each end.

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from mklserve.data.decoders import decode
+from mklserve.data.readers.decoders import decode
 from mklserve.data.readers.grid import table_from_pieces
 from mklserve.data.readers.header import Line, find_top
 from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import Piece
-from mklserve.data.spelling import cell_text
-from mklserve.data.table import Table
+from mklserve.data.tables.spelling import cell_text
+from mklserve.data.tables.table import Table
 
 IS_TEXT = False
 

@@ -9,13 +9,13 @@ from scipy.special import stdtr
 from mklserve.catalog import BASELINES
 from mklserve.learn.arrays import Array, among
 from mklserve.learn.comparison.baselines import predict_baseline
-from mklserve.learn.findings import Progress
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import make_plan
 from mklserve.learn.splits import hold_out
-from mklserve.learn.train import train
+from mklserve.learn.training.train import train
+from mklserve.learn.training.tuning import Progress
 from mklserve.options import LearningOptions, Selectors
 from mklserve.schemas import MethodResult
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from mklserve.column_names import ColumnIndex
 from mklserve.learn.arrays import Array
-from mklserve.names import ColumnIndex
 
 _FEWEST_COUNTS, _MOST_FILLED = 300, 0.15
 

@@ -7,11 +7,12 @@ from functools import cache
 from itertools import count, product
 from typing import Any
 
+from mklserve.column_names import ColumnIndex
 from mklserve.errors import InvalidInputError
 from mklserve.learn.kernels.kernel import KERNEL_TYPES, Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
-from mklserve.names import ColumnIndex, listing
+from mklserve.notices import listing
 from mklserve.options import DEFAULT_KMER, KernelSpec, Selectors, as_list
 
 # exp(-|x - x'|² / 2τ) for τ = 2^-10 … 2^10, as in the paper's experiment.

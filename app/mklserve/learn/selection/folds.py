@@ -13,8 +13,7 @@ from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.parallel import map_threads
 from mklserve.learn.samples import Samples
 from mklserve.learn.solvers.ascent import ExactProblem
-from mklserve.learn.solvers.candidate import Candidate
-from mklserve.learn.solvers.workspace import Optimum, Workspace
+from mklserve.learn.solvers.workspace import Candidate, Optimum, Workspace
 from mklserve.learn.splits import assign_folds
 
 # A fold only has to rank candidates, which needs far less precision than the final fit.

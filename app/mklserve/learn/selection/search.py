@@ -27,9 +27,8 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import CrossValidation
 from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
 from mklserve.learn.selection.refits import Refitter
-from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.objective import default_p
-from mklserve.learn.solvers.workspace import Optimum
+from mklserve.learn.solvers.workspace import Candidate, Optimum
 from mklserve.learn.splits import stratified_order
 from mklserve.options import LearningOptions, as_list
 

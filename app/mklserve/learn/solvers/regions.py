@@ -23,11 +23,11 @@ from mklserve.learn.kernels.kernel import Kernel, families
 from mklserve.learn.parallel import map_threads, spans
 from mklserve.learn.samples import Samples
 from mklserve.learn.solvers.ascent import ExactProblem
-from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.cutting import cut
 from mklserve.learn.solvers.dual import Solution, solve_dual
 from mklserve.learn.solvers.objective import Certificate, Objective, hinge_loss, margins
 from mklserve.learn.solvers.solve import DUAL_EPOCHS, Fit, kernel_warnings, not_converged
+from mklserve.learn.solvers.workspace import Candidate
 from mklserve.options import Params
 from mklserve.schemas import TracePoint
 

@@ -16,13 +16,12 @@ from mklserve.learn.gram.tails import Spectrum, spectra
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.samples import Samples
 from mklserve.learn.solvers.ascent import ExactProblem
-from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.dual import Solution, solve_dual
 from mklserve.learn.solvers.lowrank import LowRankProblem, pick_landmarks
 from mklserve.learn.solvers.mirror import solve_mirror
 from mklserve.learn.solvers.objective import Objective, margins
-from mklserve.names import listing
-from mklserve.notices import NotConverged
+from mklserve.learn.solvers.workspace import Candidate
+from mklserve.notices import NotConverged, listing
 from mklserve.options import Params
 from mklserve.schemas import TracePoint
 

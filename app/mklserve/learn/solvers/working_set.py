@@ -20,10 +20,10 @@ from mklserve.learn.gram.tails import spectra
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.samples import Samples
 from mklserve.learn.solvers.ascent import ExactProblem
-from mklserve.learn.solvers.candidate import Candidate
 from mklserve.learn.solvers.dual import solve_dual
 from mklserve.learn.solvers.objective import margins
 from mklserve.learn.solvers.solve import DUAL_EPOCHS, Fit, kernel_warnings
+from mklserve.learn.solvers.workspace import Candidate
 from mklserve.learn.splits import stratified_order
 from mklserve.options import Params
 from mklserve.schemas import TracePoint

@@ -1,0 +1,96 @@
+"""Columns that would make an accuracy mislead: the target in disguise, or a subject's id."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.column_names import fold
+from mklserve.data.columns.schema import Schema
+from mklserve.data.study.ids import is_named_as_id
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Array, Matrix
+
+_FEWEST_ROWS, _PROBED_ROWS = 100, 200
+_MOST_VALUES = 50
+_SUBJECT = re.compile(r"(subject|patient|participant|donor|individual|animal|mouse|group)( .*)?")
+_FEWEST_SUBJECTS = 6
+
+ADVICE = (
+    "If rows of one subject fall on both sides of a split, every accuracy here is too high. Name "
+    "the subjects in group_column."
+)
+
+
+def leak_warnings(
+    schema: Schema,
+    cells: Cells,
+    sources: Mapping[int, int],
+    features: Matrix,
+    rows: Array,
+    labels: Array,
+) -> list[str]:
+    """Of columns that are the target under another name, or a grouping of it. `features` and
+    `labels` are those of the training `rows`."""
+    if len(rows) < _FEWEST_ROWS:
+        return []
+    suspects = [p for p, column in schema.worded.items() if column.kind == "categorical"]
+    if not sparse.issparse(features):
+        probed = np.linspace(0, len(rows) - 1, min(len(rows), _PROBED_ROWS)).astype(int)
+        may = _may_leak(features[probed, : len(schema.scalars)], labels[probed])
+        suspects += [position for position, leaks in zip(schema.scalars, may, strict=True) if leaks]
+    return [
+        f"Column {schema.names[position]!r} follows the target exactly, and may give the answer "
+        "away. If new rows will not have it, list it in drop."
+        for position in sorted(suspects)
+        if _leaks(cells.categories(sources[position])[1][rows] + 1, labels)
+    ]
+
+
+def _may_leak(values: Array, labels: Array) -> Array:
+    """For each column, whether on these few rows its value fixes the class, or the class it."""
+    order = values.argsort(axis=0)
+    ordered, classes = np.take_along_axis(values, order, 0), labels[order]
+    same = ordered[1:] == ordered[:-1]
+    few = np.count_nonzero(~same & ~np.isnan(ordered[1:]), axis=0) < _MOST_VALUES
+    fixes_class = ~np.any(same & (classes[1:] != classes[:-1]), axis=0)
+    _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)
+    fixed_by_class = ~np.any(np.abs(values - values[firsts[which]]) > 0, axis=0)
+    return np.asarray(few & (fixes_class | (fixed_by_class & ~same.all(axis=0))))
+
+
+def _pairs(codes: Array, labels: Array) -> int:
+    return len(np.unique(codes.astype(np.int64) * (labels.max() + 1) + labels))
+
+
+def _leaks(codes: Array, labels: Array) -> bool:
+    n_values, n_pairs = len(np.unique(codes)), _pairs(codes, labels)
+    # A symptom that marks one or two classes is an honest feature, not a grouping.
+    lopsided = np.bincount(codes).max() > 0.6 * len(codes)
+    follows = n_pairs == n_values or (n_pairs == len(np.unique(labels)) and not lopsided)
+    # Nor is a measurement that happens to part the classes: it has many values for each.
+    return follows and 1 < n_values <= min(_MOST_VALUES, max(len(codes) / 10, 2 * labels.max() + 2))
+
+
+def repeated_id_warnings(
+    schema: Schema, cells: Cells, sources: Mapping[int, int], rows: Array, labels: Array
+) -> list[str]:
+    """Of the id column if it repeats, or else of a column that looks like the subjects' ids."""
+    for position, column in enumerate(schema.columns):
+        is_id = column.name == schema.id_column
+        if column.left_out in ("constant", "empty"):
+            continue
+        if not (is_id or is_named_as_id(column.name) or _SUBJECT.fullmatch(fold(column.name))):
+            continue
+        codes = cells.categories(sources[position])[1][rows]
+        known, distinct = codes >= 0, len(np.unique(codes[codes >= 0]))
+        repeats = np.count_nonzero(known) - distinct
+        # The ids of a few sites or products repeat too, but do not go with one label each.
+        many = distinct >= _FEWEST_SUBJECTS and repeats > len(rows) / 10
+        if repeats and (is_id or (many and _pairs(codes[known], labels[known]) <= 1.2 * distinct)):
+            return [
+                f"The ids in column {column.name!r} repeat: {distinct} in {len(rows)} rows. "
+                f"{ADVICE}"
+            ]
+    return []

@@ -1,0 +1,148 @@
+"""Finds a Schema's columns in a table that is to be predicted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.schema import Schema
+from mklserve.data.tables.table import Table
+from mklserve.errors import InvalidInputError
+from mklserve.notices import listing
+
+
+@dataclass(frozen=True)
+class Match:
+    table: Table  # With a column of gaps or zeros added, if one has to stand in for others.
+    sources: dict[int, int]  # For each used column of the Schema, its position in the table.
+    id_position: int | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def match_columns(schema: Schema, table: Table, allow_absent_views: bool = False) -> Match:
+    if not schema.used:
+        return Match(table, {}, table.id_position)
+    if table.origin.open_ended:
+        return _by_index(schema, table)
+    if table.origin.named and (found := _by_name(schema, table, allow_absent_views)):
+        return found
+    return _by_position(schema, table)
+
+
+def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | None:
+    index = ColumnIndex(table.own_names)
+    files = {
+        name: (ColumnIndex(list(f.columns)), list(f.columns.values()))
+        for name, f in table.view_files.items()
+    }
+
+    def find(position: int) -> int | None:
+        column = schema.columns[position]
+        if column.source not in files:
+            return index.find(column.name)
+        own_index, positions = files[column.source]
+        at = own_index.find(column.own_name)
+        return None if at is None else positions[at]
+
+    found = {position: find(position) for position in schema.used}
+    lacking = {position for position, at in found.items() if at is None}
+    if len(lacking) == len(found) and not schema.named:
+        return None
+    if lacking:
+        _check_lacking(schema, table, lacking, allow_absent_views)
+        table = table.with_column("", [None] * table.n_rows)
+    sources = {p: len(table.names) - 1 if at is None else at for p, at in found.items()}
+    table.require_readable(sources.values())
+    _check_lengths(schema, table, sources)
+    named_id = index.find(schema.id_column) if schema.id_column else None
+    return Match(table, sources, named_id if table.id_position is None else table.id_position)
+
+
+def _check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> None:
+    """Extra columns are ignored, but a longer embedding is another embedding."""
+    used, known = ({*sources.values()}, {*schema.names}) if table.views else (set(), set())
+    for name, positions in table.views.items():
+        width = sum(table.names[position] in known for position in positions)
+        if width < len(positions) and not used.isdisjoint(positions):
+            raise InvalidInputError(
+                f"{listing([name])} has {len(positions)} numbers in each row, but the model was "
+                f"trained on {width}."
+            )
+
+
+def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: bool) -> None:
+    """Columns may be lacking only as whole views."""
+    whole = {v: parts.columns for v, parts in schema.views.items() if lacking >= {*parts.columns}}
+    if len(whole) == len(schema.views):
+        whole = {}
+    excused = {p for columns in whole.values() for p in columns} if allowed else set()
+    if table.view_files:  # Leaving out a file says that its view is absent.
+        excused |= {p for p in lacking if schema.columns[p].source not in table.view_files}
+    if needed := sorted(lacking - excused):
+        hint = (
+            f" To predict without {listing(whole)}, set allow_absent_views."
+            if whole and not allowed
+            else ""
+        )
+        sources = {schema.columns[p].source for p in needed}
+        if files := [f for f in schema.view_files if f in sources]:
+            hint += f" The model was trained with view_files: {listing(files)}."
+        raise InvalidInputError(
+            "The data lacks columns that the model needs: "
+            f"{listing(schema.names[p] for p in needed)}. It has {listing(table.names)}.{hint}"
+        )
+
+
+def _by_position(schema: Schema, table: Table) -> Match:
+    width, expected = len(table.names) - len(table.roles), len(schema.columns)
+    table.require_readable(range(width))
+    labelled = width == expected + 1 and table.origin.textual  # The training file's own shape.
+    if width != expected and not labelled:
+        raise InvalidInputError(
+            f"The data has {width} columns but the model expects {expected}: "
+            f"{listing(schema.names)}. Send them all in this order, or send column names."
+        )
+
+    def source(position: int) -> int:
+        return position + (labelled and position >= schema.target_position)
+
+    has_id = schema.id_column in schema.names
+    id_position = source(schema.names.index(schema.id_column or "")) if has_id else None
+    return Match(table, {position: source(position) for position in schema.used}, id_position)
+
+
+def _by_index(schema: Schema, table: Table) -> Match:
+    """LIBSVM names its features by an index, which counts from 0 or from 1 but does not say."""
+    first, width, expected = int(table.names[0]), table.block_width, len(schema.columns)
+    names, last, warnings = [schema.names[p] for p in schema.used], first + width - 1, []
+    counted = all(name.isascii() and name.isdigit() and len(name) < 10 for name in names)
+    if schema.named and not counted:
+        raise InvalidInputError(
+            f"The data lacks columns that the model needs: {listing(names)}. A LIBSVM file has no "
+            "column names."
+        )
+    base = int("0" not in schema.names) if counted else first
+    if first < base:
+        raise InvalidInputError(
+            "This LIBSVM file counts its features from 0, but the model's counted from 1."
+        )
+    if first > base and last == expected:
+        raise InvalidInputError(
+            f"This LIBSVM file seems to count its features from 1: it has index {last} and no 0, "
+            f"but the model's run from 0 to {expected - 1}. Renumber it; or, if it does count from "
+            "0, add 0:0 to a row."
+        )
+    if not counted and first == 1 and last < expected:
+        warnings.append(
+            f"This LIBSVM file has neither index 0 nor {expected}, so nothing shows where it "
+            "counts from. It was taken to count from 1."
+        )
+    block = sparse.hstack([table.block, sparse.csr_array((table.n_rows, 1))], "csr")
+    padded = Table([*table.names[:width], ""], table.n_rows, block, file_rows=table.file_rows)
+    places = np.array([*map(int, names)]) - first if counted else np.array(schema.used)
+    places[(places < 0) | (places >= width)] = width
+    sources = dict(zip(schema.used, places.tolist(), strict=True))
+    return Match(
+        replace(padded, origin=table.origin, broken=table.broken), sources, None, tuple(warnings)
+    )

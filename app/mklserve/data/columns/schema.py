@@ -1,0 +1,103 @@
+"""Everything that training decided about reading. Prediction applies it, and decides nothing.
+
+None of it is a statistic that a fold could leak: missing numbers stay NaN, and filling and scaling
+are fitted later, inside each fold. A category that a fold never saw is a feature that is constant
+there, which the fold ignores.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from mklserve.data.columns.base import Column, ScalarColumn, WordColumn
+from mklserve.data.tables.table import Array
+
+
+@dataclass(frozen=True)
+class GramColumns:
+    size: int
+    ids: Sequence[str | None] | None = (
+        None  # If it is labelled. None for a sample that is not needed.
+    )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features are the scalar columns, then their flags, the word columns and the kernels."""
+
+    columns: Sequence[Column]  # Every input column, in order.
+    target: str
+    target_position: int
+    named: bool = True
+    missing: Sequence[str] | None = None
+    delimiter: str | None = None
+    transposed: bool = False
+    id_column: str | None = None
+    group_column: str | None = None
+    grams: Mapping[str, GramColumns] = field(default_factory=dict)
+    views: Mapping[str, "ViewParts"] = field(default_factory=dict)  # Those that a row may lack.
+    encoding: str | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def used(self) -> list[int]:
+        return [position for position, column in enumerate(self.columns) if not column.left_out]
+
+    @cached_property
+    def scalars(self) -> dict[int, ScalarColumn]:
+        return {p: c for p in self.used if isinstance(c := self.columns[p], ScalarColumn)}
+
+    @cached_property
+    def worded(self) -> dict[int, WordColumn]:
+        return {p: c for p in self.used if isinstance(c := self.columns[p], WordColumn)}
+
+    @cached_property
+    def flagged(self) -> list[int]:
+        """Among the scalars, those that also get a feature for being missing."""
+        return [i for i, column in enumerate(self.scalars.values()) if column.flagged]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the features are simply the columns."""
+        numeric = all(column.kind == "numeric" and not column.left_out for column in self.columns)
+        return numeric and not (self.flagged or self.grams or self.missing)
+
+    @cached_property
+    def owners(self) -> Array:
+        """Each feature's column."""
+        scalars = np.array(list(self.scalars), dtype=np.int64)
+        words = [np.full(len(column.words), position) for position, column in self.worded.items()]
+        return np.concatenate([scalars, scalars[self.flagged], *words])
+
+    @cached_property
+    def roles(self) -> Array:
+        """What each feature is to a kernel."""
+        roles = [column.role for column in self.scalars.values()] + ["indicator"] * len(
+            self.flagged
+        )
+        return np.array(
+            roles + [role for c in self.worded.values() for role in c.roles()], dtype=str
+        )
+
+    @cached_property
+    def view_files(self) -> dict[str, list[str]]:
+        """The names that each view file is known by: its columns, or a kernel's samples."""
+        names: dict[str, list[str]] = {}
+        for column in self.columns:
+            if column.source:
+                names.setdefault(column.source, []).append(column.own_name)
+        labelled = {
+            name: [*filter(None, gram.ids)] for name, gram in self.grams.items() if gram.ids
+        }
+        return names | labelled
+
+
+@dataclass(frozen=True)
+class ViewParts:
+    columns: Sequence[int]
+    grams: Sequence[str] = ()

@@ -1,0 +1,101 @@
+"""Which columns only tell rows apart, and finding one file's ids among another's."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mklserve.data.tables.cells import Cells, is_number
+from mklserve.data.tables.spelling import loose_key
+from mklserve.data.tables.table import Array, Table
+
+_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|no\.?|#"
+    r"|unnamed: [\d.]+|\.\.\.1)|.*[a-z]I[Dd]"
+)
+_FEWEST_COUNTED = 10
+
+
+def ids_of(table: Table, position: int) -> list[str | None]:
+    """As text. NA is an id like any other."""
+    ids: list[str | None] = Cells(table, missing=()).texts(position).to_pylist()
+    return ids
+
+
+def sample_ids(table: Table, position: int | None, rows: Array) -> Sequence[Any] | Array:
+    """Numbers stay numbers where the format has types. Without ids, the rows' own numbers serve."""
+    if position is None:
+        return rows + 1 if table.file_rows is None else table.file_rows[rows]
+    is_typed = not table.origin.textual and is_number(table.column(position))
+    ids = table.values(position) if is_typed else ids_of(table, position)
+    return [_whole(ids[row]) for row in rows.tolist()]
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return (
+        int(value)
+        if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+        else value
+    )
+
+
+def repeated(ids: Iterable[str | None]) -> list[str]:
+    return [name for name, count in Counter(ids).items() if name is not None and count > 1]
+
+
+class IdIndex:
+    def __init__(self, ids: Sequence[str | None]) -> None:
+        self._exact = {name: position for position, name in enumerate(ids) if name is not None}
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        keys = {name: _key(name) for name in self._exact}
+        alike = Counter(keys.values())
+        return {key: self._exact[name] for name, key in keys.items() if alike[key] == 1}
+
+    def find(self, ids: Sequence[str | None]) -> Array:
+        """Each id's position, or -1. One that is spelt a little otherwise matches, unless another
+        has that position."""
+        found = np.array([self._exact.get(name or "", -1) for name in ids], dtype=np.int64)
+        taken = set(found.tolist())
+        if len(taken - {-1}) < len(self._exact):
+            for i in np.flatnonzero(found < 0).tolist():
+                at = self._loose.get(_key(name), -1) if (name := ids[i]) else -1
+                found[i] = -1 if at in taken else at
+                taken.add(at)
+        return found
+
+
+def _key(name: str) -> str:
+    """R turns the dashes in a header into dots."""
+    return re.sub(r"(?<=\w)[-.](?=\w)", "-", loose_key(name))
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def may_count_rows(values: Array) -> Array:
+    """For each column, whether its first values rise: a quick test that few pass."""
+    first = values[:_FEWEST_COUNTED]
+    return np.asarray(~np.any(first[1:] <= first[:-1], axis=0))
+
+
+def numbers_identify(name: str, values: Array, rows: Array, may_count: bool) -> bool:
+    known = values[~np.isnan(values)]
+    if not (np.isfinite(known).all() and np.array_equal(known, np.round(known))):
+        return False
+    if is_named_as_id(name) and len(np.unique(known)) >= max(3, 0.9 * len(values)):
+        return True
+    rising = may_count and len(known) >= _FEWEST_COUNTED and np.all(np.diff(known) > 0)
+    return bool(rising and np.ptp(known) < 1.5 * (np.ptp(rows[~np.isnan(values)]) + 1))
+
+
+def words_identify(name: str, known: int, distinct: int) -> bool:
+    return known - distinct <= known / 10 and (known >= 8 or (known > 2 and is_named_as_id(name)))

@@ -1,0 +1,194 @@
+"""The target column: which one it is, and its classes, exactly as they were given."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mklserve.column_names import fold
+from mklserve.data.limits import Limits, enforce
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.spelling import TARGET_NAMES, cell_text, is_blank, lookalikes
+from mklserve.data.tables.table import Array, Table
+from mklserve.errors import InvalidInputError
+from mklserve.notices import Remark, listing
+from mklserve.schemas import ClassLabel
+
+_FEW_CLASSES = 20
+_SUBTOTAL = re.compile(r"(?i)(.+) (total|subtotal|sum|average|mean|count|result)")
+_NO_CLASS = re.compile(r"(?i)\[(not .*|unknown|discrepancy)\]|(sub|grand )?total")
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: list[ClassLabel]
+    codes: Array  # Each row's position in `classes`, or -1 if it has no label.
+    are_classes: bool = False  # Whether the caller has said that they are, whatever they look like.
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
+
+    def why_not_classes(self) -> str | None:
+        if self.are_classes:
+            return None
+        distinct, rows = len(self.classes), int(self.counts.sum())
+        numbers = [_as_number(label) for label in self.classes]
+        numeric = None not in numbers
+        fractional = numeric and any(number and not number.is_integer() for number in numbers)
+        scattered = distinct > _FEW_CLASSES and np.median(self.counts) <= 2
+        if (fractional and (distinct > _FEW_CLASSES or distinct > max(2, rows / 2))) or (
+            numeric and scattered
+        ):
+            return f"is continuous: {distinct} different numbers in {rows} rows"
+        return f"has {distinct} different values in {rows} rows" if scattered else None
+
+
+def _as_number(label: ClassLabel) -> float | None:
+    try:
+        return float(str(label).replace(",", "."))
+    except ValueError:
+        return None
+
+
+def read_labels(cells: Cells, position: int) -> Labels:
+    table = cells.table
+    values: list[Any]
+    if pa.types.is_dictionary((column := table.column(position)).type):
+        return Labels(column.dictionary.to_pylist(), column.indices.to_numpy(), are_classes=True)
+    if (table.origin.textual and position not in table.roles.values()) or pa.types.is_temporal(
+        column.type
+    ):
+        words, codes = cells.categories(position)
+        values = _typed(words)
+    else:
+        given, unknown = (
+            table.values(position),
+            {word.lower() for word in cells.given_missing or ()},
+        )
+        seen: dict[tuple[bool, Any], int] = {}  # In Python True == 1, but they are two labels.
+        codes = np.array(
+            [
+                -1
+                if is_blank(v) or (unknown and cell_text(v).lower() in unknown)
+                else seen.setdefault((isinstance(v, bool), v), len(seen))
+                for v in given
+            ]
+        )
+        values = [plain_label(value) for _, value in seen]
+    order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
+    return Labels([values[i] for i in order], np.append(np.argsort(order), -1)[codes].astype(int))
+
+
+def plain_label(value: Any) -> ClassLabel:
+    if isinstance(value, float) and math.isinf(value):
+        raise InvalidInputError("A label is infinite.")
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return str(value)
+    return value if isinstance(value, bool | int | float | str) else str(value)
+
+
+def _typed(words: list[str]) -> list[Any]:
+    """Text labels become numbers or booleans only if all of them would be written back the same."""
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", word) for word in words):
+        return [int(word) for word in words]
+    if all(
+        re.fullmatch(r"-?[0-9]\.[0-9]{6,}e\+0[0-9]", w) and float(w).is_integer() for w in words
+    ):
+        return [int(float(word)) for word in words]  # numpy.savetxt writes whole numbers so.
+    if set(words) <= {"true", "false"}:
+        return [word == "true" for word in words]
+    if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", w) and repr(float(w)) == w != "-0.0" for w in words):
+        return [float(word) for word in words]
+    return words
+
+
+def guess_target(cells: Cells, candidates: Sequence[int]) -> int:
+    """A column named like a label; else the last, if it can be one; else the likeliest other."""
+    folded = {fold(cells.table.names[position]): position for position in reversed(candidates)}
+    named = [folded[name] for name in TARGET_NAMES if name in folded]
+    first, last = candidates[0], candidates[-1]
+
+    @cache
+    def classes_at(position: int) -> str | None:
+        """Whether its classes would be "words" or "numbers"; None if it has none."""
+        labels = read_labels(cells, position)
+        if len(labels.classes) < 2 or labels.why_not_classes():
+            return None
+        repeated = position in (*named, last) or np.median(labels.counts) > 1
+        if any(_as_number(label) is None for label in labels.classes):
+            return "words" if repeated else None
+        few = len(labels.classes) <= _FEW_CLASSES or labels.counts.min() >= 5
+        return "numbers" if position in named or (few and repeated) else None
+
+    usual = named or [last]
+    if found := [position for position in usual if classes_at(position)]:
+        return found[0]
+    if named:
+        return named[0]
+    others = [*candidates[::-1][:50], *candidates[:3]]
+    wordy = (position for position in others if classes_at(position) == "words")
+    # Beside numbers alone, a last column of one value is a one-class target.
+    single = len(read_labels(cells, last).classes) == 1
+    return next(wordy, first if classes_at(first) and not single else last)
+
+
+def check_labels(labels: Labels, name: str, limits: Limits) -> None:
+    if reason := labels.why_not_classes():
+        raise InvalidInputError(
+            f"The target {listing([name])} {reason}. A classifier needs a few repeated classes: "
+            "choose another target, or group its values first."
+        )
+    if len(labels.classes) < 2:
+        found = f"only one class, {listing(labels.classes)}" if labels.classes else "no labels"
+        raise InvalidInputError(
+            f"The target {listing([name])} has {found}; training needs at least two classes."
+        )
+    lone = [str(c) for c, count in zip(labels.classes, labels.counts, strict=True) if count == 1]
+    classes = {*map(str, labels.classes)}
+    if len(sums := [c for c in lone if (m := _SUBTOTAL.fullmatch(c)) and m[1] in classes]) > 1:
+        raise InvalidInputError(
+            f"The rows labelled {listing(sums)} are subtotals, not samples. Remove them, or list "
+            "those labels in read.missing."
+        )
+    enforce(len(labels.classes), limits.max_classes, "classes", "max_classes")
+
+
+def label_warnings(labels: Labels, table: Table, position: int) -> list[str]:
+    warnings: list[str] = []
+    if len(unlabelled := np.flatnonzero(labels.codes < 0)):
+        written = Cells(table, missing=()).texts(position).take(unlabelled).drop_null().unique()
+        warnings.append(
+            f"Left out the rows without a label: {listing((unlabelled + 1).tolist())}."
+            + (
+                f" {listing(written.to_pylist())} means a missing value; if it is a class, set "
+                "read.missing to []."
+            )
+            * bool(len(written))
+            + " Merged cells fill only their first row." * (table.origin.read.format == "ods")
+        )
+    if odd := [label for label in labels.classes if _NO_CLASS.fullmatch(str(label))]:
+        warnings.append(
+            f"Each of {listing(odd)} is taken as a class. If such rows are no samples or have no "
+            "label, list it in read.missing."
+        )
+    if alike := lookalikes(labels.classes):
+        warnings.append(f"These labels look alike, but are separate classes: {listing(alike)}.")
+    if rare := [label for label, n in zip(labels.classes, labels.counts, strict=True) if n < 3]:
+        warnings.append(
+            Remark(f"Classes with only one or two rows are hard to learn: {listing(rare)}.")
+        )
+    return warnings
+
+
+def class_positions(labels: Sequence[Any], classes: Sequence[ClassLabel]) -> list[int]:
+    """Where each label stands in `classes`, or -1. Text matches the label that it spells."""
+    spelt = {cell_text(label): position for position, label in enumerate(classes)}
+    spelt |= {str(label): position for position, label in enumerate(classes)}
+    typed = {(type(label), label): position for position, label in enumerate(classes)}
+    return [typed.get((type(label), label), spelt.get(cell_text(label), -1)) for label in labels]

@@ -1,0 +1,103 @@
+"""The columns that are not features: the target, the ids, the groups and the weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklserve.column_names import ColumnIndex
+from mklserve.data.study.labels import guess_target
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Array, Role, Table
+from mklserve.errors import InvalidInputError
+from mklserve.notices import listing
+from mklserve.options import ColumnOptions, Selector
+
+_FEATURES_APART = ("h5ad", "geo", "gct")  # In these a feature is never the target.
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: int
+    id: int | None = None
+    group: int | None = None
+    weight: int | None = None
+
+    @property
+    def set_aside(self) -> dict[int, str]:
+        named = {self.id: "identifier", self.group: "group", self.weight: "weight"}
+        return {position: why for position, why in named.items() if position is not None}
+
+
+@dataclass(frozen=True)
+class Grouping:
+    names: list[str]
+    codes: Array  # Each row's position in `names`.
+
+
+def find_roles(cells: Cells, options: ColumnOptions, warnings: list[str]) -> Roles:
+    table = cells.table
+    index = ColumnIndex(table.own_names)
+
+    def find(role: Role, selector: Selector | None, option: str, beside: str) -> int | None:
+        if selector is not None and role in table.roles and role != "target":
+            raise InvalidInputError(f"Give {beside} or {option}, not both.")
+        return table.roles.get(role) if selector is None else index.require(selector, option)
+
+    group = find("group", options.group_column, "group_column", "groups")
+    weight = find("weight", options.weight_column, "weight_column", "sample_weight")
+    target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
+    target = table.target_position if target is None else target
+    if target is None:
+        others = [p for p in range(len(table.own_names)) if p not in (identifier, group, weight)]
+        if table.id_position is not None and table.origin.read.format in _FEATURES_APART:
+            about = [p for p in others if p in table.annotations]
+            others = sorted(about, key=lambda p: -cells.texts(p).null_count)  # The last wins.
+        if not others:
+            raise InvalidInputError(
+                "The data has no labels. Add y; or send a file of labels, such as a .cls, as "
+                "file, and this as a view file."
+            )
+        target = guess_target(cells, others)
+        warnings.append(
+            f"No target was named, so column {table.names[target]!r} is the target. "
+            "Set target to choose another."
+        )
+    if target in (identifier, group, weight):
+        raise InvalidInputError(
+            f"Column {table.names[target]!r} is the target, so it cannot also be the id, the group "
+            "or the weight."
+        )
+    return Roles(target, identifier, group, weight)
+
+
+def id_position(table: Table, options: ColumnOptions) -> int | None:
+    if table.id_position is not None or options.id_column is None:
+        return table.id_position
+    return ColumnIndex(table.own_names).require(options.id_column, "id_column")
+
+
+def read_groups(table: Table, position: int, rows: Array) -> Grouping:
+    names, codes = Cells(table, missing=()).categories(position)
+    if len(blank := rows[codes[rows] < 0]):
+        raise InvalidInputError(
+            f"The groups in {table.names[position]!r} are empty in rows "
+            f"{listing((blank + 1).tolist())}. Give each such row a group, if need be one of its "
+            "own."
+        )
+    return Grouping(names, codes)
+
+
+def read_weights(cells: Cells, position: int, rows: Array, decimal: str | None) -> Array:
+    """Of every row; only `rows` are checked."""
+    name, numbers = cells.table.names[position], cells.numbers([position], decimal == ",")
+    commas = numbers.comma is not None and numbers.evidence(rows)[0] < 0
+    weights = numbers.resolve([decimal or ("," if commas else ".")]).values[:, 0]
+    for wrong, what in ((weights < 0, "negative"), (~np.isfinite(weights), "missing or no number")):
+        if len(bad := rows[wrong[rows]]):
+            raise InvalidInputError(
+                f"The weights in {name!r} are {what} in rows {listing((bad + 1).tolist())}. A "
+                "weight is a number that is zero or more."
+            )
+    if not weights[rows].any():
+        raise InvalidInputError(f"The weights in {name!r} are all zero, so no row would count.")
+    return weights

@@ -1,0 +1,71 @@
+"""Tables from whatever a Python program hands over: frames, arrays, records, views or kernels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.data.limits import Limits
+from mklserve.data.tables.frames import has_ids
+from mklserve.data.tables.inline import from_frame, from_records, from_rows
+from mklserve.data.tables.table import Table
+from mklserve.errors import InvalidInputError
+
+ID_COLUMN = "sample id"
+
+
+def table_of(data: Any) -> Table:
+    if hasattr(data, "columns"):
+        return from_frame(data)
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return from_records(data, Limits())
+    if not isinstance(data, list | tuple) and not hasattr(data, "shape"):
+        raise InvalidInputError(f"A {type(data).__name__} cannot be read as a table.")
+    return from_rows(data, None, Limits())
+
+
+def is_views(data: Any) -> bool:
+    """Whether it is a dict or a list of whole tables, and not one record or a list of rows."""
+    if not isinstance(data, Mapping | list | tuple) or sparse.issparse(data) or not data:
+        return False
+    first = next(iter(data.values())) if isinstance(data, Mapping) else data[0]
+    is_rows = isinstance(first, list) and bool(first) and isinstance(first[0], list | Mapping)
+    return is_rows or len(getattr(first, "shape", ())) == 2
+
+
+def view_tables(data: Any) -> tuple[dict[str, Table], list[Any]]:
+    """Each view with a column of ids, and the ids of the first. Frames that all have an index of
+    ids are matched by it; anything else by position."""
+    views = data if isinstance(data, Mapping) else {f"view{i}": v for i, v in enumerate(data)}
+    tables = {str(name): table_of(view) for name, view in views.items()}
+    if all(map(has_ids, views.values())):
+        ids = [view.index.tolist() for view in views.values()]
+    elif len(lengths := {table.n_rows for table in tables.values()}) == 1:
+        ids = [list(range(1, lengths.pop() + 1))] * len(tables)
+    else:
+        counts = ", ".join(f"{name!r} has {table.n_rows}" for name, table in tables.items())
+        raise InvalidInputError(
+            f"The views differ in their number of rows: {counts}. Give each a row for every "
+            "sample, with NaN where it lacks the view; or give data frames whose index has the "
+            "samples' ids."
+        )
+    pairs = zip(tables.items(), ids, strict=True)
+    return {name: table.with_column(ID_COLUMN, own) for (name, table), own in pairs}, ids[0]
+
+
+def id_table(ids: list[Any]) -> Table:
+    return replace(Table([], len(ids)).with_column(ID_COLUMN, ids), id_position=0)
+
+
+def cells_of(values: Any) -> list[Any]:
+    """One value for each row, from a series, an array or a list."""
+    if hasattr(values, "isna"):
+        values = values.astype(object).where(values.notna(), None)
+    array = np.asarray(values, dtype=object)
+    if array.ndim != 1 and array.shape[1:] != (1,):
+        raise InvalidInputError(
+            f"One value for each row is needed, but the shape is {array.shape}."
+        )
+    return [v.item() if isinstance(v, np.generic) else v for v in array.ravel()]

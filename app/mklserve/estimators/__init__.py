@@ -1,0 +1,269 @@
+"""scikit-learn estimators. They only translate: each holds the Model that `fit` gives any door."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from mklserve.data.study.labels import class_positions
+from mklserve.errors import InvalidInputError
+from mklserve.estimators.validation import new_rows, study_of
+from mklserve.learn.arrays import Array
+from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
+from mklserve.learn.selection.plan import evaluates
+from mklserve.model.formats.archive import FORMAT_VERSION, Stored
+from mklserve.model.formats.stored import model_from_stored, model_to_stored
+from mklserve.model.formats.upgrades import model_of_estimator_1
+from mklserve.model.model import Model
+from mklserve.model.predicting.answers import Answer
+from mklserve.model.training.fit import fit
+from mklserve.notices import NotConverged, Remark, listing
+from mklserve.options import FitOptions, Params, PredictOptions, parse
+from mklserve.schemas import ColumnRanking, KernelWeights, OutOfFoldTable, Prediction, Report
+
+_PLAINLY = PredictOptions()
+
+
+@dataclass(repr=False, eq=False)
+class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Multi-class multiple kernel learning, by any of the algorithms or by the best of them.
+
+    X may be an array, a sparse matrix, or a data frame with text, categories, booleans, dates and
+    gaps; or a dict of those, one for each view. With `kernels="precomputed"` it is one Gram matrix,
+    a list or dict of them, or an array of shape (n, n, m), which cross-validation can split.
+
+    Parameters
+    ----------
+    kernels, algorithm, views, scale, evaluate, nested, scoring, folds, time_budget, holdout :
+        The training fields of POST /train, described in docs/api.md.
+    alpha, beta, zeta, p, solver, tol, max_epochs, class_weight, seed :
+        The fields of its `params`. None is tuned, and a list of values is searched.
+    id_column, group_column, weight_column, drop, keep, types, read :
+        How the columns are read, described in docs/data.md.
+    gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
+    memory_mb : The room for kernel matrices.
+    random_state : If it is not None, it takes the place of `seed`.
+
+    Attributes
+    ----------
+    model_ : The fitted `mklserve.Model`.
+    classes_ : The labels, in the order of every per-class result.
+    kernel_names_, weights_, mu_, norms_, tail_sums_ : One entry for each kernel.
+    algorithm_, params_ : As finally used.
+    objective_, gap_, converged_ : The evidence of the final fit.
+    warnings_ : All that the service would say, even what is too slight for a Python warning.
+    """
+
+    kernels: Any = "auto"
+    _: KW_ONLY
+    algorithm: str = "auto"
+    views: Any = None
+    scale: str = "auto"
+    alpha: Any = None
+    beta: Any = None
+    zeta: Any = 2
+    p: Any = None
+    solver: str | None = None
+    tol: float = 0.01
+    max_epochs: int | None = None
+    class_weight: Any = None
+    evaluate: bool | None = None
+    nested: bool = False
+    scoring: str = "accuracy"
+    folds: int = 5
+    time_budget: float | None = None
+    holdout: float | None = None
+    id_column: str | int | None = None
+    group_column: str | int | None = None
+    weight_column: str | int | None = None
+    drop: Any = None
+    keep: Any = None
+    types: Any = None
+    read: Any = None
+    gene_sets: Any = None
+    memory_mb: float = DEFAULT_BUDGET_MB
+    seed: int = 0
+    random_state: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.sparse = tags.input_tags.allow_nan = not self._precomputed
+        return tags
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.kernels, str) and self.kernels == "precomputed"
+
+    def _options(self, **params: Any) -> FitOptions:
+        def given(names: Iterable[str]) -> dict[str, Any]:
+            return {n: value for n in names if (value := getattr(self, n, None)) is not None}
+
+        fields = given(FitOptions.model_fields) | {"params": given(Params.model_fields) | params}
+        if self._precomputed:
+            fields["kernels"] = [{"type": "precomputed"}]
+        return parse(FitOptions, _plain(fields))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one of `groups` are never on both sides of a split."""
+        study = study_of(self, X, y, sample_weight, groups)
+        options = self._options(class_weight=self._class_weight(), seed=self._seed())
+        self.model_ = fit(study, options, int(self.memory_mb * 2**20))
+
+        weights, summary = self.model_.state.weights, self.model_.state.summary
+        assert summary.fit is not None
+        self.algorithm_, self.params_ = weights.algorithm, dict(summary.params)
+        self.objective_, self.gap_ = summary.fit.objective, summary.fit.gap
+        self.converged_, self.warnings_ = summary.fit.converged, [*map(str, summary.warnings)]
+        self.kernel_names_ = [kernel.name for kernel in weights.kernels]
+        self.weights_, self.mu_, self.norms_, self.tail_sums_ = np.array(
+            [(kernel.weight, kernel.mu, kernel.norm, kernel.tail_sum) for kernel in weights.kernels]
+        ).T
+        _issue(summary.warnings)
+        return self
+
+    def _seed(self) -> Any:
+        state = self.seed if self.random_state is None else self.random_state
+        is_generator = isinstance(state, np.random.RandomState)
+        return check_random_state(state).randint(2**31) if is_generator else state
+
+    def _class_weight(self) -> Any:
+        """A fold of an outer cross-validation may lack a class, so that is no error here."""
+        if not isinstance(given := self.class_weight, Mapping):
+            return given
+        classes = self.classes_.tolist()
+        positions = class_positions(_plain(list(given)), classes)
+        if unknown := [label for label, at in zip(given, positions, strict=True) if at < 0]:
+            _issue(
+                [
+                    f"class_weight: there is no class {listing(_plain(unknown))} in y, so it is "
+                    "ignored."
+                ]
+            )
+        return {
+            str(classes[at]): w for at, w in zip(positions, given.values(), strict=True) if at >= 0
+        }
+
+    def _respond(self, X: Any, options: PredictOptions = _PLAINLY) -> Answer:
+        check_is_fitted(self, "model_")
+        answer = self.model_.respond(new_rows(self, X, options), options)
+        _issue(answer.warnings)
+        return answer
+
+    def class_scores(self, X: Any) -> Array:
+        """Rows x classes, even for two classes."""
+        return self._respond(X).verdict.scores
+
+    def decision_function(self, X: Any) -> Array:
+        """Rows x classes; for two classes, the second's score minus the first's."""
+        scores = self.class_scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any) -> Array:
+        choices = self._respond(X).choices
+        return np.asarray(self.classes_[choices])
+
+    def _calibrates(self) -> bool:
+        if hasattr(self, "model_"):
+            return self.model_.has_probabilities
+        try:
+            return evaluates(self._options(class_weight=None))
+        except InvalidInputError:  # `fit` reports it.
+            return False
+
+    @available_if(_calibrates)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated on out-of-fold scores. Available when anything is tuned, or `evaluate` is
+        true."""
+        return self._respond(X).verdict.probabilities()
+
+    def answer(self, X: Any, **options: Any) -> Prediction:
+        """As POST /predict gives it, with that request's fields: `coverage=0.9`, `explain=3`, …"""
+        return Prediction(**self._respond(X, parse(PredictOptions, _plain(options))).as_json())
+
+    def kernel_weights(self) -> KernelWeights:
+        """As GET /models/{id}/kernel-weights gives them."""
+        return self._fitted().kernel_weights()
+
+    def report(self, rho: float = 1.0, delta: float = 0.05) -> Report:
+        """As GET /models/{id}/report gives it."""
+        return self._fitted().report(rho, delta)
+
+    def columns(self, view: str | None = None, limit: int | None = None) -> ColumnRanking:
+        """As GET /models/{id}/columns gives them."""
+        return self._fitted().columns(view, limit)
+
+    def out_of_fold(self) -> OutOfFoldTable:
+        """As GET /models/{id}/out-of-fold gives it."""
+        return self._fitted().out_of_fold()
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Save a file that `mklserve.load` opens."""
+        Path(path).write_bytes(self._fitted().export())
+
+    def _fitted(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    def __getstate__(self) -> Stored:
+        """Pickles hold the same plain values as model files, so they outlast a refactoring too."""
+        state = {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+        return (
+            {**state, "model_": model_to_stored(self.model_.state)} if "model_" in state else state
+        )
+
+    def __setstate__(self, state: Stored) -> None:
+        state = dict(state)
+        if state.pop("_format_version", 1) == 1 and "_expansion" in state:
+            state["model_"] = model_of_estimator_1(state)
+        if "model_" in state:
+            state["model_"] = Model(model_from_stored(state["model_"]))
+        super().__setstate__(state)
+
+
+@dataclass(repr=False, eq=False)
+class ConvMKL(MKLClassifier):
+    """Conv-MKL (Algorithm 1 of Li et al., 2018): each kernel is divided by its mean tail sum.
+
+    See `MKLClassifier` for the parameters and attributes.
+    """
+
+    algorithm: ClassVar[str] = "conv-mkl"  # type: ignore[misc]
+    beta: ClassVar[None] = None  # type: ignore[misc]
+
+
+@dataclass(repr=False, eq=False)
+class SMSDMKL(MKLClassifier):
+    """SMSD-MKL (Algorithm 2 of Li et al., 2018): each kernel's norm costs `beta` times its mean
+    tail sum, which can drop it altogether.
+
+    See `MKLClassifier` for the parameters and attributes.
+    """
+
+    algorithm: ClassVar[str] = "smsd-mkl"  # type: ignore[misc]
+
+
+def _issue(messages: Iterable[str]) -> None:
+    for message in messages:
+        if not isinstance(message, Remark):
+            kind = ConvergenceWarning if isinstance(message, NotConverged) else UserWarning
+            warnings.warn(str(message), kind, stacklevel=3)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy values, tuples and ranges, as a parameter grid makes them, become what JSON would
+    give."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value

@@ -1,0 +1,158 @@
+"""From the X and y of scikit-learn's conventions to tables, with the checks that it expects."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from mklserve.data.limits import Limits
+from mklserve.data.readers.gmt import GeneSets, read_gene_sets
+from mklserve.data.study.labels import plain_label
+from mklserve.data.tables.frames import has_ids, is_labelled_kernel
+from mklserve.data.tables.inline import from_grams
+from mklserve.data.tables.python import cells_of, id_table, is_views, table_of, view_tables
+from mklserve.data.tables.spelling import numbered_names
+from mklserve.data.tables.table import Table
+from mklserve.errors import InvalidInputError
+from mklserve.model.training.study import Study
+from mklserve.notices import listing
+from mklserve.options import PredictOptions
+
+
+def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
+    """Sets the estimator's `classes_`, and what scikit-learn keeps of X."""
+    files: dict[str, Table] = {}
+    ids = y.index.tolist() if has_ids(y) else None
+    y = _checked_labels(estimator, y)
+    if estimator._precomputed:
+        estimator._kernels_last = _has_kernels_last(X, len(y))
+        X = _named_grams(X, estimator._kernels_last)
+        estimator._gram_names, estimator.n_features_in_ = list(X), len(y)
+    if estimator._precomputed and not all(is_labelled_kernel(gram, True) for gram in X.values()):
+        table = _gram_table(X)
+    elif is_views(X):
+        files, first_ids = view_tables(X)
+        labelled = all(map(has_ids, X.values() if isinstance(X, Mapping) else X))
+        by_labels = labelled and ids and set(ids) & set(first_ids)
+        table = id_table(ids if ids and by_labels else first_ids)
+    else:
+        table = _table(estimator, X, reset=True, checks_names=True)
+
+    estimator.classes_, codes = np.unique(y, return_inverse=True)
+    classes = [plain_label(label) for label in estimator.classes_.tolist()]
+    table = table.with_role("target", "y", pa.DictionaryArray.from_arrays(codes, classes))
+    if groups is not None:
+        table = table.with_role("group", "groups", cells_of(groups))
+    if sample_weight is not None:
+        weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
+        table = table.with_role("weight", "sample_weight", cells_of(weights))
+    return Study(table, files, _gene_sets(estimator.gene_sets))
+
+
+def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
+    model = estimator.model_
+    if estimator._precomputed:
+        grams, names = (
+            _named_grams(X, getattr(estimator, "_kernels_last", False)),
+            estimator._gram_names,
+        )
+        if not isinstance(X, Mapping):
+            if len(grams) != len(names):
+                raise InvalidInputError(
+                    f"X has {len(grams)} kernels, but the model needs {listing(names)}."
+                )
+            grams = dict(zip(names, grams.values(), strict=True))
+        labelled = all(is_labelled_kernel(gram, False) for gram in grams.values())
+        X = grams if labelled else _gram_table(grams)
+    if isinstance(X, Table) or is_views(X):
+        table: Table = model.table_of(X)
+        return table
+    roles = (estimator.id_column, estimator.group_column, estimator.weight_column, estimator.drop)
+    may_differ = options.allow_absent_views or any(role is not None for role in roles)
+    return _table(estimator, X, reset=False, checks_names=not may_differ)
+
+
+def _checked_labels(estimator: Any, y: Any) -> np.ndarray:
+    if y is None:
+        raise InvalidInputError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    labels = check_array(
+        column_or_1d(y, warn=True),
+        ensure_2d=False,
+        dtype=None,
+        input_name="y",
+        ensure_min_samples=0,
+    )
+    check_classification_targets(labels)
+    return np.asarray(labels)
+
+
+def _table(estimator: Any, X: Any, reset: bool, checks_names: bool) -> Table:
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        return table_of(X)
+    if not (hasattr(X, "columns") or _is_mixed(X)):
+        checks = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        return table_of(_canonical(validate_data(estimator, X, reset=reset, **checks)))
+    table = table_of(X)
+    if checks_names:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if hasattr(estimator, "feature_names_in_") and all(
+        isinstance(n, str) for n in getattr(X, "columns", [0])
+    ):
+        return table
+    return replace(
+        table, names=numbered_names(len(table.names)), origin=replace(table.origin, named=False)
+    )
+
+
+def _is_mixed(X: Any) -> bool:
+    """Whether rows hold text or booleans, which have kinds of their own."""
+    if isinstance(X, np.ndarray) and X.dtype != object:
+        return X.dtype.kind in "US"
+    rows = X if isinstance(X, list | tuple | np.ndarray) else ()
+    cells = (cell for row in rows if isinstance(row, list | tuple | np.ndarray) for cell in row)
+    return any(isinstance(cell, str | bool) for cell in cells)
+
+
+def _canonical(X: Any) -> Any:
+    if not sparse.issparse(X):
+        return np.asarray(X)
+    matrix = sparse.csr_array(X, copy=True)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _has_kernels_last(X: Any, n_rows: int) -> bool:
+    """Whether a stack is n x n x m, and not m x n x n. Where m is n, its symmetry tells."""
+    if not isinstance(X, np.ndarray) or X.ndim != 3 or X.shape[:2] != (n_rows, n_rows):
+        return False
+    return X.shape[2] != n_rows or not np.allclose(X, X.transpose(0, 2, 1), atol=1e-3)
+
+
+def _named_grams(X: Any, kernels_last: bool) -> dict[str, Any]:
+    if isinstance(X, Mapping):
+        return {str(name): gram for name, gram in X.items()}
+    if isinstance(X, np.ndarray) and X.ndim == 3:
+        X = list(np.moveaxis(X, 2, 0) if kernels_last else X)
+    return {f"K{m}": gram for m, gram in enumerate(X if is_views(X) else [X])}
+
+
+def _gram_table(grams: Mapping[str, Any]) -> Table:
+    return from_grams(
+        {n: check_array(gram, dtype=np.float64) for n, gram in grams.items()}, Limits()
+    )
+
+
+def _gene_sets(given: Any) -> GeneSets | None:
+    if not isinstance(given, str | os.PathLike):
+        return given and {str(name): [*map(str, members)] for name, members in given.items()}
+    with Path(given).open("rb") as file:
+        return read_gene_sets(file, Limits())

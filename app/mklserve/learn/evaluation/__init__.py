@@ -1,0 +1,1 @@
+"""Folds that no tuning has seen, and the statistics of what they answered."""

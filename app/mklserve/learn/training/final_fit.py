@@ -1,0 +1,132 @@
+"""The chosen candidate on all the rows, by whichever method suits their number and its kernels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mklserve.catalog import ALGORITHMS
+from mklserve.learn.arrays import Array
+from mklserve.learn.gram.expansion import Expansion, compact
+from mklserve.learn.gram.footprint import plan_footprint
+from mklserve.learn.gram.patchwork import Scorer
+from mklserve.learn.kernels.defaults import NEARLY_LINEAR
+from mklserve.learn.kernels.kernel import Kernel
+from mklserve.learn.samples import Samples
+from mklserve.learn.selection.folds import make_workspace
+from mklserve.learn.selection.plan import Plan, evaluates, may_use_regions
+from mklserve.learn.selection.refits import Pattern, Refitter
+from mklserve.learn.selection.search import tuning_rows
+from mklserve.learn.solvers.regions import region_size, solve_regions
+from mklserve.learn.solvers.solve import Fit, solve
+from mklserve.learn.solvers.working_set import solve_working_set
+from mklserve.learn.solvers.workspace import Candidate, Optimum, Workspace
+from mklserve.options import Params
+
+_LOOSE_TOLERANCE = 0.05  # For fits whose answers matter, but whose kernel weights are never read.
+_REPORTED_EIGENVALUES = 5
+NO_ROWS = np.zeros(0, dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class FinalFit:
+    plan: Plan
+    candidate: Candidate
+    budget: int
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return self.plan.kernels_of(self.candidate.kernel_set)
+
+    def run(
+        self,
+        samples: Samples,
+        refitter: Refitter | None,
+        held: Array = NO_ROWS,
+        progress: Callable[[float], None] = lambda fraction: None,
+    ) -> tuple[Fit, dict[Pattern, Expansion]]:
+        """The fit, without its matrices, and its refits on fewer views. A fit in regions also
+        scores the `held` rows, before it trains on them."""
+        eigenvalues = _REPORTED_EIGENVALUES * evaluates(self.plan.options)
+        fit = self._solve(samples, self.plan.options.params, held, eigenvalues, progress)
+        refits = self._refit(samples, fit, refitter) if refitter else {}
+        return replace(fit, problem=None), refits
+
+    def _solve(
+        self,
+        samples: Samples,
+        params: Params,
+        held: Array = NO_ROWS,
+        eigenvalues: int = 0,
+        progress: Callable[[float], None] = lambda fraction: None,
+    ) -> Fit:
+        kernels = self.kernels
+        given = (samples, kernels, self.candidate, params)
+        landmarks = plan_footprint(len(samples), samples.n_classes, kernels, self.budget).landmarks
+        if landmarks is None:
+            return solve(*given, self._solvers(), None, eigenvalues, progress)
+        has_subsets = not samples.absent and not any(kernel.center for kernel in kernels)
+        if has_subsets and (fit := solve_working_set(*given, self.budget, eigenvalues, progress)):
+            return fit
+        if size := self._region_size(samples):
+            return solve_regions(*given, size, held, eigenvalues, progress)
+        return solve(*given, ["dual"], landmarks, eigenvalues, progress)
+
+    def repeat(self, fit: Fit, part: Samples) -> Scorer:
+        """On fewer rows, loosely, by the same method as `fit`."""
+        params = self.plan.options.params
+        loose = params.model_copy(update={"tol": max(params.tol, _LOOSE_TOLERANCE)})
+        given = (part, self.kernels, self.candidate, loose)
+        if fit.method == "regions" and (size := self._region_size(part)):
+            return solve_regions(*given, size, NO_ROWS).expansion
+        if fit.method == "working set":
+            return self._solve(part, loose).expansion
+        return solve(*given, ["dual"], fit.landmarks).expansion
+
+    def _refit(self, samples: Samples, fit: Fit, refitter: Refitter) -> dict[Pattern, Expansion]:
+        """On the fit's matrices; where there are none, exactly on the rows of the search."""
+        candidate, kernels = self.candidate, self.kernels
+        members = range(len(kernels))
+        if fit.problem:
+            rows, workspace = np.arange(len(samples)), Workspace(fit.problem, fit.spectra)
+            mu, coefficients = fit.solution.mu, fit.problem.coefficients
+            weights, norms = mu * fit.objective.scales, mu * fit.solution.theta_norms
+            full = Optimum(candidate, mu, weights, coefficients, np.zeros(0), norms)
+        else:
+            rng = np.random.default_rng(self.plan.options.params.seed)
+            rows = tuning_rows(samples, self.plan, self.budget, rng)
+            workspace = make_workspace(samples, kernels, rows, rows[:0], candidate.zeta)
+            candidate = replace(candidate, alpha=candidate.alpha * len(samples) / len(rows))
+            full = workspace.fit(candidate, members, None, _LOOSE_TOLERANCE)
+        has_view = samples.has(self.plan.views)[:, rows]
+        optima = refitter.run(workspace, kernels, members, full, has_view, _LOOSE_TOLERANCE)
+        return dict(zip(optima, compact([*map(workspace.expansion, optima.values())]), strict=True))
+
+    def caveats(self, fit: Fit, n_rows: int) -> list[str]:
+        why = f"The kernel matrices of {n_rows:,} rows do not fit in {self.budget / 2**20:,.0f} MB"
+        if fit.method == "low-rank":
+            return [
+                f"{why}, so this is a low-rank (Nyström) model on {fit.landmarks} landmark rows, "
+                "fitted by the dual solver."
+            ]
+        if fit.method == "regions":
+            return [
+                f"{why}, so they were cut into {len(fit.expansion.regions)} regions, each fitted "
+                "exactly with one set of kernel weights. The gap certifies the regions' fits at "
+                "those weights, and not the weights."
+            ]
+        return []
+
+    def _region_size(self, samples: Samples) -> int | None:
+        """A nearly linear model needs few landmarks, and regions would only take rows from it."""
+        is_rough = self.candidate.kernel_set not in NEARLY_LINEAR
+        if is_rough and may_use_regions(self.plan, samples):
+            return region_size(self.kernels, self.budget)
+        return None
+
+    def _solvers(self) -> list[str]:
+        options, candidate = self.plan.options, self.candidate
+        if options.params.solver:
+            return [options.params.solver]
+        mirrors = options.algorithm != "auto" and ALGORITHMS[candidate.algorithm].solver == "mirror"
+        return ["mirror", "dual"] if mirrors and candidate.p > 1 else ["dual"]

@@ -1,0 +1,1 @@
+"""A model on labelled rows, and on rows that may have drifted."""

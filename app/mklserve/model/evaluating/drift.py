@@ -1,0 +1,156 @@
+"""Whether new rows come from where the training rows did, column by column."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.categorical import MOST_CATEGORIES
+from mklserve.data.study.ids import ids_of
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Array, Matrix, dense
+from mklserve.learn.evidence.shifts import (
+    Finding,
+    Worth,
+    distributions_differ,
+    ranges_differ,
+    shares_differ,
+)
+from mklserve.learn.parallel import spans
+from mklserve.model.predicting.answers import Answer
+from mklserve.notices import counted
+from mklserve.schemas import ClassShare, ColumnDrift, Drift
+
+_FALSE_ALARMS = 0.03  # For all columns together. Under 5%, since design effects are estimates.
+_MOST_ROWS = 5000  # More would add little, against a few hundred training rows.
+_FEWEST_TELLING_ROWS = 30
+_CELLS_AT_ONCE = 2_000_000
+
+
+class _Verdict(NamedTuple):
+    position: int
+    shift: float
+    sign: str
+    p_value: float
+
+
+def drift_of(answer: Answer) -> Drift:
+    state = answer.state
+    if state.familiarity is None or state.classifier.class_counts is None:
+        cause = "columns" if state.schema.grams else "sample of its training rows; train it again"
+        raise InvalidInputError(f"Drift cannot be measured: this model has no {cause}.")
+    answered = np.delete(np.arange(answer.table.n_rows), list(answer.errors))
+    if not len(answered):
+        raise InvalidInputError(f"No row can be read. {next(iter(answer.errors.values()))}")
+    rows = np.random.default_rng(0).permutation(answered)[:_MOST_ROWS]
+    comparison = _Comparison(answer, rows)
+    verdicts = [*comparison.scalars(), *comparison.words()]
+    columns = [
+        ColumnDrift(
+            name=state.schema.names[position],
+            shift=shift,
+            drifted=p_value * len(verdicts) <= _FALSE_ALARMS,
+            sign=sign,
+            p_value=p_value,
+        )
+        for position, shift, sign, p_value in verdicts
+    ]
+    predicted = np.bincount(answer.choices[answered], minlength=len(state.classes)) / len(answered)
+    training = state.classifier.class_counts / state.classifier.class_counts.sum()
+    few = f"With only {counted(len(rows), 'row')}, nothing but a gross change can show."
+    assert answer.remoteness is not None
+    return Drift(
+        model_id=state.weights.model_id,
+        rows=len(answered),
+        drifted=any(column.drifted for column in columns),
+        columns=sorted(columns, key=lambda column: (not column.drifted, -column.shift)),
+        unfamiliar_share=np.mean(answer.remoteness[answered] > 1),
+        classes=[
+            ClassShare(label=label, predicted=now, training=then)
+            for label, now, then in zip(state.classes, predicted, training, strict=True)
+        ],
+        warnings=[*answer.warnings, *[few] * (len(rows) < _FEWEST_TELLING_ROWS)],
+    )
+
+
+class _Comparison:
+    def __init__(self, answer: Answer, rows: Array) -> None:
+        assert answer.state.familiarity is not None
+        self._state, self._rows = answer.state, rows
+        self._old: Matrix = answer.state.familiarity.reference
+        self._new: Matrix = answer.rows.features[rows]
+        self._groups, self._gaps = answer.state.familiarity.groups, answer.rows.gaps
+        self._group_size = self._rows_per_group(answer)
+
+    def _rows_per_group(self, answer: Answer) -> float:
+        """As the new rows show it, or else as in training."""
+        if self._groups is None:
+            return 1.0
+        table, name = answer.table, self._state.schema.group_column
+        if (position := ColumnIndex(table.names).find(name or "")) is None:
+            sizes: Array = (
+                np.bincount(self._groups) * self._state.summary.n_rows / len(self._groups)
+            )
+        else:
+            names = np.array([group or "" for group in ids_of(table, position)])
+            sizes = np.unique(names[self._rows], return_counts=True)[1]
+        return float(min(sizes @ sizes / sizes.sum(), len(self._rows)))
+
+    def _worth(self, old: Array) -> Worth:
+        return Worth.of(old, self._groups, self._group_size)
+
+    def scalars(self) -> Iterator[_Verdict]:
+        positions = list(self._state.schema.scalars)
+        for block in spans(
+            len(positions), _CELLS_AT_ONCE // (len(self._rows) + self._old.shape[0])
+        ):
+            old, new = dense(self._old[:, block]), dense(self._new[:, block])
+            worth, lacks_old, lacks_new = self._worth(old), np.isnan(old), np.isnan(new)
+            findings = {
+                "values": distributions_differ(old, new, worth),
+                "values out of range": ranges_differ(old, new, worth),
+                "missing cells": self._shares(lacks_old, lacks_new),
+            }
+            gaps, p_values = np.array(list(findings.values())).swapaxes(0, 1)
+            signs = np.array(list(findings))[p_values.argmin(axis=0)].tolist()
+            adjusted = np.minimum(len(findings) * p_values.min(axis=0), 1).tolist()
+            yield from map(_Verdict, positions[block], gaps.max(axis=0).tolist(), signs, adjusted)
+
+    def _shares(self, old: Array, new: Array) -> Finding:
+        worth = self._worth(old.astype(float))
+        return shares_differ(old.sum(axis=0), len(old), new.sum(axis=0), len(new), worth)
+
+    def words(self) -> Iterator[_Verdict]:
+        """Of a text, only whether it is there: new texts always have fewer of the known terms."""
+        schema, n_old = self._state.schema, self._old.shape[0]
+        for number, (position, column) in enumerate(schema.worded.items(), len(schema.scalars)):
+            lacks = np.zeros(len(self._rows), dtype=bool)
+            if self._gaps is not None:
+                lacks = dense(self._gaps[:, [number]])[self._rows, 0] > 0
+            features = np.flatnonzero(schema.owners == position)
+            if column.kind != "categorical":
+                usual = np.asarray(abs(self._old[:, features]).sum(axis=1)).ravel() == 0
+                findings = {"missing cells": self._shares(usual[:, None], lacks[:, None])}
+            else:
+                named = features[[word is not None for word in column.words]]
+                old, new = (dense(rows[:, named]) > 0 for rows in (self._old, self._new))
+                lacked = dense(self._old[:, features[len(named) :]]).sum(axis=1) > 0
+                # A category that one row alone has would have been new, but for that row.
+                was_new: Array = ~old.any(axis=1) & ~lacked
+                if len(named) < MOST_CATEGORIES or n_old == self._state.summary.n_rows:
+                    was_new |= old[:, old.sum(axis=0) == 1].any(axis=1)
+                is_new: Array = ~new.any(axis=1) & ~lacks
+                findings = {
+                    "categories": self._shares(old, new),
+                    "new categories": self._shares(was_new[:, None], is_new[:, None]),
+                    "missing cells": self._shares(lacked[:, None], lacks[:, None]),
+                }
+            least = {
+                sign: len(f.p_values) * f.p_values.min()
+                for sign, f in findings.items()
+                if len(f.gaps)
+            }
+            sign = min(least, key=least.__getitem__)
+            shift = max(float(finding.gaps.max(initial=0)) for finding in findings.values())
+            yield _Verdict(position, shift, sign, min(1, len(findings) * least[sign]))

@@ -1,0 +1,98 @@
+"""Labelled rows that a model did not train on, encoded as any rows to predict would be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.schema import Schema
+from mklserve.data.study.labels import class_positions, read_labels
+from mklserve.data.study.roles import read_groups
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Table
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Absences, Array, Matrix, among
+from mklserve.learn.classifier import Classifier
+from mklserve.model.evaluating.evaluation import Tested, evaluate
+from mklserve.model.predicting.reading import read_rows
+from mklserve.notices import counted, listing
+from mklserve.options import PredictOptions, Selector
+from mklserve.schemas import ClassLabel, Evaluation
+
+
+@dataclass(frozen=True)
+class Holdout:
+    features: Matrix
+    absent: Absences
+    labels: Array  # Positions among the model's classes, and then among `unseen`.
+    unseen: Sequence[ClassLabel] = ()
+    groups: Array | None = None
+    group_names: Sequence[str] = ()
+    rows: Array | None = None  # In the table that it was taken from. A queued job has none.
+
+    def evaluate(
+        self, classifier: Classifier, classes: Sequence[ClassLabel], was_trained_on: bool = False
+    ) -> Evaluation:
+        verdict = classifier.judge(self.features, self.absent)
+        if not np.isfinite(verdict.scores).all():
+            raise InvalidInputError("A held-out row has values too large for the model's kernels.")
+        chances = verdict.probabilities() if classifier.calibration else None
+        tested = Tested(verdict.scores, chances, self.labels, self.groups)
+        found = evaluate(tested, [*classes, *self.unseen], self.group_names, seen_by_tuning=False)
+        return found.model_copy(update={"seen_by_training": was_trained_on})
+
+
+def second_table(
+    table: Table,
+    schema: Schema,
+    classes: Sequence[ClassLabel],
+    options: PredictOptions,
+    warnings: list[str],
+    target: Selector | None = None,
+    group_column: Selector | None = None,
+    rows: Array | None = None,
+) -> Holdout:
+    """The labels and groups are where training had them, unless they are named. `rows` leaves out
+    all others."""
+    index, read = ColumnIndex(table.own_names), options.read
+    position = table.roles.get("target")
+    if target is not None:
+        position = index.require(target, "target")
+    elif position is None and table.target_position is not None:
+        position = table.target_position
+    elif position is None:
+        wanted = schema.target if table.origin.named else schema.target_position
+        position = index.require(wanted, "The test rows' target")
+    labels = read_labels(
+        Cells(table, schema.missing if read.missing is None else read.missing), position
+    )
+    positions = np.array(class_positions(labels.classes, classes), dtype=int)
+    if not (positions >= 0).any():
+        raise InvalidInputError(f"The test rows have none of the classes {listing(classes)}.")
+    if unseen := [label for label, at in zip(labels.classes, positions, strict=True) if at < 0]:
+        positions[positions < 0] = len(classes) + np.arange(len(unseen))
+        warnings.append(
+            "The holdout has classes that training lacks, which count as errors: "
+            f"{listing(unseen)}."
+        )
+    labelled = np.flatnonzero(labels.codes >= 0)
+    if rows is None and len(labelled) < table.n_rows:
+        warnings.append(
+            f"Left out {counted(table.n_rows - len(labelled), 'test row')} without a label."
+        )
+    rows = labelled if rows is None else np.intersect1d(rows, labelled)
+    found = read_rows(schema, table, options)
+    warnings += [f"In the holdout: {warning}" for warning in found.warnings]
+    group = table.roles.get("group", index.find(schema.group_column or ""))
+    group = group if group_column is None else index.require(group_column, "group_column")
+    grouping = None if group is None else read_groups(table, group, rows)
+    return Holdout(
+        found.features[rows],
+        among(found.absent, rows),
+        positions[labels.codes[rows]],
+        unseen,
+        grouping.codes[rows] if grouping else None,
+        grouping.names if grouping else (),
+        rows,
+    )

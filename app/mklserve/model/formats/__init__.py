@@ -1,0 +1,1 @@
+"""The stored state, exports, and conversions from earlier formats."""

@@ -1,0 +1,206 @@
+"""Conversions from the stored forms of earlier formats. What a format never had stays null."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mklserve.errors import UnreadableModelError
+from mklserve.learn.kernels.specs import group_name
+from mklserve.model.evaluating.evaluation import from_confusion
+from mklserve.model.formats.archive import FORMAT_VERSION, Stored
+from mklserve.schemas import Histogram
+
+_SCALARS = ("numeric", "boolean", "date")
+
+
+def current_model(stored: Stored) -> Stored:
+    return _model_from_1(stored) if _version(stored) == 1 else stored
+
+
+def current_job(stored: Stored) -> Stored:
+    return _job_from_1(stored) if _version(stored) == 1 else stored
+
+
+def _version(stored: Stored) -> int:
+    version: int = stored["format_version"]
+    if version > FORMAT_VERSION:
+        raise UnreadableModelError(
+            f"The file has format {version}, from a newer mklserve; this one reads up to format "
+            f"{FORMAT_VERSION}. Upgrade mklserve."
+        )
+    return version
+
+
+def model_of_estimator_1(pickled: Stored) -> Stored:
+    """Release 1's estimators held a model's parts as attributes. They are taken out of
+    `pickled`."""
+    width, kernels = pickled["n_features_in_"], pickled.get("_gram_names", [])
+    names = pickled.get("feature_names_in_", [f"x{position}" for position in range(width)])
+    column: Stored = {"kind": "numeric", "left_out": None, "missing": 0, "words": []}
+    encoder = {
+        "columns": [] if kernels else [{**column, "name": str(name)} for name in names],
+        "target": "y",
+        "target_position": width,
+        "named": "feature_names_in_" in pickled,
+        **dict.fromkeys(("decimal", "day_first", "missing")),
+        "gram_sizes": dict.fromkeys(kernels, width),
+    }
+    labels = pickled["classes_"].tolist()
+    return {
+        "format_version": 1,
+        "model_id": "",
+        "classes": [v if isinstance(v, bool | int | float) else str(v) for v in labels],
+        "encoder": encoder,
+        **{
+            name: pickled.pop(f"_{name}")
+            for name in ("expansion", "sharpness", "weights", "evidence")
+        },
+    }
+
+
+def _model_from_1(old: Stored) -> Stored:
+    expansion, evidence, classes = old["expansion"], old["evidence"], old["classes"]
+    families: list[Stored] = [
+        {
+            **family,
+            "lacking": None,
+            "scaler": {**family["scaler"], "damper": None, "counts": False},
+            "kernels": [_kernel_from_1(k) for k in family["kernels"]],
+        }
+        for family in expansion["families"]
+    ]
+    placed = {p: k for f in families for p, k in zip(f["positions"], f["kernels"], strict=True)}
+    calibration = {
+        "sharpness": np.full(len(classes), old["sharpness"] or 0.0),
+        "offsets": np.zeros(len(classes)),
+        "own_chances": None,
+    }
+    theory = ("convergence", "spectra", "margins", "radius_squared", "norm_squared", "q")
+    return {
+        "classes": classes,
+        "schema": _schema_from_1(old["encoder"]),
+        "classifier": {
+            "expansion": {
+                **expansion,
+                "families": families,
+                "weights": expansion["weights"][None],
+                "coefficients": expansion["coefficients"][None],
+            },
+            "calibration": None if old["sharpness"] is None else calibration,
+            "views": list(dict.fromkeys(placed[position]["group"] for position in sorted(placed))),
+            **dict.fromkeys(("class_counts", "refits", "router")),
+        },
+        "familiarity": None,
+        "provenance": None,
+        "weights": {"model_id": old["model_id"], **old["weights"]},
+        "evidence": {
+            "theory": {name: evidence[name] for name in theory},
+            "tuning": evidence["tuning"],
+            **{
+                name: _evaluation_from_1(evidence.get(name), classes)
+                for name in ("cross_validation", "holdout")
+            },
+            "notes": [],
+            **dict.fromkeys(("column_effects", "out_of_fold")),
+        },
+        "summary": {"params": {}, "fit": None, "n_rows": len(evidence["margins"]), "warnings": []},
+    }
+
+
+def _kernel_from_1(old: Stored) -> Stored:
+    columns = None if old["view"] else old["columns"]
+    return {
+        **old,
+        "terms": None,
+        "columns": columns,
+        "group": group_name(columns) if columns else old["view"] or "all",
+    }
+
+
+def _evaluation_from_1(old: Stored | None, classes: Sequence[Any]) -> Stored | None:
+    if old is None:
+        return None
+    margins = Histogram(**old["margins"])
+    found = from_confusion(
+        old["confusion"], old["rows"], classes, old["seen_by_tuning"], old["log_loss"], margins
+    )
+    # Rows of classes that training lacked were counted, but not put in the matrix.
+    n_known = np.count_nonzero(old["confusion"].sum(axis=1))
+    share = n_known / (n_known + 1) if old["confusion"].sum() < old["rows"] else 1
+    macro = {name: share * getattr(found, name) for name in ("balanced_accuracy", "f1_macro")}
+    return {**found.model_dump(), **macro}
+
+
+def _schema_from_1(old: Stored) -> Stored:
+    columns = old["columns"]
+
+    def details(column: Stored) -> Stored:
+        own = {
+            "numeric": {"decimal": old["decimal"], "excused": column["words"]},
+            "date": {"day_first": old["day_first"]},
+            "boolean": {},
+        }
+        return own.get(column["kind"], {"words": column["words"]})
+
+    return {
+        "columns": {
+            "names": [column["name"] for column in columns],
+            "kinds": [column["kind"] for column in columns],
+            "left_out": [column["left_out"] for column in columns],
+            "missing": np.array([column["missing"] for column in columns], dtype=np.int64),
+            "sources": [None] * len(columns),
+            "details": {str(position): details(column) for position, column in enumerate(columns)},
+        },
+        **{name: old[name] for name in ("target", "target_position", "named", "missing")},
+        "transposed": False,
+        **dict.fromkeys(("delimiter", "encoding", "id_column", "group_column")),
+        "grams": [[name, {"size": size, "ids": None}] for name, size in old["gram_sizes"].items()],
+        "views": [],
+    }
+
+
+def _job_from_1(old: Stored) -> Stored:
+    encoder, rows, n_classes = old["encoder"], old["rows"], len(old["classes"])
+    used = [column for column in encoder["columns"] if not column["left_out"]]
+    scalars = [column for column in used if column["kind"] in _SCALARS]
+    indicators = [column["kind"] == "boolean" for column in scalars]
+    indicators += [True for column in scalars if column["missing"]]
+    indicators += [
+        c["kind"] == "categorical" for c in used if c["kind"] not in _SCALARS for _ in c["words"]
+    ]
+    is_comparison = "methods" in old
+    holdout: Stored | None = None
+    if len(labels := old.get("holdout_labels", ())):
+        holdout = {
+            "features": old["holdout_features"],
+            "absent": {},
+            "labels": np.where(labels < 0, n_classes, labels),
+            "unseen": ["(not in training)"] * bool(np.any(labels < 0)),
+            "groups": None,
+            "group_names": [],
+        }
+    samples = {
+        **{name: old[name] for name in ("features", "labels", "class_weights")},
+        "n_classes": n_classes,
+        "indicators": np.array(indicators, dtype=bool),
+        **dict.fromkeys(("row_weights", "groups")),
+        "absent": {},
+        "origins": rows if encoder["gram_sizes"] else None,
+    }
+    return {
+        "prepared": {
+            "options": {"params": {"seed": old["seed"]}} if is_comparison else old["options"],
+            "schema": _schema_from_1(encoder),
+            "classes": old["classes"],
+            "samples": samples,
+            "ids": rows + 1,
+            "group_names": [],
+            "holdout": holdout,
+            "warnings": [],
+        },
+        "budget": old["budget"],
+        "comparison": {name: old[name] for name in ("methods", "splits")}
+        if is_comparison
+        else None,
+    }

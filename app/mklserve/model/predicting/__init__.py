@@ -1,0 +1,1 @@
+"""Reading new rows, and answering for them."""

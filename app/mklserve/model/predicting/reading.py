@@ -1,0 +1,84 @@
+"""From a table of new rows to their features, by what training decided."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mklserve.data.columns.base import Reading
+from mklserve.data.columns.encoding import Encoded, encode, gap_columns, is_encoded
+from mklserve.data.columns.matching import Match, match_columns
+from mklserve.data.columns.schema import Schema
+from mklserve.data.limits import Limits
+from mklserve.data.readers.source import Expected
+from mklserve.data.readers.text import code_page_of
+from mklserve.data.study.join import join_for_prediction, labelled_by_position
+from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Table
+from mklserve.learn.arrays import NONE_ABSENT, Absences, Matrix
+from mklserve.notices import Remark, listing
+from mklserve.options import PredictOptions
+
+_TELLING_ROWS = 10  # In fewer rows a column is easily empty by chance.
+
+
+@dataclass(frozen=True)
+class NewRows:
+    features: Matrix
+    absent: Absences = field(default_factory=lambda: NONE_ABSENT)
+    warnings: Sequence[str] = ()
+    errors: Mapping[int, str] = field(default_factory=dict)
+    match: Match | None = None  # None if the table was the features already.
+    gaps: Matrix | None = None  # As in `Encoded`.
+
+
+def with_view_files(
+    schema: Schema, table: Table | None, files: Mapping[str, Table], limits: Limits
+) -> Table:
+    if table is not None and files:
+        table, files = labelled_by_position(table, files)
+    if table is not None and not files:
+        return table
+    return join_for_prediction(
+        table, files, schema.id_column, schema.view_files, schema.grams, limits
+    )
+
+
+def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
+    read = options.read
+    if not read.missing and is_encoded(schema, table):
+        return NewRows(table.block)
+    match = match_columns(schema, table, options.allow_absent_views)
+    cells = Cells(match.table, schema.missing if read.missing is None else read.missing)
+    reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
+    encoded = encode(schema, reading, match.sources, options.allow_absent_views)
+    warnings = [*table.notes, *match.warnings, *reading.warnings, *_empty_columns(schema, encoded)]
+    warnings += [
+        f"View file {name!r} has none of these samples, so that view is absent from all of them."
+        for name, file in table.view_files.items()
+        if not file.has.any()
+    ]
+    return NewRows(encoded.features, encoded.absent, warnings, reading.errors, match, encoded.gaps)
+
+
+def _empty_columns(schema: Schema, encoded: Encoded) -> list[str]:
+    """Those of absent views aside, which the reply names anyway."""
+    if encoded.gaps is None:
+        return []
+    n_rows, columns = encoded.gaps.shape[0], np.array(gap_columns(schema))
+    absent = {
+        p for v, rows in encoded.absent.items() if rows.all() for p in schema.views[v].columns
+    }
+    empty = [
+        schema.names[p] for p in columns[encoded.gaps.sum(axis=0) == n_rows] if p not in absent
+    ]
+    kind = str if n_rows >= _TELLING_ROWS else Remark
+    return [kind(f"These columns are empty in every row: {listing(empty)}.")] if empty else []
+
+
+def expected_by(schema: Schema, keeps_broken_rows: bool = False) -> Expected:
+    has_ids, is_kernel = bool(schema.view_files), bool(schema.grams)
+    code_page = code_page_of(schema.encoding)
+    return Expected(
+        schema.names, schema.delimiter, keeps_broken_rows, has_ids, is_kernel, code_page
+    )

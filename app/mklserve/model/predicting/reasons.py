@@ -1,0 +1,126 @@
+"""The columns that did most for each row's label.
+
+A quick estimate for all the features picks the candidates. Each candidate's effect is then measured
+exactly, by predicting the row again with that column at its typical value.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.data.tables.cells import Cells
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Array, Matrix, dense
+from mklserve.learn.classifier import Route, Scored
+from mklserve.learn.evidence.effects import contrasts, feature_effects
+from mklserve.learn.evidence.familiarity import typical_row
+from mklserve.learn.parallel import single_threaded_blas, spans
+from mklserve.model.predicting.reading import NewRows
+from mklserve.model.state import ModelState
+
+_FEWEST_CANDIDATES = 16
+_ENTRIES_AT_ONCE = 4_000_000
+
+
+def reasons(
+    state: ModelState, rows: NewRows, verdict: Scored, choices: Array, count: int
+) -> list[list[dict[str, Any]]]:
+    schema = state.schema
+    if not schema.used:
+        raise InvalidInputError(
+            "explain: precomputed kernels have no columns; ask for contributions."
+        )
+    support = state.classifier.expansion.regions[0].support
+    known = state.familiarity.reference if state.familiarity else support
+    typical, contrast = np.zeros(len(schema.owners)), contrasts(verdict.scores, choices)
+    typical[: known.shape[1]] = typical_row(known)[: len(typical)]
+    # A word is a reason by itself; the other features count with the rest of their column.
+    keys = np.where(schema.roles == "words", -1 - np.arange(len(typical)), schema.owners)
+    _, firsts, part_of = np.unique(keys, return_index=True, return_inverse=True)
+    nameable = schema.roles[firsts] != "letters"
+    n_candidates = min(len(firsts), max(2 * count, _FEWEST_CANDIDATES))
+    step = min(256, _ENTRIES_AT_ONCE // (n_candidates * rows.features.shape[1]))
+    value_of = _Values(state, rows)
+    found: list[list[dict[str, Any]]] = [[] for _ in choices]
+    with single_threaded_blas():
+        for route, members in verdict.routes:
+            readable = np.setdiff1d(np.arange(len(choices))[members], list(rows.errors))
+            for block in spans(len(readable) if route.terms else 0, step):
+                some = readable[block]
+                parts, effects = _measure(
+                    route,
+                    rows.features[some],
+                    typical,
+                    contrast[some],
+                    part_of,
+                    nameable,
+                    n_candidates,
+                )
+                for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
+                    found[row] = [
+                        {**value_of(row, own[i]), "effect": float(sizes[i])}
+                        for i in np.argsort(-sizes, kind="stable")[:count]
+                        if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
+                    ]
+    return found
+
+
+def _measure(
+    route: Route,
+    rows: Matrix,
+    typical: Array,
+    contrast: Array,
+    part_of: Array,
+    nameable: Array,
+    n_candidates: int,
+) -> tuple[Array, Array]:
+    """Each row's candidate parts and their effects; -inf for a part that the route does not
+    read."""
+    n_rows, width = rows.shape[0], len(typical)
+    estimates, is_read = np.zeros((n_rows, width)), np.zeros(width)
+    for share, scorer in route.terms:
+        for expansion, some in scorer.pieces(rows):
+            for family, effects in feature_effects(expansion, rows[some], typical, contrast[some]):
+                estimates[np.ix_(some, family.scaler.features)] += share * effects
+                is_read[family.scaler.features] = 1
+    summing = sparse.csr_array((np.ones(width), (np.arange(width), part_of)))
+    estimates = np.where(
+        nameable & (is_read @ summing > 0), np.nan_to_num(estimates @ summing), -np.inf
+    )
+    parts = np.argpartition(-estimates, n_candidates - 1, axis=1)[:, :n_candidates]
+
+    changed = np.repeat(dense(rows), n_candidates, axis=0)
+    np.copyto(changed[:, :width], typical, where=parts.reshape(-1, 1) == part_of)
+    scores = route.scores(sparse.csr_array(changed) if sparse.issparse(rows) else changed)
+    falls = route.scores(rows)[:, None] - scores.reshape(n_rows, n_candidates, -1)
+    effects = np.einsum("rck,rk->rc", falls, contrast).round(12)
+    return parts, np.where(np.take_along_axis(estimates, parts, 1) > -np.inf, effects, -np.inf)
+
+
+class _Values:
+    """The `column` and `value` of a reason, from its row and one of its features."""
+
+    def __init__(self, state: ModelState, rows: NewRows) -> None:
+        self._schema, self._rows = state.schema, rows
+        self._texts = cache(self._column_texts)
+
+    def __call__(self, row: int, feature: int) -> dict[str, Any]:
+        schema, position = self._schema, int(self._schema.owners[feature])
+        value: object
+        if schema.roles[feature] == "words":
+            value = schema.worded[position].words[
+                int(feature - np.argmax(schema.owners == position))
+            ]
+        elif schema.columns[position].kind == "numeric":
+            number = float(self._rows.features[row, feature])
+            value = None if np.isnan(number) else number
+        else:
+            value = self._texts(position)[row].as_py()
+        return {"column": schema.names[position], "value": value}
+
+    def _column_texts(self, position: int) -> Any:
+        match = self._rows.match
+        assert match is not None
+        return Cells(match.table, self._schema.missing).texts(match.sources[position])

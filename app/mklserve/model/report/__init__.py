@@ -1,0 +1,1 @@
+"""A model's evidence: as replies, and as one page."""

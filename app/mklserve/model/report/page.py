@@ -1,0 +1,62 @@
+"""A model's evidence as one HTML page. The dashboard shows the same page inside its own."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from mklserve.data.tables.spelling import cell_text
+from mklserve.model.report import figures, findings, replies
+from mklserve.model.report.methods import methods_paragraph
+from mklserve.model.state import ModelState
+from mklserve.notices import counted
+from mklserve.schemas import Model as Listed
+
+_TOP_COLUMNS = 15
+_MOST_MISTAKES = 200
+
+
+def render(state: ModelState, listed: Listed | None) -> str:
+    report = replies.report(state, rho=1.0, delta=0.05)
+    evaluations = findings.evaluations(report)
+    lead = evaluations[0] if evaluations else None
+    return _template().render(
+        title=(listed and listed.name) or f"Model of {state.schema.target}",
+        listed=listed,
+        state=state,
+        report=report,
+        fit=state.summary.fit or (listed and listed.fit),
+        warnings=listed.warnings if listed else state.summary.warnings,
+        evaluations=evaluations,
+        lead=lead,
+        views=findings.view_findings(report, lead),
+        columns=replies.column_ranking(state, None, _TOP_COLUMNS),
+        mistakes=findings.mistakes(state, _MOST_MISTAKES),
+        charts=figures.all_charts(state, report, lead.found if lead else None),
+        methods=methods_paragraph(state, report, listed),
+    )
+
+
+def _points(share: float, digits: int = 1) -> str:
+    return f"{round(100 * share, digits) + 0.0:.{digits}f}".replace("-", "−")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mklserve.model.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters: dict[str, Any] = {
+        "percent": lambda share: "–" if share is None else f"{_points(share)}%",
+        "points": _points,
+        "counted": counted,
+        "cell": cell_text,
+    }
+    environment.filters |= filters
+    environment.globals["style"] = (files("mklserve") / "ui" / "base.css").read_text("utf-8")
+    return environment.get_template("report.html")
