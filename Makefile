@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint
+.PHONY: serve test test-slow lint
 
 # For example: make serve ARGS="--port 9000"
 serve: .venv/compiled
 	$(BIN)/mklserve serve $(ARGS)
 
 test: .venv/dev .venv/compiled
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# Real faults, everything on PostgreSQL and S3, and schemathesis.
+test-slow: .venv/dev .venv/compiled
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

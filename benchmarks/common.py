@@ -25,8 +25,8 @@ from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import stratified_order
+from mklserve.model.model import fit
 from mklserve.model.predicting.reading import read_rows
-from mklserve.model.training.fit import fit
 from mklserve.model.training.prepare import prepare
 from mklserve.model.training.study import Study
 from mklserve.options import FitOptions, PredictOptions, ReadOptions

@@ -73,13 +73,13 @@ def broad(data: Path, name: str) -> Folded:
     return table(data / "broad" / f"{name}.csv.gz")
 
 
-def study(data: Path, name: str, most: int = MOST_ROWS) -> Folded:
+def study(data: Path, name: str, part: str = "studies", most: int = MOST_ROWS) -> Folded:
     """The samples that have every view, with the views' columns side by side."""
-    folder = data / "studies" / name
+    folder = data / part / name
     views = {
         (view := path.name.partition(".")[0]): pd.read_csv(path, index_col=0).add_prefix(f"{view}.")
         for path in sorted(folder.glob("*.csv.gz"))
     }
-    labels = pd.read_csv(folder / "labels.csv", index_col=0)
+    labels = pd.read_csv(folder / "labels.csv", index_col=0).filter(["label", "group"])
     joined = pd.concat([labels, *views.values()], axis=1, join="inner")
     return _folded(name, joined, {view: list(frame) for view, frame in views.items()}, most)

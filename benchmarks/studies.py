@@ -88,7 +88,7 @@ def absent(folder: Path) -> None:
     """Each view alone and each view absent, against a model that is tuned anew on those views."""
     rows = []
     for name in SEVERAL_VIEWS:
-        data, found = folded.study(folder, name, 800), []
+        data, found = folded.study(folder, name, most=800), []
         names = list(data.views)
         patterns = {(v,) for v in names} | {tuple(n for n in names if n != v) for v in names}
         for train, test in _splits(data, 5 if data.groups is not None else 3):
@@ -108,7 +108,7 @@ def patchy(folder: Path) -> None:
     """Training when 30% of the rows lack one view, chosen at random for each."""
     rows = []
     for name in SEVERAL_VIEWS:
-        data, found = folded.study(folder, name, 800), []
+        data, found = folded.study(folder, name, most=800), []
         for seed, (train, test) in enumerate(_splits(data, 10)):
             rng, X = np.random.default_rng(seed), data.X.iloc[train].astype(float)
             lacks = np.where(

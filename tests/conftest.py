@@ -13,6 +13,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "postgres" in item.fixturenames or "postgres-and-s3" in item.name:
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compiled():
     """Compile once, here, rather than in every process that the tests start."""

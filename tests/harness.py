@@ -1,5 +1,6 @@
 """Real mklserve processes, and the services that they can use, all on loopback."""
 
+import io
 import os
 import shutil
 import signal
@@ -9,14 +10,17 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
 import psutil
 import psycopg
 import pytest
+
+from mklserve.cli.main import main
 
 PROGRAM = [sys.executable, "-m", "mklserve"]
 
@@ -75,6 +79,15 @@ def environment(**settings):
         name if name.isupper() else f"MKLSERVE_{name.upper()}": str(v)
         for name, v in settings.items()
     }
+
+
+class Captured(io.TextIOWrapper):
+    def __init__(self):
+        super().__init__(io.BytesIO(), "utf-8")
+
+    def text(self):
+        self.flush()
+        return self.buffer.getvalue().decode()
 
 
 class Process:
@@ -186,6 +199,19 @@ class Site:
         return self._add(Process, ([*PROGRAM, "worker"],), settings)
 
     def run(self, *arguments, **settings):
+        """A command, in this process."""
+        arguments, out, err = [*map(str, arguments)], Captured(), Captured()
+        with (
+            mock.patch.dict(os.environ, environment(**self.settings | settings), clear=True),
+            mock.patch.object(sys, "argv", ["mklserve", *arguments]),
+            redirect_stdout(out),
+            redirect_stderr(err),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, out.text(), err.text())
+
+    def run_apart(self, *arguments, **settings):
         command = [*PROGRAM, *map(str, arguments)]
         return subprocess.run(
             command,

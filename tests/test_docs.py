@@ -14,6 +14,7 @@ import typer
 
 from mklserve import errors, options, schemas
 from mklserve.cli.main import app
+from mklserve.notices import WORDINGS
 from mklserve.settings import Settings
 from tests.harness import environment
 
@@ -75,7 +76,7 @@ def test_every_command_and_flag_is_documented():
         flags = [
             flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")
         ]
-        assert [flag for flag in flags if flag not in page] == []
+        assert {*flags} <= {*re.findall(r"--[a-z-]+", page)}
 
 
 def test_every_route_field_and_error_is_documented(server):
@@ -94,6 +95,7 @@ def test_every_route_field_and_error_is_documented(server):
     )
     names = [name for request in requests for name in request.model_fields]
     names += [
+        *WORDINGS,
         *get_args(options.KernelTypeName),
         *(kind.code for kind in errors.MKLServeError.__subclasses__()),
     ]

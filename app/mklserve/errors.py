@@ -1,10 +1,21 @@
 """Every error that mklserve raises on purpose. Each has a stable `code`."""
 
+from typing import Self
+
+from mklserve.notices import Notice
+
 
 class MKLServeError(Exception):
     """The root of the tree. The message names the cause and, where there is one, the remedy."""
 
     code = "error"
+
+    def __init__(self, cause: str | Notice = "", *details: object) -> None:
+        self.notice = cause if isinstance(cause, Notice) else None  # For a door to reword.
+        super().__init__(self.notice.message if self.notice else cause, *details)
+
+    def about(self, prefix: str) -> Self:
+        return type(self)(self.notice.about(prefix) if self.notice else f"{prefix}: {self}")
 
 
 class InvalidInputError(MKLServeError, ValueError):

@@ -1,4 +1,4 @@
-"""The modules that release 1's pickles name, and where their classes are now."""
+"""The modules that earlier releases' pickles name, and where their classes are now."""
 
 import sys
 from importlib import import_module
@@ -9,7 +9,8 @@ from typing import Any
 _UNUSED = "unused"
 _MOVED = {
     "mklserve.learn.estimators": "mklserve.estimators",
-    "mklserve.learn.display": "mklserve.display",
+    "mklserve.learn.display": "mklserve.estimators.displays",
+    "mklserve.display": "mklserve.estimators.displays",
     "mklserve.service.predictor": "mklserve",
     "mklserve.data.encoder": _UNUSED,
     "mklserve.learn.basis": _UNUSED,

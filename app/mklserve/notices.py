@@ -1,14 +1,58 @@
-"""Warnings are plain text. These two kinds are marked, for the doors that treat them apart."""
+"""What a user is told beside a result. Each notice has a stable code; its text is free to change.
 
-from collections.abc import Iterable
+Nothing may read a notice's text: a door filters or rewords by `code` and `fields`.
+"""
+
+import string
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+UNCODED = "uncoded"  # Stored by a release that had no codes.
+_LONGEST_LIST = 50
+Remark = NotConverged = str  # What release 2's pickled replies call their warnings.
 
 
-class Remark(str):
-    """Says what was done, where that cannot make a result mislead."""
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+    """The finding, and then its remedy in the API's words if it has one."""
+    finding: str
+    """For a reader who has other controls than the API's fields."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """The facts in the message. A list holds its first 50 items."""
+
+    @classmethod
+    def uncoded(cls, message: str) -> "Notice":
+        return cls(UNCODED, message, message)
+
+    @property
+    def is_slight(self) -> bool:
+        """Whether it only says what was done, where that cannot make a result mislead."""
+        return self.code in WORDINGS and WORDINGS[self.code].is_slight
+
+    def about(self, prefix: str, **fields: Any) -> "Notice":
+        message, finding = (f"{prefix}: {text}" for text in (self.message, self.finding))
+        return replace(self, message=message, finding=finding, fields=self.fields | fields)
+
+    def worded(self, remedies: Mapping[str, str]) -> str:
+        """With a door's own remedy, where it has one."""
+        own = remedies.get(self.code)
+        return self.message if own is None else f"{self.finding} {own}"
 
 
-class NotConverged(str):
-    """The solver stopped above its tolerance."""
+def notice(code: str, **fields: Any) -> Notice:
+    wording, words = WORDINGS[code], _Words()
+    finding, remedy = (words.format(text, **fields) for text in (wording.finding, wording.remedy))
+    kept = {n: v[:_LONGEST_LIST] if isinstance(v, list) else v for n, v in fields.items()}
+    return Notice(code, f"{finding} {remedy}".rstrip(), finding, kept)
+
+
+def as_fields(notices: Iterable[Notice]) -> dict[str, list[Any]]:
+    """The JSON of a reply's `warnings` and `notices`."""
+    found = [dict(vars(each)) for each in notices]
+    return {"warnings": [each["message"] for each in found], "notices": found}
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -22,3 +66,290 @@ def listing(names: Iterable[object], most: int = 8) -> str:
         repr(name if len(str(name)) < 60 else f"{name!s:.57}…") for name in names[:most]
     )
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+class _Words(string.Formatter):
+    """{names} and {names:3} give a listing; {rows:#row} counts, as "1 row" or "2 rows"."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.startswith("#"):
+            count = len(value) if isinstance(value, list) else value
+            return counted(count, *format_spec[1:].split("|"))
+        if isinstance(value, list):
+            return listing(value, int(format_spec or 8))
+        return format(value, format_spec)
+
+
+class Wording(NamedTuple):
+    finding: str  # With any advice that holds at every door.
+    remedy: str = ""  # Advice that names a field of the API.
+    is_slight: bool = False
+
+
+_KEEP = "To use a column anyway, list it in keep."
+_LEAKY_SPLIT = (
+    "If rows of one subject fall on both sides of a split, every accuracy here is too high."
+)
+_GROUPS = "Name the subjects in group_column."
+_UNREADABLE = "Row {row} of column {column!r} {complaint}"
+
+WORDINGS = {
+    # Reading a file.
+    "encoding_guessed": Wording(
+        "Read the file as {encoding}, in which it has {words:3}.",
+        "If that is garbled, set read.encoding.",
+    ),
+    "sheet_guessed": Wording("Read {sheet!r}, the largest sheet.", "read.sheet picks another."),
+    "title_skipped": Wording("Skipped the text above the table, which starts at line {line}."),
+    "footnotes_skipped": Wording("Skipped the text below the table, from line {line}."),
+    "header_continued": Wording(
+        "Line {line} has words above columns of numbers, so it is part of the header and no "
+        "sample: {cells:4}."
+    ),
+    "no_header": Wording("The file has no header, so its columns are named x0, x1, … by position."),
+    "header_repeated": Wording("Skipped {count:#repeat} of the header among the rows."),
+    "names_repeated": Wording("Repeated column names were numbered: {columns}."),
+    "totals_at_end": Wording(
+        "Left out the totals or averages at the end, which are no samples, from line {line}."
+    ),
+    "totals_at_top": Wording("Left out the totals at line {line}, which are no sample."),
+    "empty_rows_skipped": Wording("Skipped rows that hold no data, at lines {lines}."),
+    "records_lack_keys": Wording("Some records lack {columns}, which count as missing there."),
+    "cls_numbering": Wording(
+        "In the CLS file the label {label} was read as {name!r:.60}, counting the names from 0. "
+        "GSEA names the labels in order of first use instead: check that the classes are not "
+        "swapped."
+    ),
+    "libsvm_numbering": Wording(
+        "This LIBSVM file has neither index 0 nor {last}, so nothing shows where it counts from. "
+        "It was taken to count from 1."
+    ),
+    # Joining files, and views.
+    "view_file_joined": Wording(
+        "View file {view_file!r}: {matched:#sample} matched, 0 lack this view, and 0 have no "
+        "label.",
+        is_slight=True,
+    ),
+    "view_file_partly_joined": Wording(
+        "View file {view_file!r}: {matched:#sample} matched, {lacking:#lacks|lack} this view, and "
+        "{unlabelled:#has|have} no label."
+    ),
+    "view_file_unmatched": Wording(
+        "View file {view_file!r} has none of these samples, so that view is absent from all of "
+        "them."
+    ),
+    "view_file_may_be_kernel": Wording(
+        "View file {view_file!r} has samples on both axes, but is read as features.",
+        'If it is a kernel matrix, add {{"type": "precomputed", "name": "{view_file}"}} to '
+        "kernels.",
+    ),
+    "members_unmeasured": Wording(
+        "Of the gene sets, {count:,} of the {total:,} members were not measured, and are left "
+        "out: {members:3}."
+    ),
+    "gene_sets_unmeasured": Wording("No member of the gene sets {sets} was measured."),
+    # Labels and rows.
+    "target_guessed": Wording(
+        "No target was named, so column {column!r} is the target.", "Set target to choose another."
+    ),
+    "rows_unlabelled": Wording("Left out the rows without a label: {rows}.{aside}"),
+    "label_means_missing": Wording(
+        "As a label, {words} means a missing value.", "If it is a class, set read.missing to []."
+    ),
+    "label_may_be_no_class": Wording(
+        "Each of {labels} is taken as a class.",
+        "If such rows are no samples or have no label, list it in read.missing.",
+    ),
+    "labels_alike": Wording("These labels look alike, but are separate classes: {labels}."),
+    "classes_rare": Wording(
+        "Classes with only one or two rows are hard to learn: {labels}.", is_slight=True
+    ),
+    "rows_weightless": Wording("Left out {count:#row} of weight zero.", is_slight=True),
+    "rows_without_views": Wording("Left out the rows that have no view at all: {rows}."),
+    "groups_few": Wording(
+        "There are only {groups} groups, fewer than the {folds} folds, so each fold leaves out "
+        "one group."
+    ),
+    "class_in_one_group": Wording(
+        "These classes are found in only one group each: {labels}. The fold that tests such a "
+        "group has never seen its class, and the model cannot tell the two apart."
+    ),
+    "ids_repeat": Wording(
+        "The ids in column {column!r} repeat: {distinct} in {rows} rows. " + _LEAKY_SPLIT, _GROUPS
+    ),
+    "replicates": Wording(
+        "The rows look like replicates: about {share:.0%} have a near copy of the same class. "
+        + _LEAKY_SPLIT,
+        _GROUPS,
+    ),
+    # Columns.
+    "identifiers_left_out": Wording(
+        "Left out {columns}: row numbers or identifiers, by the look of it.", _KEEP
+    ),
+    "constants_left_out": Wording("Left out {columns}: the same value in every row.", _KEEP, True),
+    "empty_left_out": Wording("Left out {columns}: empty.", _KEEP, True),
+    "annotations_left_out": Wording(
+        "Left out {columns}: by the file's own account, no features.", _KEEP, True
+    ),
+    "columns_unused": Wording("No view or kernel uses {columns}.", is_slight=True),
+    "target_leak": Wording(
+        "Column {column!r} follows the target exactly, and may give the answer away.",
+        "If new rows will not have it, list it in drop.",
+    ),
+    "words_among_numbers": Wording(
+        "Column {column!r} is numeric, so it has {count:#missing cell} for {words:3}.",
+        "If those are categories, say so in types.",
+    ),
+    "units_differ": Wording(
+        "Column {column!r} is read as text, since its numbers have units that differ: {cells:4}. "
+        "Convert them to one unit to have them read as numbers."
+    ),
+    "signs_differ": Wording(
+        "Column {column!r} mixes {signs}. Its numbers were taken as they stand; convert them to "
+        "one unit."
+    ),
+    "decimal_marks_differ": Wording(
+        "Both decimal marks occur in {columns}. Numbers such as 2.500 were read as in training.",
+        "Set read.decimal to overrule that.",
+    ),
+    "not_all_dates": Wording(
+        "Column {column!r} is not read as dates, because of {cells:3}.",
+        "Empty such cells, or list them in read.missing.",
+    ),
+    "date_orders_differ": Wording(
+        "Column {column!r} has dates in both orders. Where either would do, the {first} was taken "
+        "to come first.",
+        "read.day_first sets that.",
+    ),
+    "categories_many": Wording(
+        "Column {column!r} has {count} categories; the commonest {kept} are told apart."
+    ),
+    "categories_alike": Wording(
+        "In column {column!r} these look alike, but are separate categories: {categories}."
+    ),
+    "categories_unknown": Wording(
+        "Column {column!r} has categories that the model does not know: {categories:3}."
+    ),
+    "not_boolean": Wording("Column {column!r} is true or false, so {words:3} counts as missing."),
+    # The fit.
+    "not_converged": Wording(
+        "The fit did not converge: it stopped at a duality gap of {gap:.3g}, above tol = {tol:g}.",
+        "Raise max_epochs or alpha, or use the dual solver.",
+    ),
+    "constant_model": Wording(
+        "The model gives every training row the same class.",
+        "Lower alpha or beta, or use other kernels.",
+    ),
+    "kernels_zero": Wording("Dropped {kernels}: zero on all training rows."),
+    "zeta_lowered": Wording(
+        "Used zeta = {used} for {kernels}, whose rank leaves no tail at zeta = {zeta}."
+    ),
+    "beta_lowered": Wording(
+        "On all the rows the tuned beta = {tuned:.3g} drops every kernel, so {used:.3g} was used.",
+        is_slight=True,
+    ),
+    "low_rank": Wording(
+        "The kernel matrices of {rows:,} rows do not fit in {megabytes:,.0f} MB, so this is a "
+        "low-rank (Nyström) model on {landmarks} landmark rows, fitted by the dual solver."
+    ),
+    "regions": Wording(
+        "The kernel matrices of {rows:,} rows do not fit in {megabytes:,.0f} MB, so they were cut "
+        "into {regions} regions, each fitted exactly with one set of kernel weights. The gap "
+        "certifies the regions' fits at those weights, and not the weights."
+    ),
+    "classes_weighted": Wording(
+        "Because of the class weights, the probabilities are those of a population in which each "
+        "class is more common by its weight ({weights}). They overstate the rare classes. For the "
+        "true chances, divide each by its weight and rescale.",
+        "Or train without class_weight, and give costs when you predict.",
+        True,
+    ),
+    "class_weight_ignored": Wording(
+        "class_weight: there is no class {labels} in y, so it is ignored."
+    ),
+    # Tests of a model.
+    "not_above_baseline": Wording(
+        "The model is not clearly better than the baseline of always answering the commonest "
+        "class: its {test} accuracy is {accuracy:.1%} ({low:.1%} to {high:.1%}), against "
+        "{baseline:.1%}."
+    ),
+    "test_classes_unseen": Wording(
+        "The test rows have classes that training lacks, which count as errors: {labels}."
+    ),
+    "test_rows_unlabelled": Wording("Left out {count:#test row} without a label."),
+    "test_rows_skipped": Wording(
+        "Left out {rows:#row} that cannot be read ({rows}). The first: {detail}"
+    ),
+    "test_cells_unreadable": Wording(
+        "In {count:#held-out row} a cell cannot be read, and counts as missing. Row {row}: {detail}"
+    ),
+    "test_view_absent": Wording(
+        "View {view!r} is absent from {count:,} of the {rows:#test row}. They were answered "
+        "without it, so the accuracy is not that of rows which have it."
+    ),
+    "test_groups_trained_on": Wording(
+        "The test shares the groups {groups} with training, which flatters it."
+    ),
+    "test_rows_trained_on": Wording(
+        "{share:.0%} of the test rows equal a training row, which flatters the model."
+    ),
+    "drift_rows_few": Wording("With only {rows:#row}, nothing but a gross change can show."),
+    "comparison_unweighted": Wording(
+        "The weights count for the MKL methods alone, not for the baselines."
+    ),
+    "comparison_sampled": Wording("Compared on a sample of {rows:,} rows."),
+    # Predictions.
+    "columns_empty": Wording("These columns are empty in every row: {columns}."),
+    "cells_empty": Wording("These columns are empty: {columns}.", is_slight=True),
+    "rows_far": Wording(
+        "Far from every training row, so that the answer is a guess: {rows:#row} ({rows}). Check "
+        "the units, and the order of the columns."
+    ),
+    "answered_by_priors": Wording(
+        "With no value in any view, the answer is the class priors for {rows:#row} ({rows})."
+    ),
+    "views_filled": Wording(
+        "Some rows lack {views}, which were filled with typical values. That can be far off.",
+        "Train with evaluate set to true, for a model that does without them.",
+    ),
+    # Refusals whose remedy is an option.
+    "cell_unreadable": Wording(_UNREADABLE),
+    "decimal_mark_unknown": Wording(_UNREADABLE, "Set read.decimal to ',' or '.'."),
+    "date_order_unknown": Wording(_UNREADABLE, "Set read.day_first to true or false."),
+    "encoding_wrong": Wording(
+        "The file is not valid {encoding} ({cause}).", "Name its encoding in read.encoding."
+    ),
+    "rows_ragged": Wording(
+        "The rows are ragged: line {line} has {cells} cells where the others have {width}.",
+        "Quote any cell that holds the delimiter, or name the delimiter in read.delimiter.",
+    ),
+    "orientation_unknown": Wording(
+        "The MATLAB file's matrices are {size} x {size}, so the samples may be the rows or the "
+        "columns.",
+        "Set read.transpose to true if they are the columns, or else to false.",
+    ),
+    "file_is_gene_sets": Wording(
+        "The file holds gene sets (GMT), not samples.", "Send it as gene_sets, beside the table."
+    ),
+    "file_is_labels": Wording(
+        "The file has labels alone (CLS).", "Send its GCT file in view_files."
+    ),
+    "no_labels": Wording(
+        "The data has no labels.",
+        "Add y; or send a file of labels, such as a .cls, as file, and this as a view file.",
+    ),
+    "labels_are_subtotals": Wording(
+        "The rows labelled {labels} are subtotals, not samples.",
+        "Remove them, or list those labels in read.missing.",
+    ),
+    "join_ids_repeat": Wording(
+        "The ids in column {column!r} repeat: {ids:4}. To join view files each row needs an id of "
+        "its own.",
+        "A subject's goes in group_column.",
+    ),
+    "no_column_left": Wording(
+        "No column is left to learn from.{causes}",
+        "To use a column anyway, list it in keep, or give its kind in types.",
+    ),
+    "cannot_train": Wording("{cause}"),
+}

@@ -43,7 +43,7 @@ def test_keys(site):
 
 
 def test_listening_beyond_loopback_needs_a_key_or_consent(site):
-    refused = site.run("serve", "--host", "0.0.0.0")
+    refused = site.run_apart("serve", "--host", "0.0.0.0")
     assert refused.returncode == 2
     assert "MKLSERVE_ALLOW_OPEN_ACCESS" in refused.stderr
 
@@ -216,6 +216,7 @@ def test_nested_and_per_column_tensors(server, iris):
     assert (wrong.status_code, list(wrong.json())) == (400, ["error"])
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_crash_and_no_reply_off_its_schema(site):
     server = site.server()
     server.train({**TINY, "name": "flowers"})

@@ -108,7 +108,7 @@ def test_a_holdout_that_was_trained_on_is_called_so_and_promotes_nothing(server,
     test = pd.concat([frame[:40], fresh[:60]])
     leaky = client.train(frame, name="leaky", holdout_data=test, promote="if_better", **QUICK)
     assert (leaky.optimistic, leaky.promotion.promoted) == (True, False)
-    assert any("40% of the holdout's rows equal" in warning for warning in leaky.warnings)
+    assert any("40% of the test rows equal" in warning for warning in leaky.warnings)
     page = server.get(f"/models/{leaky.id}/report.html").text
     assert "not fit to publish" in page
     assert "no step of training used" not in page

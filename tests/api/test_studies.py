@@ -203,10 +203,7 @@ def test_bad_rows_can_be_skipped_and_no_answer_shifts(server, plain):
 
 
 def test_a_column_that_is_wholly_empty_is_reported_by_every_door(server, plain):
-    assert (
-        "empty in every row: 'z'"
-        in server.predict(plain, records=[{"x": 1, "z": None}])["warnings"][0]
-    )
+    assert "are empty: 'z'" in server.predict(plain, records=[{"x": 1, "z": None}])["warnings"][0]
     tensors = [
         {"name": n, "shape": [1], "datatype": "FP64", "data": [v]}
         for n, v in (("x", 1), ("z", None))

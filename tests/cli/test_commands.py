@@ -34,7 +34,7 @@ def test_the_main_job(run, data):
     trained = run(
         "train", data, "--name", "cli", "--view", "sepal=sepal*", "--view", "petal=petal*", "--json"
     )
-    assert "warning: No target was named" in trained.stderr
+    assert "is the target. --target chooses another." in trained.stderr
     rows = list(csv.DictReader(io.StringIO(run("predict", "cli", data, "--probabilities").stdout)))
     assert (len(rows), rows[0]["prediction"]) == (150, "[bold]setosa")
     assert float(rows[0]["probability_[bold]setosa"]) > 0.9

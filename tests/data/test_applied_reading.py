@@ -33,7 +33,7 @@ def test_the_decimal_mark_of_training_holds():
 def test_a_row_may_show_that_it_uses_the_other_mark_but_its_neighbour_may_not():
     found = new_rows(prepared(COMMAS).schema, "a,b\n2.500,1.5\n2.500,1\n0.5,1\n")
     assert found.features[:, 0].tolist() == [2.5, 2500, 0.5]
-    assert "Both decimal marks occur in 'a'" in found.warnings[0]
+    assert "Both decimal marks occur in 'a'" in found.warnings[0].message
 
 
 def test_a_mark_that_nothing_settles_is_refused():
@@ -87,7 +87,9 @@ def test_a_code_for_missing_holds_in_a_numeric_array():
 def test_a_boolean_is_read_in_any_usual_spelling_or_else_reported():
     schema = prepared("a,b,class\nyes,1,x\nno,2,y\n").schema
     assert column(schema, "Y", "n", "T", "FALSE", 1, "0.0", True) == [1, 0, 1, 0, 1, 0, 1]
-    assert "'maybe' counts as missing" in new_rows(schema, "a,b\nmaybe,1\nyes,1\n").warnings[0]
+    assert (
+        "'maybe' counts as missing" in new_rows(schema, "a,b\nmaybe,1\nyes,1\n").warnings[0].message
+    )
 
 
 def test_the_index_base_of_libsvm_holds():

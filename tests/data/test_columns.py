@@ -55,15 +55,15 @@ def test_types_are_detected(values, kind):
 def test_useless_columns_are_left_out_unless_kept(name, values, reason):
     assert described(values, name).left_out == reason
     assert described(values, name, keep=[-1]).left_out is None
-    assert any("Left out" in text for text in prepared(table(**{name: values})).warnings) == bool(
-        reason
-    )
+    assert any(
+        each.code.endswith("left_out") for each in prepared(table(**{name: values})).warnings
+    ) == bool(reason)
 
 
 def test_a_slip_in_a_numeric_column_is_reported():
     result = prepared(table(c=[*map(str, SIZES[1:]), "12..5"]))
     assert np.isnan(result.samples.features[-1, 1])
-    assert "'12..5'" in result.warnings[-1]
+    assert "'12..5'" in result.warnings[-1].message
     with pytest.raises(InvalidInputError, match="Row 1 of column 'c' holds 'tall'"):
         encoded(result.schema, from_records([{"size": 1, "c": "tall"}], NO_LIMITS))
 
@@ -134,7 +134,7 @@ def test_file_labels_come_back_as_written(texts, labels):
 def test_rows_without_a_label_are_reported():
     assert (
         "rows without a label: 1, 12"
-        in prepared(table(label=[None, *LABELS[1:-1], ""])).warnings[1]
+        in prepared(table(label=[None, *LABELS[1:-1], ""])).warnings[1].message
     )
 
 
@@ -147,7 +147,7 @@ def test_the_guessed_target_is_reported():
     result = prepared(
         from_columns({"kind": LABELS, "a": SIZES, "b": [row / 7 for row in range(N)]}, NO_LIMITS)
     )
-    assert "column 'kind' is the target" in result.warnings[0]
+    assert "column 'kind' is the target" in result.warnings[0].message
 
 
 def test_a_constant_last_column_is_not_taken_for_the_target():
@@ -156,12 +156,15 @@ def test_a_constant_last_column_is_not_taken_for_the_target():
 
 
 def test_labels_that_look_alike_are_reported():
-    assert "separate classes: 'A', 'a'" in prepared(table(label=["A", *LABELS[1:]])).warnings[1]
+    assert (
+        "separate classes: 'A', 'a'"
+        in prepared(table(label=["A", *LABELS[1:]])).warnings[1].message
+    )
 
 
 def test_categories_that_look_alike_are_reported():
     colours = ["Red", *(["red", "blue"] * N)[1:N]]
-    assert "separate categories: 'Red', 'red'" in prepared(table(c=colours)).warnings[1]
+    assert "separate categories: 'Red', 'red'" in prepared(table(c=colours)).warnings[1].message
 
 
 def test_numbers_with_one_unit_are_numbers_and_another_unit_is_refused():
@@ -178,7 +181,7 @@ def test_a_currency_is_a_unit():
     assert encoded(schema, "size,c\n1,$7\n1,8\n")[:, 1].tolist() == [7, 8]
     with pytest.raises(InvalidInputError, match=r"holds '¥7', but the column is numeric, in \$"):
         encoded(schema, "size,c\n1,¥7\n")
-    assert "mixes '$', '¥'" in prepared(table(c=["¥900", *prices[1:]])).warnings[1]
+    assert "mixes '$', '¥'" in prepared(table(c=["¥900", *prices[1:]])).warnings[1].message
 
 
 def test_subtotals_are_no_classes():
@@ -189,7 +192,7 @@ def test_subtotals_are_no_classes():
 
 def test_mixed_units_are_reported_and_codes_stay_categories():
     mixed = [f"{row % 7} {'cm' if row % 2 else 'mm'}" for row in range(N)]
-    assert "units that differ" in prepared(table(c=mixed)).warnings[1]
+    assert "units that differ" in prepared(table(c=mixed)).warnings[1].message
     assert described(["1A", "2A", "3A"] * 4).kind == "categorical"
 
 
@@ -203,7 +206,7 @@ def test_mixed_units_are_reported_and_codes_stay_categories():
 def test_a_column_that_is_half_placeholders_stays_numeric_and_says_so(cells):
     result = prepared(table(c=cells))
     assert result.schema.columns[-1].kind == "numeric"
-    assert "missing cells for" in result.warnings[1]
+    assert "missing cells for" in result.warnings[1].message
 
 
 @pytest.mark.parametrize(
@@ -238,7 +241,7 @@ def test_what_only_looks_like_a_date_is_none(cell):
 
 def test_the_cell_that_spoils_a_column_of_dates_is_named():
     cells = [*(f"2024-01-{day:02}" for day in range(1, N)), "soon"]
-    assert "not read as dates, because of 'soon'" in prepared(table(c=cells)).warnings[1]
+    assert "not read as dates, because of 'soon'" in prepared(table(c=cells)).warnings[1].message
 
 
 def test_a_date_may_come_as_pandas_writes_it_but_not_in_seconds():
@@ -251,7 +254,7 @@ def test_a_date_may_come_as_pandas_writes_it_but_not_in_seconds():
 
 def test_a_label_that_means_missing_says_how_to_keep_it():
     content = "x,label\n1.5,NA\n2.5,EU\n3.5,AS\nNA,AS\n"
-    assert "'NA' means a missing value; if it is a class" in prepared(content).warnings[1]
+    assert "'NA' means a missing value. If it is a class" in prepared(content).warnings[2].message
     result = prepared(content, read={"missing": []})
     assert (labels_of(result), result.schema.columns[0].missing) == (["NA", "EU", "AS", "AS"], 1)
 
@@ -263,7 +266,10 @@ def test_a_row_of_units_without_a_label_is_left_out():
 
 def test_a_column_that_gives_the_answer_away_is_reported():
     columns = {"region": [0, 0, 1, 1] * 30, "size": SIZES * 10, "label": list("abcd") * 30}
-    assert "'region' follows the target" in prepared(from_columns(columns, NO_LIMITS)).warnings[-1]
+    assert (
+        "'region' follows the target"
+        in prepared(from_columns(columns, NO_LIMITS)).warnings[-1].message
+    )
 
 
 @pytest.mark.parametrize(
@@ -288,7 +294,7 @@ def test_coded_categories_match_across_spellings_and_unseen_ones_are_reported():
     schema = prepared("z,class\n1.0,a\n2.0,b\n", types={"z": "categorical"}).schema
     rows = from_rows([[2], [1.0], [9]], None, NO_LIMITS)
     assert encoded(schema, rows).tolist() == [[0, 1], [1, 0], [0, 0]]
-    assert "does not know: '9'" in new_rows(schema, rows).warnings[0]
+    assert "does not know: '9'" in new_rows(schema, rows).warnings[0].message
 
 
 def test_libsvm_files_must_count_from_the_same_index():

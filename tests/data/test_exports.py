@@ -139,7 +139,7 @@ def test_the_same_study_from_any_program(files):
 def test_a_cls_file_labels_test_rows_too(file, view):
     trained = study(file, view)
     table = with_view_files(trained.schema, read(file), {"view0": read(view)}, NO_LIMITS)
-    tested = second_table(table, trained.schema, trained.classes, PredictOptions(), [])
+    tested, _ = second_table(table, trained.schema, trained.classes, PredictOptions(), [])
     assert tested.labels.tolist() == trained.samples.labels.tolist()
 
 
@@ -334,7 +334,7 @@ def test_a_formats_own_marks_for_missing_hold():
 
 def test_a_cls_file_that_gsea_would_read_otherwise_says_so():
     def doubts(*files):
-        return sum("not swapped" in warning for warning in study(*files).warnings)
+        return sum(warning.code == "cls_numbering" for warning in study(*files).warnings)
 
     assert doubts(GCT, CLS) == doubts(CLS, GCT) == 1
     assert doubts(GCT, "6 2 1\n# tumour normal\n0 1 0 1 0 1\n") == 0

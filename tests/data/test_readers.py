@@ -169,7 +169,7 @@ def test_libsvm_keeps_zeros_implicit_and_may_lack_the_last_features():
 
 
 def test_skipping_a_row_of_empty_cells_is_reported():
-    assert "lines 3." in read("a,b\n1,2\n,\n3,4\n,\n").notes[0]
+    assert "lines 3." in read("a,b\n1,2\n,\n3,4\n,\n").notices[0].message
 
 
 def test_sparse_arff():
@@ -312,7 +312,9 @@ def test_code_pages_are_recognised_however_late_they_show(encoding, words):
     content = "BMI,label\n" + "1.5,x\n" * 30_000 + "".join(f"2.5,{word}\n" for word in words) * 3
     table = read(content.encode(encoding))
     assert table.column(1).to_pylist()[-2:] == words
-    assert any(encoding in note for note in table.notes) == (encoding != "utf-8")
+    assert any(each.fields.get("encoding") == encoding for each in table.notices) == (
+        encoding != "utf-8"
+    )
 
 
 def test_a_header_may_look_like_a_signature():

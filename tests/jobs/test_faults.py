@@ -8,8 +8,9 @@ import signal
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 
 from tests.api.test_main_job import FIXED, TINY
@@ -17,9 +18,22 @@ from tests.harness import Postgres, eventually, is_running, noise_job
 
 A_FEW_SECONDS, FOREVER = 600, 10**7
 
+pytestmark = pytest.mark.slow
+
 
 def all_end(processes):
     eventually(lambda: not any(map(is_running, processes)), 20)
+
+
+@contextmanager
+def between_writes(site):
+    """Frozen in mid-write, a process would hold SQLite's one write lock for good."""
+    if "database_url" in site.settings:
+        yield
+        return
+    with closing(sqlite3.connect(site.data_dir / "mklserve.db", timeout=30)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        yield
 
 
 def test_a_short_job_passes_a_long_one(any_site):
@@ -35,13 +49,20 @@ def test_a_short_job_passes_a_long_one(any_site):
 
 
 @pytest.mark.parametrize("how", ["cancel", "delete"])
-def test_stopping_a_job_ends_its_computation(any_site, how):
+def test_stopping_a_job_ends_its_computation(any_site, how, request):
     server = any_site.server()
     ready, model_id = server.train({**TINY, **FIXED})["id"], server.submit(noise_job(FOREVER))
     server.computing(model_id)
     assert server.predict(ready, X=[[0, 1]])["predictions"] == ["a"]
     assert server.post("/predict", json={"model_id": model_id, "X": [[1, 2, 3]]}).status_code == 409
     child = server.spawned()[-1]
+
+    def has_files():
+        if url := any_site.settings.get("storage_url"):
+            return request.getfixturevalue("object_store").holds(url, model_id)
+        return (any_site.data_dir / "trained" / model_id).exists()
+
+    assert has_files()
     if how == "cancel":
         assert server.post(f"/models/{model_id}/cancel").json()["status"] == "cancelled"
         assert server.post(f"/models/{ready}/cancel").status_code == 409
@@ -50,7 +71,7 @@ def test_stopping_a_job_ends_its_computation(any_site, how):
     all_end([child])
     server.train({**TINY, **FIXED})
     assert server.model(model_id)["status"] == ("cancelled" if how == "cancel" else 404)
-    assert not (any_site.data_dir / "trained" / model_id).exists()
+    assert not has_files()
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
@@ -80,10 +101,9 @@ def test_a_live_worker_adopts_the_job_of_a_dead_one(any_site, number):
     server, first = any_site.server("--no-worker"), any_site.worker()
     model_id = server.submit(noise_job(A_FEW_SECONDS))
     server.computing(model_id)
-    # Frozen at an unlucky moment, a process would hold SQLite's one write lock for good.
-    if number == signal.SIGSTOP and "database_url" not in any_site.settings:
-        number = signal.SIGKILL
-    first.popen.send_signal(number)
+    with between_writes(any_site):
+        first.popen.send_signal(number)
+        eventually(lambda: psutil.Process(first.popen.pid).status() in ("stopped", "zombie"))
     any_site.worker()
     model = server.model(model_id, wait=60)
     assert model["status"] == "ready"

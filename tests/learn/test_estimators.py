@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import mklserve
 from mklserve import SMSDMKL, ConvMKL, MKLClassifier
 from mklserve.errors import InvalidInputError
+from mklserve.learn.selection.search import Search
 
 X, Y = load_iris(return_X_y=True)
 
@@ -138,3 +140,19 @@ def test_dual_recovers_when_mirror_ends_far_off(seed):
     alone = SMSDMKL(solver="dual", **options).fit(rows, labels)
     assert model.converged_
     assert model.objective_ == pytest.approx(alone.objective_, rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("beta", [None, [1e-9, 1e9]])
+def test_a_beta_that_the_search_chose_never_fails_the_final_fit(monkeypatch, beta):
+    run = Search.run
+
+    def overreaching(search):
+        best = run(search)
+        return replace(best, candidate=replace(best.candidate, beta=1e9))
+
+    monkeypatch.setattr(Search, "run", overreaching)
+    monkeypatch.setattr(Search, "record", lambda *_: None)
+    model = SMSDMKL([{"type": "rbf"}], alpha=0.01, beta=beta, evaluate=False).fit(X, Y)
+    assert (model.params_["beta"], model.notices_[-1].code) == (min(beta or [0]), "beta_lowered")
+    assert model.score(X, Y) > 0.9

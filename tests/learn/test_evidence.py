@@ -12,10 +12,10 @@ from sklearn.datasets import load_digits, load_wine, make_classification
 from mklserve import ConvMKL, MKLClassifier
 from mklserve.learn.comparison.compare import significantly_positive
 from mklserve.learn.evaluation import intervals
-from mklserve.learn.evidence import bounds
 from mklserve.learn.evidence import scores as scoring
 from mklserve.learn.evidence.calibration import fit_sharpness
 from mklserve.learn.evidence.importance import view_importance
+from mklserve.model.report import bounds
 from tests.learn import naive
 
 X, Y = load_wine(return_X_y=True)

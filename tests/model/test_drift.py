@@ -7,7 +7,7 @@ from scipy import stats
 
 from mklserve import MKLClassifier
 from mklserve.data.tables.inline import from_frame
-from mklserve.learn.evidence.shifts import Worth, distributions_differ, shares_differ
+from mklserve.learn.evidence.shifts import RowShares, distributions_differ, shares_differ
 from mklserve.model.evaluating.drift import drift_of
 from mklserve.options import PredictOptions
 from mklserve.service.tally import OTHER, Tally
@@ -81,7 +81,7 @@ def test_new_subjects_are_no_drift():
 
 
 def test_the_statistics_are_scipys():
-    rng, whole = np.random.default_rng(0), Worth(np.ones(1), np.ones(1))
+    rng, whole = np.random.default_rng(0), RowShares(np.ones(1), np.ones(1))
     old, new = rng.integers(6, size=(80, 1)) * 1.0, rng.integers(2, 9, size=(50, 1)) * 1.0
     with_gaps = np.vstack([old, [[np.nan]] * 9])
     expected = stats.ks_2samp(old[:, 0], new[:, 0]).statistic

@@ -18,7 +18,7 @@ from mklserve.learn.selection.folds import CrossValidation
 from mklserve.learn.solvers.workspace import Candidate
 from mklserve.model.evaluating.evaluation import Tested as Rows
 from mklserve.model.evaluating.evaluation import evaluate
-from mklserve.model.training.fit import fit
+from mklserve.model.model import fit
 from mklserve.model.training.study import Study
 from mklserve.options import FitOptions
 from tests.data.reading import prepared
@@ -165,9 +165,14 @@ def test_an_id_that_repeats_is_reported():
     frame = pd.DataFrame(X).assign(
         label=Y, patient_id=np.arange(150) // 5, site_id=np.arange(150) % 7
     )
-    assert "'patient_id' repeat" in prepared(from_frame(frame)).warnings[-1]
-    assert "repeat" not in " ".join(prepared(from_frame(frame.drop(columns="patient_id"))).warnings)
-    assert "repeat" not in " ".join(prepared(from_frame(frame), group_column="patient_id").warnings)
+
+    def repeated(table, **options):
+        told = prepared(from_frame(table), **options).warnings
+        return [each.fields["column"] for each in told if each.code == "ids_repeat"]
+
+    assert repeated(frame) == ["patient_id"]
+    assert repeated(frame.drop(columns="patient_id")) == []
+    assert repeated(frame, group_column="patient_id") == []
 
 
 def test_with_groups_the_interval_counts_groups():

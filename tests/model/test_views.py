@@ -174,7 +174,7 @@ def test_among_many_views_the_light_ones_are_refitted_too():
 def test_gene_sets_are_overlapping_views():
     frame = VIEWS["rna"].join(VIEWS["noise"])
     sets = {"first": ["G0", "g1", "g2", "TP53"], "both": ["g2", "g3", "n0"], "none": ["BRCA1"]}
-    with pytest.warns(UserWarning, match="gene_sets"):
+    with pytest.warns(UserWarning, match="gene sets"):
         model = ConvMKL(RBF, gene_sets=sets).fit(frame, Y)
     assert [view.name for view in model.kernel_weights().views] == ["first", "both"]
     assert {column.name for column in model.columns("both").columns} == {"g2", "g3", "n0"}

@@ -66,7 +66,7 @@ def test_a_wrong_database_gives_a_message_and_no_traceback(postgres, site):
     as_visitor = url.replace("mklserve@", "visitor@")
 
     def complaint(url, command="models"):
-        run = site.run(command, database_url=url)
+        run = site.run_apart(command, database_url=url)
         assert run.returncode
         assert "Traceback" not in run.stderr
         return run.stderr

@@ -13,11 +13,12 @@ from alembic.migration import MigrationContext
 
 from mklserve import errors, load
 from mklserve.schemas import TrainRequest
-from mklserve.service import jobs, models
+from mklserve.service import jobs, models, names
 from mklserve.service.models import ready_model
 from mklserve.service.planning import plan_training
 from mklserve.service.resources import cgroup_limits
 from mklserve.settings import Settings
+from mklserve.store import names as stored_names
 from mklserve.store import tables
 from mklserve.store.files import DamagedFileError, Files, checksum_of
 from mklserve.store.migrating import VERSION_TABLE, migrate
@@ -106,7 +107,7 @@ def test_a_bad_model_file_fails_alone(local, tmp_path):
     joblib.dump({"format_version": 99}, tmp_path / newer.file)
     with (tmp_path / newer.file).open("rb") as file, local.database.write() as connection:
         connection.execute(
-            sa.update(jobs).where(jobs.c.id == newer.id).values(checksum=checksum_of(file))
+            sa.update(tables.jobs).where(tables.jobs.c.id == newer.id).values(checksum=checksum_of(file))
         )
     with pytest.raises(errors.UnreadableModelError, match="corrupt"):
         ready_model(local, corrupt.id)
@@ -141,3 +142,19 @@ def test_a_containers_memory_limit_is_found(tmp_path):
     (tmp_path / "pod" / "memory.max").write_text("536870912\n")
     (tmp_path / "membership").write_text("0::/pod/box\n")
     assert cgroup_limits(tmp_path, tmp_path / "membership") == [2**29]
+
+
+def test_a_name_is_read_as_it_stood_at_one_moment(context, monkeypatch):
+    first, second = train(context), train(context)
+    names.pin(context, "churn", first)
+    serving = stored_names.serving
+
+    def after_a_change(connection, name):
+        patch.undo()
+        names.pin(context, "churn", second)
+        return serving(connection, name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stored_names, "serving", after_a_change)
+        found = names.get(context, "churn")
+    assert found.model_id == found.history[-1].model_id == first

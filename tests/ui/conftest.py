@@ -9,31 +9,37 @@ from tests.harness import require
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def page():
-    """Fails the test on a script error, or a request that leaves the server."""
+@pytest.fixture(scope="module")
+def browser():
     program = require(
         shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium is not installed"
     )
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        opened, problems = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
-        opened.set_default_timeout(30_000)
-        opened.on("pageerror", problems.append)
-        opened.on(
-            "console",
-            lambda message: "Content Security" in message.text and problems.append(message.text),
-        )
-        opened.on(
-            "request",
-            lambda r: (
-                re.match(r"(blob:)?http://127.0.0.1|data:|file:", r.url) or problems.append(r.url)
-            ),
-        )
-        opened.on(
-            "dialog",
-            lambda dialog: dialog.accept() if dialog.type == "confirm" else problems.append(dialog),
-        )
-        yield opened
-        browser.close()
+        launched = playwright.chromium.launch(executable_path=program)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, or a request that leaves the server."""
+    opened, problems = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
+    opened.set_default_timeout(30_000)
+    opened.on("pageerror", problems.append)
+    opened.on(
+        "console",
+        lambda message: "Content Security" in message.text and problems.append(message.text),
+    )
+    opened.on(
+        "request",
+        lambda r: (
+            re.match(r"(blob:)?http://127.0.0.1|data:|file:", r.url) or problems.append(r.url)
+        ),
+    )
+    opened.on(
+        "dialog",
+        lambda dialog: dialog.accept() if dialog.type == "confirm" else problems.append(dialog),
+    )
+    yield opened
+    opened.close()
     assert problems == []

@@ -1,14 +1,13 @@
-"""Request and reply bodies. A request may be JSON or a multipart upload, and may be very large,
+"""The bodies of requests. One may be JSON or a multipart upload, and may be very large,
 so it is parsed here, off the event loop, rather than by FastAPI."""
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
-import orjson
-from fastapi import Request, Response
+from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.datastructures import Headers, UploadFile
@@ -30,6 +29,7 @@ Result = TypeVar("Result")
 
 STUDY_FILES = ("file", "view_files", "gene_sets")
 
+ROW_FILES = ("file", "view_files")
 _LARGEST_FORM_FIELD = 2**24
 _MOST_FILES = 200
 
@@ -47,19 +47,6 @@ async def run_bulky(request: Request, work: Callable[[], Result]) -> Result:
     memory nor the threads that small requests need."""
     async with request.app.state.bulky_turns:
         return await run_in_threadpool(work)
-
-
-def json_reply(content: Any) -> Response:
-    return Response(
-        orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json"
-    )
-
-
-def page_reply(page: BaseModel, items: str) -> Response:
-    """An item at a time, since one call would hold up every other thread until it ends."""
-    listed = ",".join(item.model_dump_json() for item in getattr(page, items))
-    rest = page.model_dump_json(exclude={items}).removeprefix("{")
-    return Response(f'{{"{items}":[{listed}],{rest}', media_type="application/json")
 
 
 @dataclass
@@ -131,6 +118,16 @@ async def read_body(
         yield body
     finally:
         await form.close()
+
+
+async def with_body(
+    request: Request,
+    schema: type[Schema],
+    work: Callable[[Schema, Uploads], Result],
+    file_fields: Sequence[str] = STUDY_FILES,
+) -> Result:
+    async with read_body(request, file_fields) as body:
+        return await run_bulky(request, lambda: work(body.parse(schema), body.uploads))
 
 
 def _add_file(body: Body, name: str, upload: UploadFile, allowed: Sequence[str]) -> None:

@@ -35,7 +35,9 @@ _HEADERS = {
 }
 
 
-def problem(path: str, status: int, code: str, detail: str, headers: Any = None) -> Response:
+def problem(
+    path: str, status: int, code: str, detail: str, headers: Any = None, **more: Any
+) -> Response:
     detail = detail.encode(errors="replace").decode()
     headers = {**_HEADERS.get(status, {}), **(headers or {})}
     if path == "/v2" or path.startswith("/v2/"):
@@ -47,12 +49,14 @@ def problem(path: str, status: int, code: str, detail: str, headers: Any = None)
         "status": status,
         "code": code,
         "detail": detail,
+        **more,
     }
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 
 
 def problem_for(path: str, error: errors.MKLServeError) -> Response:
-    return problem(path, _STATUS[type(error)], error.code, str(error))
+    more = {"notice": error.notice} if error.notice else {}
+    return problem(path, _STATUS[type(error)], error.code, str(error), **more)
 
 
 async def _handle(request: Request, error: Exception) -> Response:

@@ -27,7 +27,6 @@ from mklserve.api.routes import (
     names,
     operations,
     prediction,
-    retests,
     training,
 )
 from mklserve.errors import UnavailableError
@@ -65,7 +64,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
     )
     app.state.locate = SharedLookups(partial(locate, context))
     app.state.bulky_turns = asyncio.Semaphore(_BULKY_AT_ONCE)
-    for routes in (prediction, training, models, retests, names, datasets, operations, inference):
+    for routes in (prediction, training, models, names, datasets, operations, inference):
         app.include_router(routes.router)
     add_pages(app)
     handle_errors(app)

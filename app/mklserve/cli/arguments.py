@@ -1,6 +1,7 @@
 """The flags that commands share, and their translation to the fields of a request."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from mklserve.catalog import FILE_FORMATS
 from mklserve.column_names import view_name
 
 if TYPE_CHECKING:
-    from mklserve.cli.backend import Backend, Paths
+    from mklserve.cli.backend import Backend
 
 FORMATS_HELP = f"A table: {', '.join(FILE_FORMATS)}."
 
@@ -52,19 +53,56 @@ ViewFiles = Annotated[
         "--view-file", metavar="[NAME=]PATH", help="A view, joined on ids. May be repeated."
     ),
 ]
+SkipErrors = Annotated[bool, typer.Option("--skip-errors", help="Go on past unreadable rows.")]
+AllowAbsentViews = Annotated[
+    bool, typer.Option("--allow-absent-views", help="Let the file lack whole views.")
+]
 GeneSets = Annotated[
     Path | None, typer.Option(metavar="PATH", help="A GMT file; each set is a view.")
 ]
 
 
+_GROUPS = "Name the subjects' column with --group."
+
+
+def _spec(condition: str, fields: str) -> str:
+    return f"{condition}, add --spec '{{{fields}}}'."
+
+
+# In place of the API's remedies, by a notice's code. Any other field is reached through --spec.
+REMEDIES = {
+    "target_guessed": "--target chooses another.",
+    "target_leak": "If new rows will not have it, leave it out with --drop.",
+    "ids_repeat": _GROUPS,
+    "replicates": _GROUPS,
+    "join_ids_repeat": f"Choose other ids with --id. {_GROUPS}",
+    "file_is_gene_sets": "Give it with --gene-sets, beside the table.",
+    "file_is_labels": "Give its GCT file with --view-file.",
+    "no_labels": "Give a file of labels, such as a .cls, and this one with --view-file.",
+    "encoding_guessed": _spec("If that is garbled", '"read": {"encoding": "NAME"}'),
+    "sheet_guessed": _spec("For another", '"read": {"sheet": "NAME"}'),
+    "decimal_mark_unknown": _spec("For a decimal comma", '"read": {"decimal": ","}'),
+    "date_order_unknown": _spec("For the day first", '"read": {"day_first": true}'),
+    "identifiers_left_out": _spec("To use a column anyway", '"keep": ["NAME"]'),
+}
+
+opened = ExitStack()  # Closed when the command ends.
+
+
 def backend_of(url: str | None) -> "Backend":
     if url:
-        from mklserve.cli.backend import Remote
+        from mklserve.cli.backend import Backend
 
-        return Remote(url)
+        return opened.enter_context(Backend(url, retries=2))
     from mklserve.cli.local import Local
 
-    return Local()
+    return opened.enter_context(Local())
+
+
+def show(result: Any, as_json: bool) -> None:
+    from mklserve.cli import output
+
+    output.show(result, as_json)
 
 
 def number_of(text: str | None) -> float | None:
@@ -101,13 +139,10 @@ def options_of(spec: str | None, **flags: Any) -> dict[str, Any]:
     }
 
 
-def paths_of(
-    file: Path | None,
-    view_files: list[str] | None,
-    gene_sets: Path | None = None,
-    holdout: Path | None = None,
-) -> "Paths":
-    from mklserve.cli.backend import Paths
+def files_of(
+    file: Path | None, view_files: list[str] | None, **others: Path | None
+) -> dict[str, Any]:
+    """As arguments of the Client."""
 
     views: dict[str, Path] = {}
     for given in view_files or []:
@@ -120,4 +155,4 @@ def paths_of(
                 f"--view-file: each view needs a name of its own, not {name!r}. Write NAME=PATH."
             )
         views[name] = Path(path).expanduser()
-    return Paths(file, views, gene_sets, holdout)
+    return {"data": file, "view_files": views, **others}

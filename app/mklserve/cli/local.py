@@ -1,46 +1,58 @@
 """The commands on the local data folder, with no server."""
 
+import asyncio
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from mklserve.cli.backend import Options, Paths, Progress
+import httpx
+
+from mklserve.api.server import create_app
+from mklserve.cli.backend import Backend, Options, Progress
 from mklserve.data.limits import enforce
 from mklserve.options import parse
-from mklserve.schemas import (
-    ColumnRanking,
-    CompareRequest,
-    Comparison,
-    Drift,
-    DriftRequest,
-    EvaluateRequest,
-    KernelWeights,
-    Model,
-    NamedModel,
-    NameState,
-    OutOfFoldTable,
-    Prediction,
-    PredictRequest,
-    Report,
-    Retest,
-    TrainRequest,
-)
-from mklserve.service import jobs, models, names, prediction
+from mklserve.schemas import CompareRequest, Comparison, Model, TrainRequest
+from mklserve.service import jobs
 from mklserve.service.context import Context
-from mklserve.service.models import ready_model, report_page
 from mklserve.service.planning import plan_comparison, plan_training
 from mklserve.service.uploads import Uploads
 from mklserve.settings import load_settings
 
 
-class Local:
+class _InProcess(httpx.ASGITransport, httpx.BaseTransport):
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        async def exchange() -> httpx.Response:
+            reply = await self.handle_async_request(request)
+            return httpx.Response(reply.status_code, content=await reply.aread())
+
+        return asyncio.run(exchange())
+
+
+class Local(Backend):
+    """Jobs run in the foreground, so that they need no worker, and Ctrl-C leaves nothing behind."""
+
     def __init__(self) -> None:
-        self._context = Context(load_settings())
+        self._context = Context(load_settings().model_copy(update={"api_key": None}))
+        super().__init__("localhost", retries=0, transport=_InProcess(create_app(self._context)))
+
+    def close(self) -> None:
+        self._context.close()
+
+    def run_training(self, files: Options, options: Options, progress: Progress) -> Model:
+        request = parse(TrainRequest, options)
+        with self._uploads(files) as uploads:
+            work = plan_training(self._context, request, uploads)
+        return jobs.train_here(self._context, work, request.name, progress)
+
+    def run_comparison(self, files: Options, options: Options, progress: Progress) -> Comparison:
+        with self._uploads(files) as uploads:
+            work = plan_comparison(self._context, parse(CompareRequest, options), uploads)
+        return jobs.compare_here(self._context, work, progress)
 
     @contextmanager
-    def _uploads(self, paths: Paths) -> Iterator[Uploads]:
+    def _uploads(self, files: Options) -> Iterator[Uploads]:
         with ExitStack() as stack:
 
             def opened(path: Path) -> IO[bytes]:
@@ -50,79 +62,7 @@ class Local:
                 enforce(path.stat().st_size / 2**20, limit, "MB", "max_upload_mb")
                 return stack.enter_context(path.open("rb"))
 
-            yield Uploads(
-                opened(paths.file) if paths.file else None,
-                {name: opened(path) for name, path in paths.view_files.items()},
-                opened(paths.gene_sets) if paths.gene_sets else None,
-                opened(paths.holdout_file) if paths.holdout_file else None,
-            )
-
-    def train(self, paths: Paths, options: Options, progress: Progress) -> Model:
-        request = parse(TrainRequest, options)
-        with self._uploads(paths) as uploads:
-            work = plan_training(self._context, request, uploads)
-        return jobs.train_here(self._context, work, request.name, progress)
-
-    def compare(self, paths: Paths, options: Options, progress: Progress) -> Comparison:
-        with self._uploads(paths) as uploads:
-            work = plan_comparison(self._context, parse(CompareRequest, options), uploads)
-        return jobs.compare_here(self._context, work, progress)
-
-    def predict(self, model: str, paths: Paths, options: Options) -> Prediction:
-        request = parse(PredictRequest, {**options, "model_id": model})
-        with self._uploads(paths) as uploads:
-            return Prediction(**prediction.predict(self._context, request, uploads).as_json())
-
-    def kernel_weights(self, model: str) -> KernelWeights:
-        return ready_model(self._context, model).kernel_weights()
-
-    def report(self, model: str, rho: float, delta: float) -> Report:
-        return ready_model(self._context, model).report(rho, delta)
-
-    def report_html(self, model: str) -> str:
-        return report_page(self._context, model)
-
-    def columns(self, model: str, view: str | None, limit: int | None) -> ColumnRanking:
-        return ready_model(self._context, model).columns(view, limit)
-
-    def out_of_fold(self, model: str) -> OutOfFoldTable:
-        return ready_model(self._context, model).out_of_fold()
-
-    def models(self, light: bool) -> list[Model]:
-        return models.page(self._context, limit=10**9, offset=0, light=light).models
-
-    def export(self, model: str, path: Path) -> None:
-        path.write_bytes(ready_model(self._context, model).export())
-
-    def delete(self, model: str) -> None:
-        models.delete(self._context, model)
-
-    def import_model(self, path: Path, name: str | None, **options: Any) -> Model:
-        request = parse(NamedModel, {"name": name, **options})
-        with self._uploads(Paths(path)) as uploads:
-            return models.import_model(self._context, uploads.file, request)
-
-    def evaluate(self, model: str, paths: Paths, options: Options) -> Retest:
-        with self._uploads(paths) as uploads:
-            return prediction.evaluate(
-                self._context, model, parse(EvaluateRequest, options), uploads
-            )
-
-    def drift(self, model: str, paths: Paths, options: Options) -> Drift:
-        with self._uploads(paths) as uploads:
-            return prediction.drift(self._context, model, parse(DriftRequest, options), uploads)
-
-    def names(self) -> list[NameState]:
-        return names.page(self._context, limit=10**9, offset=0).names
-
-    def name(self, name: str) -> NameState:
-        return names.get(self._context, name)
-
-    def pin(self, name: str, model: str) -> NameState:
-        return names.pin(self._context, name, model)
-
-    def unpin(self, name: str) -> None:
-        names.unpin(self._context, name)
-
-    def rollback(self, name: str) -> NameState:
-        return names.roll_back(self._context, name)
+            views = {name: opened(path) for name, path in files["view_files"].items()}
+            paths = map(files.get, ("data", "gene_sets", "holdout_data"))
+            file, gene_sets, holdout = (path and opened(path) for path in paths)
+            yield Uploads(file, views, gene_sets, holdout)

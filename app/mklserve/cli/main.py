@@ -12,6 +12,8 @@ from mklserve.catalog import ALGORITHMS
 from mklserve.cli import production
 from mklserve.cli.arguments import (
     FORMATS_HELP,
+    REMEDIES,
+    AllowAbsentViews,
     AsJson,
     Drop,
     File,
@@ -21,15 +23,18 @@ from mklserve.cli.arguments import (
     ModelId,
     NewName,
     Promote,
+    SkipErrors,
     Spec,
     Target,
     Url,
     ViewFiles,
     Weight,
     backend_of,
+    files_of,
     number_of,
+    opened,
     options_of,
-    paths_of,
+    show,
     views_of,
 )
 
@@ -148,11 +153,12 @@ def train(
     )
     second_file = Path(holdout) if holdout and fraction is None else None
     with output.progress_bar() as progress:
-        model = backend_of(url).train(
-            paths_of(file, view_files, gene_sets, second_file), options, progress
+        model = backend_of(url).run_training(
+            files_of(file, view_files, gene_sets=gene_sets, holdout_data=second_file),
+            options,
+            progress,
         )
-    output.warn(model.warnings)
-    output.show(model, as_json)
+    show(model, as_json)
 
 
 @app.command()
@@ -178,12 +184,8 @@ def predict(
         list[str] | None,
         typer.Option(metavar="LABEL=COST", help="The cost of missing a label. May be repeated."),
     ] = None,
-    skip_errors: Annotated[
-        bool, typer.Option("--skip-errors", help="Leave unreadable rows without an answer.")
-    ] = False,
-    allow_absent_views: Annotated[
-        bool, typer.Option("--allow-absent-views", help="Let the file lack whole views.")
-    ] = False,
+    skip_errors: SkipErrors = False,
+    allow_absent_views: AllowAbsentViews = False,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -201,7 +203,7 @@ def predict(
         on_error="skip" if skip_errors else None,
         allow_absent_views=allow_absent_views,
     )
-    prediction = backend_of(url).predict(model, paths_of(file, view_files), options)
+    prediction = backend_of(url).predict(model, **files_of(file, view_files), **options)
     # View files alone give rows in an order that only their ids can tell.
     output.show_prediction(prediction, as_json, with_ids=ids or file is None)
 
@@ -209,9 +211,8 @@ def predict(
 @app.command()
 def weights(model: ModelId, url: Url = None, as_json: AsJson = False) -> None:
     """Show a model's weights by view and by kernel."""
-    from mklserve.cli import output
 
-    output.show(backend_of(url).kernel_weights(model), as_json)
+    show(backend_of(url).kernel_weights(model), as_json)
 
 
 @app.command()
@@ -229,7 +230,6 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Show a model's accuracy, errors and bounds."""
-    from mklserve.cli import output
 
     if html:
         page = backend_of(url).report_html(model).encode()
@@ -237,7 +237,7 @@ def report(
     elif path:
         raise errors.InvalidInputError("Only --html saves to a PATH.")
     else:
-        output.show(backend_of(url).report(model, rho, delta), as_json)
+        show(backend_of(url).report(model, rho, delta), as_json)
 
 
 @app.command()
@@ -249,27 +249,24 @@ def columns(
     as_json: AsJson = False,
 ) -> None:
     """Show a model's most important columns."""
-    from mklserve.cli import output
 
-    output.show(backend_of(url).columns(model, view, limit), as_json)
+    show(backend_of(url).columns(model, view, limit), as_json)
 
 
 @app.command()
 def out_of_fold(model: ModelId, url: Url = None, as_json: AsJson = False) -> None:
     """Print what cross-validation answered for each training row, as CSV."""
-    from mklserve.cli import output
 
-    output.show(backend_of(url).out_of_fold(model), as_json)
+    show(backend_of(url).out_of_fold(model), as_json)
 
 
 @app.command()
 def models(url: Url = None, as_json: AsJson = False) -> None:
     """List the models, newest first."""
-    from mklserve.cli import output
     from mklserve.schemas import ModelPage
 
     found = backend_of(url).models(light=not as_json)
-    output.show(ModelPage(models=found, total=len(found), limit=len(found), offset=0), as_json)
+    show(ModelPage(models=found, total=len(found), limit=len(found), offset=0), as_json)
 
 
 @app.command()
@@ -320,24 +317,23 @@ def compare(
         weight_column=weight,
     )
     with output.progress_bar() as progress:
-        comparison = backend_of(url).compare(
-            paths_of(file, view_files, gene_sets), options, progress
+        comparison = backend_of(url).run_comparison(
+            files_of(file, view_files, gene_sets=gene_sets), options, progress
         )
-    output.warn(comparison.warnings)
-    output.show(comparison, as_json)
+    show(comparison, as_json)
 
 
 def main() -> None:
     try:
-        app(prog_name="mklserve")
-    except (
-        BrokenPipeError
-    ):  # As with `| head`. Python would complain again when it flushes at exit.
+        with opened:
+            app(prog_name="mklserve")
+    except BrokenPipeError:  # As with `| head`. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         sys.exit(_fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 2))
     except errors.MKLServeError as error:
-        sys.exit(_fail(str(error), _EXIT_CODES.get(type(error), 1)))
+        message = error.notice.worded(REMEDIES) if error.notice else str(error)
+        sys.exit(_fail(message, _EXIT_CODES.get(type(error), 1)))
 
 
 def _fail(message: str, exit_code: int) -> int:

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from mklserve.cli.arguments import REMEDIES
 from mklserve.notices import counted
 from mklserve.schemas import (
     ColumnRanking,
@@ -38,6 +39,7 @@ _NO_FOLDS = "No folds were kept for this model. Train it again, with evaluate se
 
 
 def show(result: BaseModel, as_json: bool) -> None:
+    warn(each.worded(REMEDIES) for each in getattr(result, "notices", ()))
     if as_json:
         print(result.model_dump_json(indent=2))
     else:
@@ -45,12 +47,13 @@ def show(result: BaseModel, as_json: bool) -> None:
 
 
 def show_prediction(prediction: Prediction, as_json: bool, with_ids: bool) -> None:
-    warn([*prediction.warnings, *(f"row {e.row}: {e.detail}" for e in prediction.errors or ())])
+    warn(each.worded(REMEDIES) for each in prediction.notices)
+    warn(f"row {error.row}: {error.detail}" for error in prediction.errors or ())
     if as_json:
         unset = {name for name, value in prediction if value is None}
         print(prediction.model_dump_json(exclude=unset))
     else:
-        sys.stdout.writelines(prediction_csv(prediction, with_ids))
+        sys.stdout.writelines(prediction_csv(prediction.model_dump(), with_ids))
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """The commands for a model's life after training."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -7,19 +8,23 @@ import typer
 
 from mklserve.cli.arguments import (
     FORMATS_HELP,
+    AllowAbsentViews,
     AsJson,
     File,
     Group,
     ModelId,
     NewName,
     Promote,
+    SkipErrors,
     Spec,
     Target,
     Url,
     ViewFiles,
     backend_of,
+    files_of,
+    opened,
     options_of,
-    paths_of,
+    show,
 )
 
 app = typer.Typer()
@@ -36,10 +41,9 @@ def import_model(
     as_json: AsJson = False,
 ) -> None:
     """Serve an exported model."""
-    from mklserve.cli import output
 
     options = options_of(None, promote=promote)
-    output.show(backend_of(url).import_model(path, name, **options), as_json)
+    show(backend_of(url).import_model(path, name, **options), as_json)
 
 
 @app.command()
@@ -49,17 +53,22 @@ def evaluate(
     target: Target = None,
     group: Group = None,
     view_files: ViewFiles = None,
+    skip_errors: SkipErrors = False,
+    allow_absent_views: AllowAbsentViews = False,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Test a model on labelled rows."""
-    from mklserve.cli import output
 
-    options = options_of(spec, target=target, group_column=group)
-    found = backend_of(url).evaluate(model, paths_of(file, view_files), options)
-    output.warn(found.warnings)
-    output.show(found, as_json)
+    options = options_of(
+        spec,
+        target=target,
+        group_column=group,
+        on_error=skip_errors and "skip",
+        allow_absent_views=allow_absent_views,
+    )
+    show(backend_of(url).evaluate(model, **files_of(file, view_files), **options), as_json)
 
 
 @app.command()
@@ -67,16 +76,18 @@ def drift(
     model: ModelId,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help=FORMATS_HELP)] = None,
     view_files: ViewFiles = None,
+    skip_errors: SkipErrors = False,
+    allow_absent_views: AllowAbsentViews = False,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Show whether rows differ from those that a model was trained on."""
-    from mklserve.cli import output
 
-    found = backend_of(url).drift(model, paths_of(file, view_files), options_of(spec))
-    output.warn(found.warnings)
-    output.show(found, as_json)
+    options = options_of(
+        spec, on_error=skip_errors and "skip", allow_absent_views=allow_absent_views
+    )
+    show(backend_of(url).drift(model, **files_of(file, view_files), **options), as_json)
 
 
 @app.command()
@@ -86,13 +97,12 @@ def names(
     as_json: AsJson = False,
 ) -> None:
     """List what the names stand for, or show the history of one."""
-    from mklserve.cli import output
     from mklserve.schemas import NamePage
 
     if name is not None:
-        return output.show(backend_of(url).name(name), as_json)
+        return show(backend_of(url).name(name), as_json)
     found = backend_of(url).names()
-    return output.show(NamePage(names=found, total=len(found), limit=len(found), offset=0), as_json)
+    return show(NamePage(names=found, total=len(found), limit=len(found), offset=0), as_json)
 
 
 @app.command()
@@ -103,9 +113,8 @@ def pin(
     as_json: AsJson = False,
 ) -> None:
     """Make a name stand for one model, whatever is trained later."""
-    from mklserve.cli import output
 
-    output.show(backend_of(url).pin(name, model_id), as_json)
+    show(backend_of(url).pin(name, model_id), as_json)
 
 
 @app.command()
@@ -117,9 +126,8 @@ def unpin(name: Name, url: Url = None) -> None:
 @app.command()
 def rollback(name: Name, url: Url = None, as_json: AsJson = False) -> None:
     """Pin the model that a name stood for before."""
-    from mklserve.cli import output
 
-    output.show(backend_of(url).rollback(name), as_json)
+    show(backend_of(url).rollback(name), as_json)
 
 
 @app.command()
@@ -131,7 +139,7 @@ def sweep(
     from mklserve.service.context import Context
     from mklserve.settings import load_settings
 
-    context = Context(load_settings())
+    context = opened.enter_context(closing(Context(load_settings())))
     sweeping.sweep(context)
     for area, item_id in sweeping.unlisted_folders(context):
         print(f"{area}/{item_id}")

@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -11,7 +11,9 @@ from urllib.parse import quote
 import httpx
 
 from mklserve import errors
-from mklserve.client.request_bodies import body_of, export_body, study_body
+from mklserve.client.request_bodies import Kernels, body_of, export_body, study_body
+from mklserve.data.tables.python import matrices_of
+from mklserve.notices import Notice
 from mklserve.schemas import (
     ColumnRanking,
     Comparison,
@@ -39,7 +41,7 @@ _PAGE = 1000
 
 class Client:
     """Wherever a method takes `data`, it may be a data frame, a file's path, an array, a list of
-    rows or of records, or a dict of precomputed kernels. Options are the fields of the REST API.
+    rows or of records, or a dict of views or of precomputed kernels. Options are the API's fields.
     Among them `view_files` is a list of paths, or a dict of names and paths or frames, and
     `gene_sets` a path, or a dict of names and members.
 
@@ -53,16 +55,20 @@ class Client:
         api_key: str | None = None,
         timeout: float = 300,
         retries: int = 3,
+        *,
+        transport: httpx.BaseTransport | None = None,
     ) -> None:
         key = (
             api_key or os.environ.get("MKLSERVE_API_KEY") or os.environ.get("MKLSERVE_PREDICT_KEY")
         )
-        headers = {"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
+        headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
         try:
             base = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
             raise errors.InvalidInputError(f"{url!r} is not a URL: {error}") from None
-        self._http = httpx.Client(base_url=base, headers=httpx.Headers(headers), timeout=timeout)  # type: ignore[arg-type]
+        self._http = httpx.Client(
+            base_url=base, headers=headers, timeout=timeout, transport=transport
+        )
         self._retries = retries
 
     def __enter__(self) -> Self:
@@ -118,7 +124,7 @@ class Client:
         **options: Any,
     ) -> Prediction:
         asked = {"scores": scores, "probabilities": probabilities, "contributions": contributions}
-        body = body_of(data, {"model_id": _id(model), **asked, **options})
+        body = body_of(data, {"model_id": _id(model), **asked, **options}, self._kernels_of(model))
         return Prediction(**self._send("POST", "/predict", **body).json())
 
     def model(self, model: str | Model) -> Model:
@@ -171,12 +177,12 @@ class Client:
         self, model: str | Model, data: Any = None, y: Any = None, **options: Any
     ) -> Retest:
         """Test a model on labelled rows."""
-        body = study_body(data, y, options)
+        body = study_body(data, y, options, kernels=self._kernels_of(model))
         return Retest(**self._send("POST", f"{_path('models', model)}/evaluate", **body).json())
 
     def drift(self, model: str | Model, data: Any = None, **options: Any) -> Drift:
         """Whether rows differ from those that a model was trained on."""
-        body = body_of(data, options)
+        body = body_of(data, options, self._kernels_of(model))
         return Drift(**self._send("POST", f"{_path('models', model)}/drift", **body).json())
 
     def names(self) -> list[NameState]:
@@ -216,6 +222,17 @@ class Client:
 
     def health(self) -> Health:
         return Health(**self._send("GET", "/health").json())
+
+    def _kernels_of(self, model: str | Model) -> Kernels:
+        """Only the model can tell a new row's kernel values from its views."""
+
+        def among(data: Any) -> Collection[str]:
+            try:
+                return self.inputs(model).kernels if matrices_of(data) else ()
+            except errors.ForbiddenError:  # The key may only predict. Views are frames, as a rule.
+                return [n for n, m in matrices_of(data).items() if not hasattr(m, "columns")]
+
+        return among
 
     def _start(self, path: str, body: dict[str, Any]) -> Any:
         body["headers"] = {**body.get("headers", {}), "Idempotency-Key": uuid.uuid4().hex}
@@ -281,7 +298,8 @@ class Client:
 def _error(reply: httpx.Response) -> errors.MKLServeError:
     try:
         problem = reply.json()
-        return _ERRORS.get(problem["code"], errors.MKLServeError)(problem["detail"])
+        cause = Notice(**problem["notice"]) if "notice" in problem else problem["detail"]
+        return _ERRORS.get(problem["code"], errors.MKLServeError)(cause)
     except (ValueError, KeyError, TypeError):
         return errors.UnavailableError(
             f"{reply.url} answered {reply.status_code}, and not as mklserve does."

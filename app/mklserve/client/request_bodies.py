@@ -3,37 +3,51 @@
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow.parquet
+
 from mklserve.column_names import view_name
+from mklserve.data.tables.frames import frame_to_arrow, has_ids
+from mklserve.data.tables.python import ID_COLUMN, form_of, matrices_of, view_tables
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 
 Upload = tuple[str, tuple[str, IO[bytes]]]
+Kernels = Callable[[Any], Collection[str]]  # Which entries of a dict are precomputed kernels.
 
 
-def study_body(data: Any, y: Any, options: dict[str, Any], holdout: Any = None) -> dict[str, Any]:
+def study_body(
+    data: Any, y: Any, options: dict[str, Any], holdout: Any = None, kernels: Kernels | None = None
+) -> dict[str, Any]:
+    """Of labelled rows: to train on, unless a model's `kernels` are given."""
     fields = dict(options) if y is None else {**options, "y": y}
     params = fields.get("params")
     if isinstance(params, Mapping) and isinstance(weights := params.get("class_weight"), Mapping):
         by_text = {str(label): weight for label, weight in weights.items()}
         fields["params"] = {**params, "class_weight": by_text}
-    if _are_labelled_kernels(data, is_square=True):
-        fields = {"kernels": [{"type": "precomputed"}], **fields, "view_files": data}
-        data = None
+    named = (kernels or _square_ones)(data) if isinstance(data, Mapping) else ()
+    if form_of(data, named, to_train=not kernels) == "views":
+        views, ids = view_tables(data, y)
+        given = {"kernels": [{"type": "precomputed"}]} if named and not kernels else {}
+        data, fields = [{ID_COLUMN: name} for name in ids], {**given, **fields, "view_files": views}
     if data is None and fields.get("view_files") and y is not None:
         data = [{"id": name} for name in _ids_for(y, fields["view_files"])]
-    return body_of(data, fields, holdout)
+    return body_of(data, fields, lambda _: named, holdout, to_train=not kernels)
 
 
-def body_of(data: Any, fields: dict[str, Any], holdout: Any = None) -> dict[str, Any]:
+def body_of(
+    data: Any, fields: dict[str, Any], kernels: Kernels, holdout: Any = None, to_train: bool = False
+) -> dict[str, Any]:
     fields = dict(fields)
     if isinstance(costs := fields.get("costs"), Mapping):
         fields["costs"] = {str(label): cost for label, cost in costs.items()}
     views, gene_sets = fields.pop("view_files", None) or {}, fields.pop("gene_sets", None)
-    if _are_labelled_kernels(data, is_square=False):
-        data, views = None, data
+    form = form_of(data, kernels(data) if isinstance(data, Mapping) else (), to_train)
+    if form == "views":
+        data, views = None, view_tables(data)[0]
     views = views.items() if isinstance(views, Mapping) else [(view_name(str(p)), p) for p in views]
     uploads: list[Upload] = [
         ("view_files", (_file_name(name, view), _content(view, True))) for name, view in views
@@ -43,11 +57,10 @@ def body_of(data: Any, fields: dict[str, Any], holdout: Any = None) -> dict[str,
     with_index = bool(views) or fields.get("id_column") is not None
     if holdout is not None:
         uploads.append(("holdout_file", (_called(holdout), _content(holdout, with_index))))
-    if isinstance(data, str | os.PathLike) or hasattr(data, "columns") or hasattr(data, "tocsr"):
+    if form == "path" or hasattr(data, "columns") or hasattr(data, "tocsr"):
         uploads.append(("file", (_called(data), _content(data, with_index))))
-    elif isinstance(data, Mapping):
-        is_record = all(isinstance(c, str) or not hasattr(c, "__len__") for c in data.values())
-        fields = {"records": [data], **fields} if is_record else {"gram": data, **fields}
+    elif form in ("record", "kernels"):
+        fields = {"records": [data], **fields} if form == "record" else {"gram": data, **fields}
     elif data is not None:
         is_records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
         # An array of bits is numbers to the estimators too.
@@ -72,18 +85,16 @@ def export_body(path: str | os.PathLike[str], fields: dict[str, Any]) -> dict[st
     return {"files": {"file": _content(path, False)}, "data": {"spec": json.dumps(fields)}}
 
 
-def _are_labelled_kernels(data: Any, is_square: bool) -> bool:
-    if not (isinstance(data, Mapping) and data and all(hasattr(v, "iloc") for v in data.values())):
-        return False
-    from mklserve.data.tables.frames import is_labelled_kernel
-
-    return all(is_labelled_kernel(frame, is_square) for frame in data.values())
+def _square_ones(data: Any) -> Collection[str]:
+    """To train on, matrices are kernels if each has a column for each of its rows."""
+    matrices = matrices_of(data)
+    widths = {n: m.shape[1] if hasattr(m, "shape") else len(m[0]) for n, m in matrices.items()}
+    heights = {n: m.shape[0] if hasattr(m, "shape") else len(m) for n, m in matrices.items()}
+    return matrices if widths == heights else ()
 
 
 def _ids_for(y: Any, views: Any) -> list[Any]:
     """Labels without a table are in the order of their own index, or else of the first view's."""
-    from mklserve.data.tables.frames import has_ids
-
     for source in (y, *(views.values() if isinstance(views, Mapping) else ())):
         if has_ids(source):
             return list(source.index.tolist())
@@ -116,10 +127,8 @@ def _content(data: Any, with_index: bool) -> IO[bytes]:
             raise InvalidInputError(f"Cannot read {data}: {error.strerror}.") from None
     if hasattr(data, "tocsr"):
         return _libsvm(data.tocsr().copy())
-    import pyarrow.parquet
-
-    from mklserve.data.tables.frames import frame_to_arrow, has_ids
-
+    if isinstance(data, Table):
+        data = pyarrow.table([*map(data.column, range(len(data.names)))], names=list(data.names))
     if with_index and has_ids(data) and data.index.name not in data.columns:
         data = data.reset_index(names=data.index.name or "id", allow_duplicates=True)
     buffer = io.BytesIO()

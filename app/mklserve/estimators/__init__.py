@@ -23,14 +23,21 @@ from mklserve.learn.selection.plan import evaluates
 from mklserve.model.formats.archive import FORMAT_VERSION, Stored
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.formats.upgrades import model_of_estimator_1
-from mklserve.model.model import Model
+from mklserve.model.model import Model, fit
 from mklserve.model.predicting.answers import Answer
-from mklserve.model.training.fit import fit
-from mklserve.notices import NotConverged, Remark, listing
+from mklserve.notices import Notice, notice
 from mklserve.options import FitOptions, Params, PredictOptions, parse
 from mklserve.schemas import ColumnRanking, KernelWeights, OutOfFoldTable, Prediction, Report
 
 _PLAINLY = PredictOptions()
+_GROUPS = "Pass the subjects to fit as groups, or name their column in group_column."
+_REMEDIES = {
+    "ids_repeat": _GROUPS,
+    "replicates": _GROUPS,
+    "views_filled": "Fit with evaluate=True, for a model that does without them.",
+    "view_file_may_be_kernel": 'If it is a kernel matrix, set kernels="precomputed".',
+    "classes_weighted": "Or fit without class_weight, and give costs to answer().",
+}
 
 
 @dataclass(repr=False, eq=False)
@@ -60,7 +67,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     kernel_names_, weights_, mu_, norms_, tail_sums_ : One entry for each kernel.
     algorithm_, params_ : As finally used.
     objective_, gap_, converged_ : The evidence of the final fit.
-    warnings_ : All that the service would say, even what is too slight for a Python warning.
+    notices_ : All that the service would say, even what is too slight for a Python warning.
+    warnings_ : Their messages.
     """
 
     kernels: Any = "auto"
@@ -123,13 +131,18 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         assert summary.fit is not None
         self.algorithm_, self.params_ = weights.algorithm, dict(summary.params)
         self.objective_, self.gap_ = summary.fit.objective, summary.fit.gap
-        self.converged_, self.warnings_ = summary.fit.converged, [*map(str, summary.warnings)]
+        self.converged_ = summary.fit.converged
+        self.warnings_ = [each.message for each in summary.notices]
         self.kernel_names_ = [kernel.name for kernel in weights.kernels]
         self.weights_, self.mu_, self.norms_, self.tail_sums_ = np.array(
             [(kernel.weight, kernel.mu, kernel.norm, kernel.tail_sum) for kernel in weights.kernels]
         ).T
-        _issue(summary.warnings)
+        _issue(summary.notices)
         return self
+
+    @property
+    def notices_(self) -> list[Notice]:
+        return list(self._fitted().state.summary.notices)
 
     def _seed(self) -> Any:
         state = self.seed if self.random_state is None else self.random_state
@@ -143,12 +156,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = self.classes_.tolist()
         positions = class_positions(_plain(list(given)), classes)
         if unknown := [label for label, at in zip(given, positions, strict=True) if at < 0]:
-            _issue(
-                [
-                    f"class_weight: there is no class {listing(_plain(unknown))} in y, so it is "
-                    "ignored."
-                ]
-            )
+            _issue([notice("class_weight_ignored", labels=_plain(unknown))])
         return {
             str(classes[at]): w for at, w in zip(positions, given.values(), strict=True) if at >= 0
         }
@@ -161,7 +169,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def class_scores(self, X: Any) -> Array:
         """Rows x classes, even for two classes."""
-        return self._respond(X).verdict.scores
+        return self._respond(X).scored.scores
 
     def decision_function(self, X: Any) -> Array:
         """Rows x classes; for two classes, the second's score minus the first's."""
@@ -184,7 +192,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Calibrated on out-of-fold scores. Available when anything is tuned, or `evaluate` is
         true."""
-        return self._respond(X).verdict.probabilities()
+        return self._respond(X).scored.probabilities()
 
     def answer(self, X: Any, **options: Any) -> Prediction:
         """As POST /predict gives it, with that request's fields: `coverage=0.9`, `explain=3`, …"""
@@ -227,6 +235,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             state["model_"] = model_of_estimator_1(state)
         if "model_" in state:
             state["model_"] = Model(model_from_stored(state["model_"]))
+
         super().__setstate__(state)
 
 
@@ -252,11 +261,11 @@ class SMSDMKL(MKLClassifier):
     algorithm: ClassVar[str] = "smsd-mkl"  # type: ignore[misc]
 
 
-def _issue(messages: Iterable[str]) -> None:
-    for message in messages:
-        if not isinstance(message, Remark):
-            kind = ConvergenceWarning if isinstance(message, NotConverged) else UserWarning
-            warnings.warn(str(message), kind, stacklevel=3)
+def _issue(notices: Iterable[Notice]) -> None:
+    for each in notices:
+        if not each.is_slight:
+            kind = ConvergenceWarning if each.code == "not_converged" else UserWarning
+            warnings.warn(each.worded(_REMEDIES), kind, stacklevel=3)
 
 
 def _plain(value: Any) -> Any:

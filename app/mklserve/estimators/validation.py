@@ -15,9 +15,15 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from mklserve.data.limits import Limits
 from mklserve.data.readers.gmt import GeneSets, read_gene_sets
 from mklserve.data.study.labels import plain_label
-from mklserve.data.tables.frames import has_ids, is_labelled_kernel
 from mklserve.data.tables.inline import from_grams
-from mklserve.data.tables.python import cells_of, id_table, is_views, table_of, view_tables
+from mklserve.data.tables.python import (
+    cells_of,
+    form_of,
+    id_table,
+    matrices_of,
+    table_of,
+    view_tables,
+)
 from mklserve.data.tables.spelling import numbered_names
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
@@ -29,19 +35,20 @@ from mklserve.options import PredictOptions
 def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
     """Sets the estimator's `classes_`, and what scikit-learn keeps of X."""
     files: dict[str, Table] = {}
-    ids = y.index.tolist() if has_ids(y) else None
-    y = _checked_labels(estimator, y)
+    labels, y = y, _checked_labels(estimator, y)
     if estimator._precomputed:
         estimator._kernels_last = _has_kernels_last(X, len(y))
         X = _named_grams(X, estimator._kernels_last)
         estimator._gram_names, estimator.n_features_in_ = list(X), len(y)
-    if estimator._precomputed and not all(is_labelled_kernel(gram, True) for gram in X.values()):
+    form = form_of(X, X if estimator._precomputed else (), to_train=True)
+    if form == "kernels":
         table = _gram_table(X)
-    elif is_views(X):
-        files, first_ids = view_tables(X)
-        labelled = all(map(has_ids, X.values() if isinstance(X, Mapping) else X))
-        by_labels = labelled and ids and set(ids) & set(first_ids)
-        table = id_table(ids if ids and by_labels else first_ids)
+    elif form == "views":
+        files, ids = view_tables(X, labels)
+        table = id_table(ids)
+        vars(estimator).pop("feature_names_in_", None)
+        if not estimator._precomputed:
+            estimator.n_features_in_ = sum(len(view.names) - 1 for view in files.values())
     else:
         table = _table(estimator, X, reset=True, checks_names=True)
 
@@ -69,13 +76,14 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
                     f"X has {len(grams)} kernels, but the model needs {listing(names)}."
                 )
             grams = dict(zip(names, grams.values(), strict=True))
-        labelled = all(is_labelled_kernel(gram, False) for gram in grams.values())
-        X = grams if labelled else _gram_table(grams)
-    if isinstance(X, Table) or is_views(X):
+        X = grams if form_of(grams, grams) == "views" else _gram_table(grams)
+    if isinstance(X, Table) or form_of(X) == "views":
         table: Table = model.table_of(X)
         return table
     roles = (estimator.id_column, estimator.group_column, estimator.weight_column, estimator.drop)
     may_differ = options.allow_absent_views or any(role is not None for role in roles)
+    if model.state.schema.view_files:  # Its views in one table, which may hold the ids too.
+        return table_of(X)
     return _table(estimator, X, reset=False, checks_names=not may_differ)
 
 
@@ -142,7 +150,7 @@ def _named_grams(X: Any, kernels_last: bool) -> dict[str, Any]:
         return {str(name): gram for name, gram in X.items()}
     if isinstance(X, np.ndarray) and X.ndim == 3:
         X = list(np.moveaxis(X, 2, 0) if kernels_last else X)
-    return {f"K{m}": gram for m, gram in enumerate(X if is_views(X) else [X])}
+    return {f"K{m}": gram for m, gram in enumerate(X if matrices_of(X) else [X])}
 
 
 def _gram_table(grams: Mapping[str, Any]) -> Table:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy.typing as npt
 from scipy import sparse
@@ -10,7 +10,7 @@ from scipy import sparse
 Array: TypeAlias = npt.NDArray[Any]
 
 # A dense array or a SciPy CSR array, one row per sample. SciPy ships no type information.
-Matrix: TypeAlias = Any
+Matrix: TypeAlias = Annotated[Any, "dense or sparse"]
 
 # For each view that some row lacks, which rows lack it.
 Absences: TypeAlias = Mapping[str, Array]

@@ -1,8 +1,14 @@
-"""What training makes: from features to scores and probabilities, for rows with any views."""
+"""What training makes: from features to scores and probabilities, for rows with any views.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+No filling of an absent view comes near a model that was fitted without it. So a row with one view,
+or with all but one, goes to the refit for just those. Any other row gets a blend of its views' own
+refits. Each way has a calibration of its own.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +16,20 @@ from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
 from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate, probabilities
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.patchwork import Scorer
+from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.selection.refits import Pattern
 
 _FEWEST_ROWS = 30
+_MOST_KEPT_BLENDS = 1024
 
 
-@dataclass(frozen=True)
-class Blend:
+class Blend(NamedTuple):
     shares: Mapping[Pattern, float]  # What each fit's scores are multiplied by.
     calibration: Calibration | None
 
 
 @dataclass(frozen=True)
-class Record:
+class ScoresAlone:
     """The out-of-fold scores of each view alone, which blends are fitted on."""
 
     scores: Array  # views x rows x classes
@@ -43,81 +50,83 @@ class Record:
         rows = self.rows_like(pattern)
         return calibrate(scores[rows], self.labels[rows], self.weights[rows], self.shifting)
 
+    def blend(self, pattern: Pattern) -> Blend:
+        from scipy.optimize import nnls  # Slow to import, and rarely needed.
+
+        rows, alone = self.rows_like(pattern), self.scores[list(pattern)].astype(np.float64)
+        inputs = alone[:, rows].reshape(len(pattern), -1)
+        wanted = (self.labels[rows, None] == np.arange(alone.shape[2])) - 1 / alone.shape[2]
+        shares, fitted = np.full(len(pattern), 1 / len(pattern)), nnls(inputs.T, wanted.ravel())[0]
+        if fitted.any():  # Halfway to even shares, since few rows tell similar views apart badly.
+            shares = (shares + fitted / fitted.sum()) / 2
+        calibration = self.calibrate(pattern, np.einsum("v,vrc->rc", shares, alone))
+        return Blend({(v,): float(s) for v, s in zip(pattern, shares, strict=True)}, calibration)
+
 
 @dataclass(frozen=True)
 class Router:
     calibrations: Mapping[Pattern, Calibration | None]  # One entry for each refit.
-    record: Record | None  # None if no folds were run.
+    record: ScoresAlone | None  # None if no folds were run.
 
     def blend(self, pattern: Pattern) -> Blend:
         if pattern in self.calibrations:
             return Blend({pattern: 1.0}, self.calibrations[pattern])
-        return self._blends(pattern)
+        if self.record is None:
+            return Blend({(view,): 1 / len(pattern) for view in pattern}, None)
+        if (found := self._blends.get(pattern)) is None:
+            if len(self._blends) >= _MOST_KEPT_BLENDS:
+                self._blends.clear()
+            found = self._blends[pattern] = self.record.blend(pattern)
+        return found
 
     @cached_property
-    def _blends(self) -> Callable[[Pattern], Blend]:
-        return lru_cache(maxsize=256)(self._fit_blend)
-
-    def _fit_blend(self, pattern: Pattern) -> Blend:
-        from scipy.optimize import nnls  # Slow to import, and rarely needed.
-
-        shares, record = np.full(len(pattern), 1 / len(pattern)), self.record
-        if record is None:
-            return Blend({(view,): 1 / len(pattern) for view in pattern}, None)
-        rows, alone = record.rows_like(pattern), record.scores[list(pattern)].astype(np.float64)
-        inputs = alone[:, rows].reshape(len(pattern), -1)
-        wanted = (record.labels[rows, None] == np.arange(alone.shape[2])) - 1 / alone.shape[2]
-        fitted = nnls(inputs.T, wanted.ravel())[0]
-        if fitted.any():  # Halfway to even shares, since few rows tell similar views apart badly.
-            shares = (shares + fitted / fitted.sum()) / 2
-        calibration = record.calibrate(pattern, np.tensordot(shares, alone, 1))
-        return Blend({(v,): float(s) for v, s in zip(pattern, shares, strict=True)}, calibration)
+    def _blends(self) -> dict[Pattern, Blend]:
+        return {}
 
 
-def by_pattern(has_view: Array) -> Iterator[tuple[Pattern, Array]]:
-    """Each distinct set of views that are present, and the rows that have just those."""
-    distinct, which = np.unique(has_view, axis=1, return_inverse=True)
-    order = np.argsort(which.ravel(), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(which.ravel()))[:-1])
-    for present, rows in zip(distinct.T, members, strict=True):
-        yield tuple(np.flatnonzero(present).tolist()), rows
+class Route(NamedTuple):
+    """The rows that have certain views."""
 
-
-@dataclass(frozen=True)
-class Route:
-    """The scoring function for the rows that have certain views."""
-
-    terms: Sequence[tuple[float, Scorer]]
+    pattern: Pattern
+    rows: Array | slice
     calibration: Calibration | None
-    views: Sequence[str]
 
-    def scores(self, rows: Matrix) -> Array:
-        if not self.terms:
-            assert self.calibration is not None
-            return np.tile(self.calibration.offsets, (rows.shape[0], 1))
-        scores = sum(share * expansion.scores(rows) for share, expansion in self.terms)
-        return np.asarray(scores + self.calibration.offsets if self.calibration else scores)
+
+class Term(NamedTuple):
+    """A fit, and what its scores are multiplied by in each row."""
+
+    scorer: Scorer
+    shares: Array
+
+
+def weighted_scores(terms: Sequence[Term], features: Matrix, n_classes: int) -> Array:
+    scores = np.zeros((features.shape[0], n_classes))
+    for scorer, shares in terms:
+        if len(rows := np.flatnonzero(shares)):
+            scores[rows] += shares[rows, None] * scorer.scores(features[rows])
+    return scores
 
 
 @dataclass(frozen=True)
 class Scored:
     scores: Array
-    routes: Sequence[tuple[Route, Array | slice]]  # Each with the rows that took it.
+    routes: Sequence[Route]
+    terms: Sequence[Term]
 
     def probabilities(self) -> Array:
         chances = np.empty(self.scores.shape)
-        for route, rows in self.routes:
-            assert route.calibration is not None
-            chances[rows] = probabilities(self.scores[rows], route.calibration.sharpness)
+        for _, rows, calibration in self.routes:
+            assert calibration is not None
+            chances[rows] = probabilities(self.scores[rows], calibration.sharpness)
         return chances
 
     def sets(self, coverage: float, choices: Array) -> Array:
         """Rows x classes: whether the class cannot be ruled out. The chosen one never is."""
         chances = self.probabilities()
         kept = choices[:, None] == np.arange(chances.shape[1])
-        for route, rows in self.routes:
-            assert route.calibration is not None
-            kept[rows] |= chances[rows] >= route.calibration.least_chance(coverage)
+        for _, rows, calibration in self.routes:
+            assert calibration is not None
+            kept[rows] |= chances[rows] >= calibration.least_chance(coverage)
         return np.asarray(kept)
 
 
@@ -130,42 +139,54 @@ class Classifier:
     refits: Mapping[Pattern, Expansion] = field(default_factory=dict)
     router: Router | None = None
 
-    def judge(self, features: Matrix, absent: Absences = NONE_ABSENT) -> Scored:
+    def score(self, features: Matrix, absent: Absences = NONE_ABSENT) -> Scored:
+        n_rows, everything = features.shape[0], tuple(range(len(self.views)))
         if not absent:
-            route = Route([(1.0, self.expansion)], self.calibration, self.views)
-            return Scored(route.scores(features), [(route, slice(None))])
-        none = np.zeros(features.shape[0], dtype=bool)
-        has_view = ~np.array([absent.get(view, none) for view in self.views])
-        routes = [(self._route(pattern), rows) for pattern, rows in by_pattern(has_view)]
-        scores = np.empty((features.shape[0], self.expansion.regions[0].coefficients.shape[1]))
-        for route, rows in routes:
-            scores[rows] = route.scores(features[rows])
-        return Scored(scores, routes)
+            scores = self.expansion.scores(features)
+            scores = scores + self.calibration.offsets if self.calibration else scores
+            route = Route(everything, slice(None), self.calibration)
+            return Scored(scores, [route], [Term(self.expansion, np.ones(n_rows))])
+        has_view = ~np.array([absent.get(view, np.zeros(n_rows, bool)) for view in self.views])
+        routes, shares = [], dict[Pattern, Array]()
+        with single_threaded_blas():
+            for pattern, rows in by_pattern(has_view):
+                blend = self._blend(pattern, everything)
+                routes.append(Route(pattern, rows, blend.calibration))
+                for fit, share in blend.shares.items():
+                    shares.setdefault(fit, np.zeros(n_rows))[rows] = share
+        terms = [Term(self.refits.get(fit, self.expansion), own) for fit, own in shares.items()]
+        scores = weighted_scores(terms, features, self.expansion.regions[0].coefficients.shape[1])
+        for route in routes:
+            scores[route.rows] += route.calibration.offsets if route.calibration else 0
+        return Scored(scores, routes, terms)
 
-    def contributions(self, features: Matrix, verdict: Scored) -> dict[str, Array]:
+    def contributions(self, features: Matrix, scored: Scored) -> dict[str, Array]:
         """Each view's part of the scores. The offsets are shared evenly, so the parts add up."""
-        parts = {view: np.zeros(verdict.scores.shape) for view in self.views}
-        for route, rows in verdict.routes:
-            for share, expansion in route.terms:
-                for view, scores in expansion.view_scores(features[rows]).items():
-                    parts[view][rows] += share * scores
-            if route.calibration:
-                for view in (sharing := route.views or self.views):
-                    parts[view][rows] += route.calibration.offsets / len(sharing)
-        return parts
+        parts = np.zeros((len(self.views), *scored.scores.shape))
+        for scorer, shares in scored.terms:
+            rows = np.flatnonzero(shares)
+            for view, scores in scorer.view_scores(features[rows]).items():
+                parts[self.views.index(view), rows] += shares[rows, None] * scores
+        for pattern, some, calibration in scored.routes:
+            for number in (sharing := pattern or range(len(parts))) if calibration else ():
+                parts[number, some] += calibration.offsets / len(sharing)  # type: ignore[union-attr]
+        return dict(zip(self.views, parts, strict=True))
 
-    def _route(self, pattern: Pattern) -> Route:
-        present = [self.views[view] for view in pattern]
+    def _blend(self, pattern: Pattern, everything: Pattern) -> Blend:
         if not pattern and self.class_counts is not None:
             priors = self.class_counts / self.class_counts.sum()
             own_chances = np.sort(np.repeat(priors, np.ceil(1000 * priors).astype(int)))
-            return Route(
-                [],
-                Calibration(np.ones(len(priors)), np.log(np.maximum(priors, 1e-9)), own_chances),
-                [],
-            )
-        if self.router is None or len(pattern) == len(self.views):
-            return Route([(1.0, self.expansion)], self.calibration, present)
-        blend = self.router.blend(pattern)
-        terms = [(share, self.refits[refit]) for refit, share in blend.shares.items()]
-        return Route(terms, blend.calibration, present)
+            offsets = np.log(np.maximum(priors, 1e-9))
+            return Blend({}, Calibration(np.ones(len(priors)), offsets, own_chances))
+        if self.router is None or pattern == everything:
+            return Blend({everything: 1.0}, self.calibration)
+        return self.router.blend(pattern)
+
+
+def by_pattern(has_view: Array) -> Iterator[tuple[Pattern, Array]]:
+    """Each distinct set of views that are present, and the rows that have just those."""
+    distinct, which = np.unique(has_view, axis=1, return_inverse=True)
+    order = np.argsort(which.ravel(), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(which.ravel()))[:-1])
+    for present, rows in zip(distinct.T, members, strict=True):
+        yield tuple(np.flatnonzero(present).tolist()), rows

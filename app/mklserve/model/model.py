@@ -7,11 +7,11 @@ from typing import IO, Any
 
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
-from mklserve.data.tables.frames import is_labelled_kernel
 from mklserve.data.tables.inline import from_grams, from_records
-from mklserve.data.tables.python import is_views, table_of, view_tables
+from mklserve.data.tables.python import form_of, matrices_of, table_of, view_tables
 from mklserve.data.tables.table import Table
 from mklserve.learn.arrays import Array
+from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.model.formats import archive
 from mklserve.model.formats.checks import check_model
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
@@ -20,7 +20,10 @@ from mklserve.model.predicting.inputs import inputs_of
 from mklserve.model.predicting.reading import expected_by, with_view_files
 from mklserve.model.report import replies
 from mklserve.model.state import ModelState
-from mklserve.options import PredictOptions, ReadOptions, parse
+from mklserve.model.training.fit import fit_prepared
+from mklserve.model.training.prepare import prepare
+from mklserve.model.training.study import Study
+from mklserve.options import FitOptions, PredictOptions, ReadOptions, parse
 from mklserve.schemas import (
     ClassLabel,
     ColumnRanking,
@@ -49,11 +52,11 @@ class Model:
 
     def predict_proba(self, data: Any) -> Array:
         """Rows x classes."""
-        return self.respond(self.table_of(data), _PROBABILITIES).verdict.probabilities()
+        return self.respond(self.table_of(data), _PROBABILITIES).scored.probabilities()
 
     def scores(self, data: Any) -> Array:
         """Rows x classes."""
-        return self.respond(self.table_of(data), _SCORES).verdict.scores
+        return self.respond(self.table_of(data), _SCORES).scored.scores
 
     def answer(
         self,
@@ -128,18 +131,15 @@ class Model:
         schema = self.state.schema
         if isinstance(data, Table):
             return data
-        if isinstance(data, str | os.PathLike):
+        form = form_of(data, schema.grams)
+        if form == "path":
             with Path(data).open("rb") as file:
                 return self.read(file, options.read, Limits(), options.on_error == "skip")
-        if isinstance(data, Mapping) and schema.grams:
-            labelled = all(
-                is_labelled_kernel(gram, False) for n, gram in data.items() if n in schema.grams
-            )
-            if not (labelled and schema.view_files):
-                return from_grams(data, Limits())
-        if is_views(data):
+        if form == "kernels" or (form == "views" and schema.grams and not schema.view_files):
+            return from_grams(matrices_of(data), Limits())
+        if form == "views":
             return with_view_files(schema, None, view_tables(data)[0], Limits())
-        return from_records([data], Limits()) if isinstance(data, Mapping) else table_of(data)
+        return from_records([data], Limits()) if form == "record" else table_of(data)
 
     def __getstate__(self) -> archive.Stored:
         """Pickles hold the same plain values as model files, so they outlast a refactoring too."""
@@ -150,6 +150,12 @@ class Model:
 
 
 Predictor = Model  # Its name in release 1.
+
+
+def fit(data: Table | Study, options: FitOptions, budget: int = DEFAULT_BUDGET_MB * 2**20) -> Model:
+    """`budget` is the memory for kernel matrices, in bytes."""
+    study = data if isinstance(data, Study) else Study(data)
+    return Model(fit_prepared(prepare(study, options, Limits()), budget))
 
 
 def _read_view(path: str | os.PathLike[str], options: ReadOptions) -> Table:

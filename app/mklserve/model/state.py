@@ -1,14 +1,33 @@
-"""What a Model consists of. stored.py says how it is written down."""
+"""What a Model consists of. formats/stored.py says how it is written down."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mklserve.data.columns.schema import Schema
 from mklserve.learn.arrays import Array
 from mklserve.learn.classifier import Classifier
 from mklserve.learn.evidence.familiarity import Familiarity
-from mklserve.learn.evidence.weights import Theory
-from mklserve.schemas import ClassLabel, Evaluation, FitSummary, KernelWeights, Tuning
+from mklserve.notices import Notice
+from mklserve.schemas import (
+    ClassLabel,
+    Evaluation,
+    FitSummary,
+    KernelSpectrum,
+    KernelWeights,
+    TracePoint,
+    Tuning,
+)
+
+
+@dataclass(frozen=True)
+class Theory:
+    convergence: list[TracePoint]
+    spectra: list[KernelSpectrum]
+    margins: Array  # Of the training rows, sorted.
+    radius_squared: float
+    norm_squared: float
+    q: float
 
 
 @dataclass(frozen=True)
@@ -22,7 +41,7 @@ class ColumnEffects:
 
 @dataclass(frozen=True)
 class TestedRows:
-    ids: Sequence[object]
+    ids: Sequence[Any]
     groups: Sequence[str] | None
     folds: Array
     labels: Array
@@ -42,17 +61,18 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Provenance:
-    versions: Mapping[str, str]  # Of what trained the model.
-    sample_ids: Sequence[object]  # Of the rows that `Familiarity` keeps.
-    group_names: Sequence[str]
+    versions: dict[str, str]  # Of what trained the model.
+    sample_ids: Sequence[Any]  # Of the rows that `Familiarity` keeps.
+    group_names: Sequence[str]  # Of the whole table.
+    trained_groups: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Summary:
-    params: Mapping[str, object]  # As finally used.
+    params: dict[str, Any]  # As finally used.
     fit: FitSummary | None  # Format 1 kept it in the database alone.
     n_rows: int
-    warnings: Sequence[str]
+    notices: Sequence[Notice]
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from mklserve.schemas import OutOfFoldTable, Prediction
+from mklserve.schemas import OutOfFoldTable
 
 
 def spreadsheet_safe(cell: object) -> str:
@@ -34,30 +35,46 @@ def out_of_fold_csv(table: OutOfFoldTable) -> Iterator[str]:
     )
 
 
-def prediction_csv(prediction: Prediction, with_ids: bool) -> Iterator[str]:
-    """Without ids, each line that the input skipped among its rows is an empty line here too, so
-    that the two files can be laid side by side."""
-    count, rows = len(prediction.predictions), prediction.rows
-    columns: dict[str, Sequence[object]] = {}
-    if with_ids:
-        columns = {"id": prediction.ids} if prediction.ids else {"row": rows or range(1, count + 1)}
-    columns["prediction"] = prediction.predictions
-    for name, matrix in (("probability", prediction.probabilities), ("score", prediction.scores)):
-        for c, label in enumerate(prediction.classes if matrix else ()):
+def prediction_csv(
+    reply: Mapping[str, Any], with_ids: bool, with_notes: bool = False
+) -> Iterator[str]:
+    """`reply` has the fields of a Prediction. Without ids, each line that the input skipped among
+    its rows is an empty line here too, so that the two files can be laid side by side. `with_notes`
+    adds why a row was skipped, and in the first row the warnings."""
+    count, rows = len(reply["predictions"]), reply.get("rows")
+    numbers, columns = rows or range(1, count + 1), dict[str, Sequence[object]]()
+
+    def add_by_class(name: str, matrix: Any) -> None:
+        for c, label in enumerate(() if matrix is None else reply["classes"]):
             heading = f"{name}_{_spelt(label)}"
-            heading += "_" * (heading in columns)  # The labels 1 and "1" are spelt alike.
-            columns[heading] = [values and values[c] for values in matrix or ()]
-    if prediction.sets:
-        columns["set"] = [labels and "|".join(map(_spelt, labels)) for labels in prediction.sets]
-    if prediction.reasons:
+            while heading in columns:  # The labels 1 and "1" are spelt alike.
+                heading += "_"
+            columns[heading] = [None if values is None else float(values[c]) for values in matrix]
+
+    if with_ids:
+        columns = {"id": reply["ids"]} if reply.get("ids") else {"row": numbers}
+    columns["prediction"] = reply["predictions"]
+    add_by_class("probability", reply.get("probabilities"))
+    add_by_class("score", reply.get("scores"))
+    if sets := reply.get("sets"):
+        columns["set"] = ["|".join(map(_spelt, labels or ())) for labels in sets]
+    if reasons := reply.get("reasons"):
         columns["reasons"] = [
-            "; ".join(f"{r.column} = {_spelt(r.value)} ({r.effect:+.3g})" for r in reasons or ())
-            for reasons in prediction.reasons
+            "; ".join(
+                f"{r['column']} = {_spelt(r['value'])} ({r['effect']:+.3g})" for r in own or ()
+            )
+            for own in reasons
         ]
-    if with_ids and prediction.unfamiliar:
-        columns["unfamiliar"] = prediction.unfamiliar
-    if with_ids and prediction.absent_views:
-        columns["absent_views"] = ["|".join(views or ()) for views in prediction.absent_views]
+    if with_ids and reply.get("unfamiliar"):
+        columns["unfamiliar"] = reply["unfamiliar"]
+    if with_ids and reply.get("absent_views"):
+        columns["absent_views"] = ["|".join(views or ()) for views in reply["absent_views"]]
+    for view, part in (reply.get("contributions") or {}).items():
+        add_by_class(f"contribution_{view}", part)
+    if with_notes and (errors := {e["row"]: e["detail"] for e in reply.get("errors") or ()}):
+        columns["error"] = [errors.get(number) for number in numbers]
+    if with_notes and reply.get("warnings"):
+        columns["warnings"] = [" ".join(reply["warnings"]), *[None] * (count - 1)]
     yield from csv_lines([list(columns)])
     for number, line in enumerate(csv_lines(zip(*columns.values(), strict=True))):
         skipped = rows[number] - rows[number - 1] - 1 if rows and number and not with_ids else 0

@@ -1,10 +1,11 @@
 """What the other schemas are made of."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, WithJsonSchema
+from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 
 from mklserve.catalog import ALGORITHMS, BASELINES
+from mklserve.notices import Notice
 from mklserve.options import Lasting
 
 Status = Literal["queued", "running", "ready", "failed", "cancelled"]
@@ -28,3 +29,17 @@ Record = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties"
 
 class Reply(Lasting):
     model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Noticed(Reply):
+    warnings: list[str] = []
+    """The messages of `notices`."""
+    notices: list[Notice] = []
+
+    @model_validator(mode="after")
+    def _with_earlier_warnings(self) -> Self:
+        """Earlier releases stored and sent the messages alone."""
+        if len(self.notices) < len(self.warnings):
+            coded = {each.message: each for each in self.notices}
+            self.notices = [coded.get(text) or Notice.uncoded(text) for text in self.warnings]
+        return self

@@ -1,6 +1,6 @@
 """What a model expects, and the reply of POST /predict."""
 
-from mklserve.schemas.base import Cell, ClassLabel, Reply
+from mklserve.schemas.base import Cell, ClassLabel, Noticed, Reply
 
 
 class InputColumn(Reply):
@@ -35,7 +35,7 @@ class RowError(Reply):
     detail: str
 
 
-class Prediction(Reply):
+class Prediction(Noticed):
     """With on_error set to skip, every list has null for a row that is in `errors`."""
 
     model_id: str
@@ -44,7 +44,6 @@ class Prediction(Reply):
     scores: list[list[float] | None] | None = None
     probabilities: list[list[float] | None] | None = None
     contributions: dict[str, list[list[float] | None]] | None = None
-    warnings: list[str] = []
     ids: list[Cell] | None = None
     """If the input has the model's id column."""
     rows: list[int] | None = None

@@ -1,10 +1,9 @@
 """The bodies of requests."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mklserve.errors import InvalidInputError
 from mklserve.options import ColumnOptions, FitOptions, PredictOptions, ReadOptions, Strict
 from mklserve.schemas.base import Cell, Method, Name, PromotionRule, Record, Row
 
@@ -37,10 +36,6 @@ class NamedModel(Strict):
     promote: PromotionRule = "always"
     """Whether the model takes over its name: if_better, only if it is not worse than the last."""
 
-    def check_promotion(self) -> None:
-        if self.promote == "if_better" and self.name is None:
-            raise InvalidInputError("promote: if_better compares models of one name; give a name.")
-
 
 class TrainRequest(LabelledData, FitOptions, NamedModel):
     """The data as `X` and `y`, `records`, `gram` and `y`, or `dataset_id`. The rest is optional."""
@@ -70,6 +65,8 @@ class EvaluateRequest(LabelledData):
     """Labelled rows. The model reads them as it does any rows to predict."""
 
     allow_absent_views: bool = False
+    on_error: Literal["fail", "skip"] = "fail"
+    """With skip, a row that cannot be read is listed in errors, and does not count."""
 
 
 class DriftRequest(InlineData, PredictOptions):

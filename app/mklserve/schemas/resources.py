@@ -3,8 +3,10 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from mklserve.notices import Notice
 from mklserve.schemas.base import (
     ClassLabel,
+    Noticed,
     PromotionRule,
     Reply,
     Status,
@@ -19,6 +21,8 @@ class Problem(Reply):
     status: int
     code: str
     detail: str
+    notice: Notice | None = None
+    """The cause, if an option would settle it."""
 
 
 class FitSummary(Reply):
@@ -37,13 +41,12 @@ class FitSummary(Reply):
     regions: int | None = None
 
 
-class Job(Reply):
+class Job(Noticed):
     id: str
     status: Status
     progress: float
     stage: str | None = None
     error: str | None = None
-    warnings: list[str] = []
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -153,7 +156,7 @@ class ViewFileInfo(Reply):
     """Its samples that `file` does not have."""
 
 
-class Dataset(Reply):
+class Dataset(Noticed):
     id: str
     name: str | None
     created_at: datetime
@@ -168,7 +171,6 @@ class Dataset(Reply):
     kernels: list[str]
     """The names of its precomputed kernels."""
     suggested_views: dict[str, list[str]]
-    warnings: list[str]
     id_column: str | None = None
     view_files: list[ViewFileInfo] = []
     files: FileNames | None = None
@@ -177,7 +179,7 @@ class Dataset(Reply):
     own_columns: list[str] = []
     """Those of `file`, which can be the target, the id or the group."""
     problem: str | None = None
-    """Why it cannot be trained on with these options."""
+    """Why it cannot be trained on with these options. It is the last of `notices` too."""
 
 
 class DatasetPage(Reply):

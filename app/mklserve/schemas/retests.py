@@ -1,12 +1,14 @@
 """What a ready model makes of new rows."""
 
-from mklserve.schemas.base import ClassLabel, Reply
+from mklserve.schemas.base import ClassLabel, Noticed, Reply
 from mklserve.schemas.evidence import Evaluation
+from mklserve.schemas.predictions import RowError
 
 
-class Retest(Evaluation):
+class Retest(Evaluation, Noticed):
     model_id: str
-    warnings: list[str] = []
+    errors: list[RowError] | None = None
+    """With on_error set to skip, the rows that were left out."""
 
 
 class ColumnDrift(Reply):
@@ -27,7 +29,7 @@ class ClassShare(Reply):
     training: float
 
 
-class Drift(Reply):
+class Drift(Noticed):
     model_id: str
     rows: int
     drifted: bool
@@ -37,4 +39,4 @@ class Drift(Reply):
     unfamiliar_share: float
     """About 0.01 for rows like those of training."""
     classes: list[ClassShare]
-    warnings: list[str] = []
+    errors: list[RowError] | None = None

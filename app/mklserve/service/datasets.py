@@ -8,7 +8,7 @@ from typing import IO, Any, TypeVar
 from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
 from mklserve.model.training.study import Study
 from mklserve.options import ColumnOptions, ReadOptions
-from mklserve.schemas import Dataset, DatasetPage, DatasetRequest, FileNames
+from mklserve.schemas import ColumnInfo, Dataset, DatasetPage, DatasetRequest, FileNames
 from mklserve.service.context import Context
 from mklserve.service.description import describe
 from mklserve.service.sweeping import finish_deleting
@@ -101,6 +101,8 @@ def preview(
 
 def _dataset(row: Any, **changes: Any) -> Dataset:
     facts = {**row.summary, **changes}
+    # One at a time, so that other threads have their turn.
+    facts["columns"] = [ColumnInfo(**column) for column in facts["columns"]]
     return Dataset(id=row.id, created_at=row.created_at, options=row.options, **facts)
 
 

@@ -16,6 +16,7 @@ from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
 from mklserve.model.training.prepare import prepare
 from mklserve.model.training.study import Study
+from mklserve.notices import as_fields, notice
 from mklserve.options import ColumnOptions, FitOptions
 from mklserve.schemas import DatasetRequest
 
@@ -36,12 +37,13 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         prepared = prepare(replace(study, table=table, view_files={}), options, limits)
     except (InvalidInputError, LimitExceededError) as error:
         problem = error
-        warnings, cells = [*table.notes, str(error)], Cells(table, options.read.missing)
+        warnings, cells = table.notices, Cells(table, options.read.missing)
         survey = Survey(cells, np.arange(table.n_rows), options.read, limits, warnings=warnings)
         about = dict.fromkeys(table.annotations, "annotation")
         columns: Sequence[Column] = describe_columns(
             survey, range(len(table.names)), table.declared, about
         )
+        warnings.append(error.notice or notice("cannot_train", cause=str(error)))
         found: dict[str, Any] = {"target": None, "class_counts": []}
     else:
         columns, warnings = prepared.schema.columns, list(prepared.warnings)
@@ -86,7 +88,7 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
             }
             for name, file in table.view_files.items()
         ],
-        "warnings": warnings,
+        **as_fields(warnings),
     }
     return Description(facts, problem)
 

@@ -6,9 +6,11 @@ from typing import Any
 from mklserve.errors import UnavailableError
 from mklserve.learn.training.tuning import Progress
 from mklserve.model.formats import archive
-from mklserve.model.formats.stored import model_to_stored
-from mklserve.model.formats.stored_jobs import JobInput, MethodsCompared, job_from_stored
+from mklserve.model.formats.stored import job_from_stored, model_to_stored
 from mklserve.model.training.fit import fit_prepared
+from mklserve.model.training.prepare import JobInput, MethodsCompared
+from mklserve.notices import as_fields
+from mklserve.schemas import MethodResult
 from mklserve.service.summaries import fit_summary
 from mklserve.store.files import DamagedFileError, Files
 
@@ -21,8 +23,8 @@ class Outcome:
 
     def added_to(self, summary: dict[str, Any]) -> dict[str, Any]:
         """The values for the job's row, given the summary that it had while it waited."""
-        warnings = summary["warnings"] + self.summary.get("warnings", [])
-        merged = {**summary, **self.summary, "warnings": warnings}
+        told = {n: summary.get(n, []) + self.summary.get(n, []) for n in ("warnings", "notices")}
+        merged = {**summary, **self.summary, **told}
         return {"summary": merged, "file": self.file, "checksum": self.checksum}
 
 
@@ -55,10 +57,10 @@ def execute_stored(
 def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Progress) -> Outcome:
     if job.comparison:
         return _compare(job, job.comparison, progress)
-    state = fit_prepared(job.prepared, job.budget, progress, job_id).state
+    state = fit_prepared(job.prepared, job.budget, progress, job_id)
     summary = {
         **fit_summary(state),
-        "warnings": state.summary.warnings[len(job.prepared.warnings) :],
+        **as_fields(state.summary.notices[len(job.prepared.warnings) :]),
     }
     path = model_path(job_id, attempt)
     return Outcome(summary, path, files.write(path, archive.dump(model_to_stored(state))))
@@ -66,10 +68,10 @@ def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Pr
 
 def _compare(job: JobInput, comparison: MethodsCompared, progress: Progress) -> Outcome:
     # It imports scikit-learn, which training does without.
-    from mklserve.learn.comparison.compare import compare
+    from mklserve.learn.comparison.compare import compare, significantly_positive
 
     prepared = job.prepared
-    results = compare(
+    accuracies, seconds = compare(
         prepared.samples,
         prepared.plan.layout,
         prepared.options.views,
@@ -79,4 +81,16 @@ def _compare(job: JobInput, comparison: MethodsCompared, progress: Progress) -> 
         job.budget,
         progress,
     )
+    best = accuracies[accuracies.mean(axis=1).argmax()]
+    results = [
+        MethodResult(
+            method=method,
+            mean=found.mean(),
+            deviation=found.std(ddof=1),
+            seconds=took,
+            among_best=not significantly_positive(best - found),
+            accuracies=found.tolist(),
+        )
+        for method, found, took in zip(comparison.methods, accuracies, seconds, strict=True)
+    ]
     return Outcome({"results": [result.model_dump() for result in results]})

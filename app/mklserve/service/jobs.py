@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mklserve.errors import ConflictError, QueueFullError
 from mklserve.learn.training.tuning import Progress
 from mklserve.model.formats import archive
-from mklserve.model.formats.stored_jobs import job_to_stored
+from mklserve.model.formats.stored import job_to_stored
 from mklserve.schemas import Comparison, Model
 from mklserve.service import models
 from mklserve.service.context import Context

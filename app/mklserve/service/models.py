@@ -16,9 +16,10 @@ from mklserve.model.formats import archive
 from mklserve.model.formats.stored import model_to_stored
 from mklserve.model.model import Model as Fitted
 from mklserve.model.model import from_export
-from mklserve.schemas import Comparison, Job, Model, ModelPage, NamedModel
+from mklserve.schemas import Comparison, Job, Model, ModelPage, NamedModel, Noticed
 from mklserve.service.context import Context
 from mklserve.service.execution import model_path
+from mklserve.service.names import check_name
 from mklserve.service.promotion import settled
 from mklserve.service.summaries import data_summary, fit_summary
 from mklserve.service.sweeping import finish_deleting, tidy
@@ -34,7 +35,7 @@ _LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
 
 
 def _fields(row: JobRow) -> dict[str, Any]:
-    shown = {name: getattr(row, name) for name in Job.model_fields if name != "warnings"}
+    shown = {name: getattr(row, name) for name in Job.model_fields.keys() - Noticed.model_fields}
     return {**row.summary, **shown, "name": row.name}
 
 
@@ -144,7 +145,7 @@ def report_page(context: Context, reference: str) -> str:
 def import_model(context: Context, file: IO[bytes] | None, request: NamedModel) -> Model:
     if file is None:
         raise InvalidInputError("Send the export as a multipart upload named 'file'.")
-    request.check_promotion()
+    check_name(context, request)
     try:
         state = from_export(file, context.limits).state
     except UnreadableModelError as error:
@@ -152,7 +153,7 @@ def import_model(context: Context, file: IO[bytes] | None, request: NamedModel) 
     model_id = new_id()
     state = replace(state, weights=state.weights.model_copy(update={"model_id": model_id}))
     summary = {
-        **data_summary(state.schema, state.classes, state.summary.n_rows, state.summary.warnings),
+        **data_summary(state.schema, state.classes, state.summary.n_rows, state.summary.notices),
         **fit_summary(state),
         "request": request.model_dump(exclude_defaults=True),
         "imported": True,

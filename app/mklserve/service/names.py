@@ -1,5 +1,6 @@
 """Pinning names to models, and rolling them back."""
 
+from mklserve.errors import InvalidInputError
 from mklserve.options import parse
 from mklserve.schemas import NamedModel, NamePage, NameState
 from mklserve.service.context import Context
@@ -12,6 +13,15 @@ def _state(record: NameRecord) -> NameState:
     return NameState.model_validate({**vars(record), "history": history})
 
 
+def check_name(context: Context, request: NamedModel) -> None:
+    if request.promote == "if_better" and request.name is None:
+        raise InvalidInputError("promote: if_better compares models of one name; give a name.")
+    if request.name and context.jobs.get(request.name, "model"):
+        raise InvalidInputError(
+            f"name: {request.name} is a model's id, so it cannot be a name too."
+        )
+
+
 def get(context: Context, name: str) -> NameState:
     return _state(context.names.get(storable(name)))
 
@@ -22,7 +32,7 @@ def page(context: Context, limit: int, offset: int) -> NamePage:
 
 
 def pin(context: Context, name: str, model_id: str) -> NameState:
-    parse(NamedModel, {"name": name})
+    check_name(context, parse(NamedModel, {"name": name}))
     return _state(context.names.pin(name, storable(model_id)))
 
 

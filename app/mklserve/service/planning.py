@@ -6,21 +6,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
 from mklserve.data.readers.source import Expected
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, NotFoundError, UnreadableModelError
 from mklserve.learn.selection.plan import evaluates, make_plan
 from mklserve.learn.splits import stratified_order
-from mklserve.model.evaluating.retest import accuracy_on_holdout
-from mklserve.model.formats.stored_jobs import JobInput, MethodsCompared
-from mklserve.model.training.prepare import Prepared, prepare
+from mklserve.model.evaluating.holdout import second_table
+from mklserve.model.evaluating.overlap import Known
+from mklserve.model.predicting.reading import with_view_files
+from mklserve.model.state import ModelState
+from mklserve.model.training.prepare import JobInput, MethodsCompared, Prepared, prepare
 from mklserve.model.training.study import Study
-from mklserve.options import ColumnOptions, FitOptions, Params
+from mklserve.notices import as_fields, notice
+from mklserve.options import ColumnOptions, FitOptions, Params, PredictOptions
 from mklserve.schemas import METHODS, CompareRequest, FileNames, LabelledData, TrainRequest
 from mklserve.service import datasets
 from mklserve.service.context import Context
 from mklserve.service.models import ready_model
+from mklserve.service.names import check_name
 from mklserve.service.resources import is_short, kernel_budget
 from mklserve.service.summaries import data_summary
 from mklserve.service.uploads import (
@@ -76,7 +81,7 @@ def labelled_study(
 
 
 def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO_UPLOADS) -> Work:
-    request.check_promotion()
+    check_name(context, request)
     study, request, files = labelled_study(context, request, uploads)
     holdout = _holdout_table(context, request, uploads, study)
     study = replace(study, holdout=holdout)
@@ -113,10 +118,29 @@ def _rivals_trial(
         return None
     try:
         rival = ready_model(context, row.id).state
-        found = accuracy_on_holdout(rival, study, prepared, request, context.limits)
+        found = _accuracy_on_holdout(rival, study, prepared, request, context.limits)
     except (InvalidInputError, NotFoundError, UnreadableModelError) as error:
         return {"model_id": row.id, "obstacle": str(error)}
     return {"model_id": row.id, "accuracy": found}
+
+
+def _accuracy_on_holdout(
+    rival: ModelState, study: Study, prepared: Prepared, options: FitOptions, limits: Limits
+) -> float:
+    """Of an earlier model, on the rows that a new one holds out."""
+    held, schema = prepared.holdout, prepared.schema
+    assert held is not None
+    table = (
+        with_view_files(schema, study.holdout, study.view_files, limits)
+        if study.holdout
+        else study.joined(options, limits)
+    )
+    target = schema.target if table.origin.named and "target" not in table.roles else None
+    asked = PredictOptions(read=options.read, allow_absent_views=True)
+    tested, _ = second_table(table, rival.schema, rival.classes, asked, [], target, rows=held.rows)
+    if rival.schema.grams or Known.to(rival).overlaps(tested):
+        raise InvalidInputError("it was trained on some of these rows.")
+    return tested.evaluate(rival.classifier, rival.classes).accuracy
 
 
 def _holdout_table(
@@ -158,14 +182,14 @@ def plan_comparison(
     if samples.groups is not None and len(np.unique(samples.groups)) < 4:
         raise InvalidInputError("A comparison needs four groups, to split them and then to tune.")
     if samples.row_weights is not None:
-        warnings.append("The weights count for the MKL methods alone, not for the baselines.")
+        warnings.append(notice("comparison_unweighted"))
     if len(samples) > MOST_COMPARED_ROWS:
         order = stratified_order(samples.labels, np.random.default_rng(request.seed))
         prepared = replace(
             prepared, samples=samples.take(np.sort(order[:MOST_COMPARED_ROWS])), ids=()
         )
-        warnings.append(f"Compared on a sample of {MOST_COMPARED_ROWS:,} rows.")
+        warnings.append(notice("comparison_sampled", rows=MOST_COMPARED_ROWS))
     plan = make_plan(prepared.options.model_copy(update={"kernels": "paper"}), prepared.plan.layout)
     comparison = MethodsCompared(list(dict.fromkeys(request.methods or METHODS)), request.splits)
     job = JobInput(prepared, kernel_budget(context, prepared.samples, plan), comparison)
-    return Work("comparison", job, {"splits": request.splits, "warnings": warnings})
+    return Work("comparison", job, {"splits": request.splits, **as_fields(warnings)})

@@ -101,16 +101,19 @@ def evaluate(
     model = ready_model(context, reference)
     if request.sample_weight is not None or request.weight_column is not None:
         raise InvalidInputError("An evaluation counts each row once, so it takes no weights.")
+    skips = request.on_error == "skip"
     if request.dataset_id is None:
-        table = new_rows(context, model, request, uploads)
+        table = new_rows(context, model, request, uploads, skips)
     else:
         require_one_source(request, dataset_id=request.dataset_id, file=uploads.file)
         with datasets.opened(context, request.dataset_id) as stored:
             request = stored.completing(request)
             rows = request.model_copy(update={"read": stored.reading(request.read)})
             views = {**stored.uploads.view_files, **uploads.view_files}
-            table = new_rows(context, model, rows, replace(stored.uploads, view_files=views))
-    options = PredictOptions(read=request.read, allow_absent_views=request.allow_absent_views)
+            table = new_rows(context, model, rows, replace(stored.uploads, view_files=views), skips)
+    options = PredictOptions(
+        read=request.read, allow_absent_views=request.allow_absent_views, on_error=request.on_error
+    )
     table = with_side_columns(table, request, needs_labels=request.columns is None)
     return retest(model.state, table, options, request.target, request.group_column)
 

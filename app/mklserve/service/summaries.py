@@ -6,11 +6,12 @@ from typing import Any
 from mklserve.data.columns.schema import Schema
 from mklserve.model.state import ModelState
 from mklserve.model.training.fit import baseline_warnings
+from mklserve.notices import Notice, as_fields
 from mklserve.schemas import ClassLabel
 
 
 def data_summary(
-    schema: Schema, classes: Sequence[ClassLabel], n_rows: int, warnings: Sequence[str]
+    schema: Schema, classes: Sequence[ClassLabel], n_rows: int, warnings: Sequence[Notice]
 ) -> dict[str, Any]:
     used = [schema.columns[position] for position in schema.used]
     return {
@@ -21,7 +22,7 @@ def data_summary(
         "column_types": {column.name: column.kind for column in used if column.kind != "numeric"},
         "id_column": schema.id_column,
         "n_rows": n_rows,
-        "warnings": list(warnings),
+        **as_fields(warnings),
     }
 
 

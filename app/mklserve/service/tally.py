@@ -21,11 +21,7 @@ class Tally:
         self._lock = threading.Lock()
 
     def add(self, name: str | None, answer: Answer) -> None:
-        answered = (
-            np.delete(np.arange(len(answer.choices)), [*answer.errors])
-            if answer.errors
-            else slice(None)
-        )
+        answered = answer.answered
         classes, found = answer.state.classes, list[tuple[Kind, str, int]]()
         for choice, count in Counter(answer.choices[answered].tolist()).items():
             found.append(("predictions", cell_text(classes[choice]), count))

@@ -67,7 +67,7 @@ def view_tables(
                 try:
                     tables[name] = table = read_view_file(file, read, limits)
                 except MKLServeError as error:
-                    raise type(error)(f"View file {name!r}: {error}") from None
+                    raise error.about(f"View file {name!r}") from None
                 cells += table.n_rows * len(table.arrays)
                 cells += 0 if table.block is None else table.block.size
                 limits.check_shape(1, 1, cells)

@@ -6,11 +6,12 @@ from scipy import sparse
 from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.inline import from_columns, from_rows
+from mklserve.learn.evidence.calibration import calibrate
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.gram.lookup import look_up_in_place
 from mklserve.learn.kernels.measures import measure_against, weighted_term_changes
 from mklserve.learn.kernels.scaling import fit_scaler
-from mklserve.model.training.fit import fit
+from mklserve.model.model import fit
 from mklserve.options import FitOptions, KernelSpec, Params
 
 
@@ -19,6 +20,7 @@ def warm_prediction() -> None:
     look_up_in_place(measure_against("manhattan", rows)(rows), 1.0, 1.0, np.zeros((2, 2)))
     measure_against("manhattan", sparse.csr_array(rows))(sparse.csr_array(rows))
     fit_scaler(rows, np.arange(2), "rank", np.zeros(2, dtype=bool))
+    calibrate(rows, np.arange(2), np.ones(2), "never")
     weighted_term_changes(0, rows, rows[0], rows, rows)
     Familiarity(rows, np.arange(2), np.arange(2), np.zeros(2, dtype=bool)).remoteness(rows)
 

@@ -52,6 +52,15 @@ class Database:
         return self._connect(self._reader)
 
     @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """For several reads that must agree with each other."""
+        level = {} if self.is_sqlite else {"isolation_level": "REPEATABLE READ"}
+        with self._connect(self.engine.execution_options(**level)) as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
     def write(self, lock: int | None = None) -> Iterator[sa.Connection]:
         """Transactions with the same `lock` take turns. On SQLite all do."""
         with self._connect(self.engine) as connection, connection.begin():

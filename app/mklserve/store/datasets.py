@@ -28,7 +28,7 @@ class DatasetStore:
 
     def page(self, limit: int, offset: int) -> tuple[Sequence[sa.Row[Any]], int]:
         newest_first = datasets.select().order_by(datasets.c.created_at.desc(), datasets.c.id)
-        with self._database.read() as connection:
+        with self._database.snapshot() as connection:
             total = connection.execute(
                 sa.select(sa.func.count()).select_from(datasets)
             ).scalar_one()

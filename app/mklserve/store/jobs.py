@@ -142,7 +142,7 @@ class JobStore:
         newest_first = (
             jobs.select().where(*conditions).order_by(jobs.c.created_at.desc(), jobs.c.id)
         )
-        with self._database.read() as connection:
+        with self._database.snapshot() as connection:
             total = connection.execute(sa.select(sa.func.count()).where(*conditions)).scalar_one()
             return connection.execute(newest_first.limit(limit).offset(offset)).all(), total
 

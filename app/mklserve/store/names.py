@@ -37,8 +37,9 @@ def serving(connection: sa.Connection, name: str) -> Row | None:
     pinned = pinned_id(connection, name)
     own = (jobs.c.name == name) & (jobs.c.status == "ready") & ~jobs.c.withheld
     found = sa.select(jobs.c.id, jobs.c.created_at)
-    found = found.where(own if pinned is None else jobs.c.id == pinned)
-    return connection.execute(found.order_by(jobs.c.created_at.desc()).limit(1)).first()
+    is_id = (jobs.c.id == name) & (jobs.c.kind == "model")  # Release 2 took an id for a name.
+    found = found.where(is_id | (own if pinned is None else jobs.c.id == pinned))
+    return connection.execute(found.order_by(~is_id, jobs.c.created_at.desc()).limit(1)).first()
 
 
 @contextmanager
@@ -64,14 +65,14 @@ class NameStore:
         self._database = database
 
     def get(self, name: str) -> NameRecord:
-        with self._database.read() as connection:
+        with self._database.snapshot() as connection:
             return _known(_read(connection, name))
 
     def page(self, limit: int, offset: int) -> tuple[list[NameRecord], int]:
         ready = sa.select(jobs.c.name).where(jobs.c.name.is_not(None), jobs.c.status == "ready")
         in_use = sa.union(ready, sa.select(pins.c.name)).subquery()
         some = sa.select(in_use.c.name).order_by(in_use.c.name).limit(limit).offset(offset)
-        with self._database.read() as connection:
+        with self._database.snapshot() as connection:
             total = connection.execute(sa.select(sa.func.count()).select_from(in_use)).scalar_one()
             found = (_read(connection, name) for name in connection.scalars(some).all())
             return [record for record in found if record], total

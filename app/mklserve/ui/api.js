@@ -51,7 +51,7 @@ export async function send(method, path, body, options = {}) {
     throw Object.assign(new Error("This server needs an API key."), { status });
   }
   const problem = await asJson(response).catch(() => ({}));
-  throw Object.assign(new Error(problem.detail ?? `The server answered ${status}.`), { status });
+  throw Object.assign(new Error(problem.detail ?? `The server answered ${status}.`), { status, notice: problem.notice });
 }
 
 const asJson = async (blob) => JSON.parse(await blob.text());

@@ -1,6 +1,6 @@
 // Building blocks. Strings only ever become text nodes, so users' text cannot become markup.
 
-import { inPlainWords } from "./words.js";
+import { worded } from "./words.js";
 
 export function el(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
@@ -29,13 +29,14 @@ export const card = (title, howToRead, ...body) =>
 export const badge = (text, kind = text) => el(`span.badge.${kind}`, {}, text);
 export const button = (label, onclick, kind = "plain") => el(`button.${kind}`, { type: "button", onclick }, label);
 export const loading = (text) => el("p.loading", { role: "status" }, text);
-export const notices = (texts = []) => el("div.notices", {}, texts.map((text) => el("p.notice", {}, inPlainWords(text))));
+// Each is one of the server's notices, or a text of the page's own.
+export const notices = (some = []) => el("div.notices", {}, some.map((each) => el("p.notice", {}, each.code ? worded(each) : each)));
 export const field = (label, control) => el("label", {}, label, control);
 export const folded = (title, ...body) => el("details", {}, el("summary", {}, title), el("div.stack", {}, body));
 
-export function failure({ message, status }) {
+export function failure({ message, status, notice }) {
   const wayOut = status === 403 && [" ", el("a", { href: "#/predict" }, "Predict with it"), ", or change the key above."];
-  return el("p.notice.error", { role: "alert" }, inPlainWords(message), wayOut);
+  return el("p.notice.error", { role: "alert" }, notice ? worded(notice) : message, wayOut);
 }
 
 // `options` are pairs of a value and its label.

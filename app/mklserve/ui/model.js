@@ -5,7 +5,7 @@ import { attempt, badge, button, copyButton, el, failure, fill, folded, hint, no
 import { predictCard } from "./predict.js";
 import { driftCard, evaluateCard } from "./retest.js";
 import { snippetCards } from "./snippets.js";
-import { inPlainWords, titleOf, when } from "./words.js";
+import { titleOf, when, worded } from "./words.js";
 
 const STAGES = { searching: "Searching for the best kernels and parameters", fitting: "Fitting on all rows" };
 
@@ -69,7 +69,7 @@ async function ended(model) {
   const [file, inputs, name] = await Promise.all([send("GET", `${path}/report.html`), get(`${path}/inputs`), model.name && get(namePath(model.name))]);
   // The server has escaped every text in it, and this page's policy runs no inline script.
   const report = new DOMParser().parseFromString(await file.text(), "text/html");
-  for (const notice of report.querySelectorAll(".notice")) notice.textContent = inPlainWords(notice.textContent);
+  for (const notice of report.querySelectorAll(".notice")) notice.textContent = worded({ code: notice.dataset.code, finding: notice.textContent });
   const methods = report.querySelector("#methods");
   methods.after(el("div.row", {}, copyButton("the methods", methods)));
   const [answers, evidence] = ["#answers", "#evidence"].map((part) => report.querySelector(part));

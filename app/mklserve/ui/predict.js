@@ -62,7 +62,7 @@ function typedRow(modelId, inputs) {
       // In a file one cell's comma tells how to read the next; people who type are less consistent.
       const numbers = inputs.columns.filter(({ type }) => type === "numeric").map(({ name }) => record.get(name) ?? "");
       const twofold = !read.decimal && numbers.some((text) => text.includes(",")) && numbers.find((text) => EITHER_MARK.test(text));
-      if (twofold) throw new Error(`In '${twofold}' the mark may stand for decimals or for thousands. Set read.decimal.`);
+      if (twofold) throw new Error(`In '${twofold}' the mark may stand for decimals or for thousands. Set “Decimal mark” (Reading options).`);
       return oneRow(await post("predict", { ...asked(modelId, inputs), read, records: [Object.fromEntries(record)] }));
     });
     result.scrollIntoView({ block: "nearest" });
@@ -76,20 +76,20 @@ function typedRow(modelId, inputs) {
 
 const reasonsOf = (reasons) => reasons.filter(({ effect }) => effect > 0).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : (value ?? "missing")}`).join("; ");
 
-function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar, absent_views, warnings }) {
+function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar, absent_views, notices: told = [] }) {
   const ranked = probabilities?.[0].map((chance, index) => [classes[index], chance]).sort((a, b) => b[1] - a[1]);
   const doubts = [unfamiliar?.[0] && "This row is unlike the training rows, so trust the answer less.",
     absent_views?.[0].length && `Answered without these views: ${absent_views[0].join(", ")}.`];
   return [
     el("p.lead", {}, "Prediction: ", el("b", {}, String(predictions[0]))),
-    notices([...(warnings ?? []).map((text) => text.replace(" in every row", "")), ...doubts.filter(Boolean)]),
+    notices([...told, ...doubts.filter(Boolean)]),
     sets?.[0].length > 1 && el("p", {}, `To be right ${100 * COVERAGE}% of the time, none of these can be ruled out: ${sets[0].join(", ")}.`),
     reasons && reasonsOf(reasons[0]) && el("p", {}, `Mostly because ${reasonsOf(reasons[0])}.`),
     ranked && table(["Class", "Probability"], ranked.slice(0, PAGE).map(([label, chance]) => [String(label), bar(chance, 1, percent(chance))]), "short"),
   ];
 }
 
-function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, warnings = [], errors = [] }, download) {
+function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, notices: told = [], errors = [] }, download) {
   const [listing, status] = [el("div.stack"), el("div")];
   const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && `lacks ${absent_views[row].join(", ")}`];
   const columns = [
@@ -108,7 +108,7 @@ function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfami
   const strange = unfamiliar?.filter(Boolean).length;
   const unread = errors.slice(0, 3).map(({ row, detail }) => `Row ${row} was not predicted. ${detail}`);
   return [
-    notices([...warnings, ...unread, ...(errors.length > 3 ? [`In all, ${count(errors.length)} rows could not be read.`] : [])]),
+    notices([...told, ...unread, ...(errors.length > 3 ? [`In all, ${count(errors.length)} rows could not be read.`] : [])]),
     el("div.row", {}, el("p.grow", {}, `Predicted ${counted(predictions.length - errors.length, "row")}.`),
       button("Download CSV", () => attempt(status, "Preparing…", download), "primary")),
     status,

@@ -9,7 +9,7 @@ const MOST_COLUMNS = 15;
 
 function retestCard(title, about, dropTitle, path, inputs, show) {
   const result = el("div.stack", { "aria-live": "polite" });
-  const work = async (body, _, onProgress) => show(await post(path, body({ allow_absent_views: true }), onProgress));
+  const work = async (body, _, onProgress) => show(await post(path, body({ allow_absent_views: true, on_error: "skip" }), onProgress));
   return card(title, about, rowsDrop(dropTitle, inputs, result, work), result);
 }
 
@@ -17,7 +17,7 @@ export function evaluateCard(model, inputs) {
   return retestCard("Test on new labelled rows", `They need the column ${model.target}.`, "Drop labelled rows", `${modelPath(model.id)}/evaluate`, inputs, (found) => [
     el("p.lead", {}, el("strong", {}, percent(found.accuracy)), ` accuracy on ${counted(found.rows, "row")}`),
     hint(`The 95% interval is ${found.interval.map(percent).join(" to ")}. Always answering the commonest class gives ${percent(found.baseline)}.`),
-    notices(found.warnings),
+    notices(found.notices),
     table(["Class", "Rows", "Recall", "Precision"], found.classes.map((c) => [String(c.label), count(c.rows), percent(c.recall), percent(c.precision)]), "short"),
   ]);
 }
@@ -28,7 +28,7 @@ export function driftCard(model, inputs) {
     return [
       el("p.lead", {}, el("b", { className: moved ? "bad" : "" }, moved ? `${counted(moved, "column has", "columns have")} drifted.` : "No drift was found.")),
       hint(`Of ${counted(found.rows, "row")}, ${percent(found.unfamiliar_share)} are unlike the training rows; about 1% is usual.`),
-      notices(found.warnings),
+      notices(found.notices),
       table(["Column", "Shift", "Drift in"], found.columns.slice(0, MOST_COLUMNS).map((c) => [c.name, bar(c.shift, 1, c.shift.toFixed(2)), c.drifted ? badge(c.sign, "drifted") : "–"]), "short"),
       table(["Class", "Predicted", "In training"], found.classes.map((c) => [String(c.label), percent(c.predicted), percent(c.training)]), "short"),
     ];

@@ -12,6 +12,7 @@ const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene
 const TESTS = [["nested", "nested cross-validation"], ["quick", "quick, but optimistic"], ...[10, 20, 30].map((n) => [n / 100, `hold out ${n}%`])];
 const TESTS_BESIDE_A_FILE = [["nested", "the test rows, and nested cross-validation"], ["quick", "the test rows"]];
 const PROMOTIONS = [["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
+const SHOWN_BY_CONTROLS = ["target_guessed", "view_file_joined", "view_file_partly_joined"];
 const MOST_NESTED_CELLS = 2e6; // Beyond this it takes minutes, and a holdout is large enough.
 
 export async function trainPage(datasetId, signal) {
@@ -72,7 +73,7 @@ function studyForm(study, known) {
     settled = attempt(reading, "Reading…", async (onProgress) => {
       const outcome = await work(onProgress).catch((error) => error);
       if (own !== turn) return;
-      problem = outcome instanceof Error ? outcome : outcome.problem && new Error(outcome.problem);
+      problem = outcome instanceof Error ? outcome : outcome.problem && Object.assign(new Error(outcome.problem), { notice: outcome.notices.at(-1) });
       if (!(outcome instanceof Error)) study.dataset = outcome;
       show();
     });
@@ -113,7 +114,7 @@ function studyForm(study, known) {
     form.hidden = !dataset;
     form.ariaBusy = null;
     train.disabled = Boolean(problem);
-    const shown = dataset?.warnings.filter((text) => text !== dataset.problem && !/^No target was named|^View file .* matched,/.test(text));
+    const shown = dataset?.notices.filter(({ code }) => !SHOWN_BY_CONTROLS.includes(code));
     fill(findings, problem && failure(problem), !problem && notices(shown));
     if (!dataset) return;
     name.value = training.name ??= stem(dataset.name ?? "").replace(/[/\\]/g, "-").replace(/^[.\s]+/, "").slice(0, 100);

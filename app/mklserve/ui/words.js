@@ -20,26 +20,38 @@ export const READ_LABELS = {
   sheet: "Sheet", missing: "Missing values", transpose: "Samples are", format: "Format",
 };
 
-// The API names its fields. Here the user has controls for them.
-const CONTROLS = [
-  [/set read\.missing to \[\]/g, "set “Missing values” to “only empty cells”, under Reading options"],
-  [/read\.day_first to true or false/g, "read.day_first"],
-  [/read\.(\w+)/g, (name, field) => (READ_LABELS[field] ? `“${READ_LABELS[field]}” (Reading options)` : name)],
-  [/list it in keep/g, "tick it under Columns"],
-  [/list it in drop/g, "untick it under Columns"],
-  [/say so in types/g, "set its type under Columns"],
-  [/Set target to choose another/g, "“Target” chooses another"],
-  [/\bgroup_column\b/g, "“Groups”"],
-  [/\bid_column\b/g, "“Sample id”"],
-  [/Send it as gene_sets, beside the table/g, "Add it beside a table, as “gene sets”"],
-  [/\bgene_sets\b/g, "gene sets"],
-  [/\bview_files\b/g, "view files"],
-  [/Add y; or send a file of labels, such as a \.cls, as file, and this as a view file/g, "Add a file of labels, such as a .cls"],
-  [/^(name|target|holdout): /g, ""],
-];
+// The API's remedies name its fields. Here the user has controls, which are found by a notice's code.
+const reading = (field) => `“${READ_LABELS[field]}” (Reading options)`;
+const TICK = "To use a column anyway, tick it under Columns.";
+const GROUPS = "Choose the subjects' column as “Groups”.";
+const REMEDIES = {
+  encoding_guessed: `If that is garbled, set ${reading("encoding")}.`,
+  encoding_wrong: `Set ${reading("encoding")}.`,
+  sheet_guessed: `${reading("sheet")} picks another.`,
+  rows_ragged: `Quote any cell that holds the delimiter, or set ${reading("delimiter")}.`,
+  orientation_unknown: `Set ${reading("transpose")}.`,
+  decimal_mark_unknown: `Set ${reading("decimal")}.`,
+  decimal_marks_differ: `${reading("decimal")} overrules that.`,
+  date_order_unknown: `Set ${reading("day_first")}.`,
+  date_orders_differ: `${reading("day_first")} sets that.`,
+  not_all_dates: `Empty such cells, or list them in ${reading("missing")}.`,
+  label_means_missing: `If it is a class, set ${reading("missing")} to “only empty cells”.`,
+  label_may_be_no_class: `If such rows are no samples or have no label, list it in ${reading("missing")}.`,
+  labels_are_subtotals: `Remove them, or list those labels in ${reading("missing")}.`,
+  target_guessed: "“Target” chooses another.",
+  no_labels: "Add a file of labels, such as a .cls.",
+  file_is_labels: "Add its GCT file as a view.",
+  file_is_gene_sets: "Add it beside a table, as “gene sets”.",
+  ids_repeat: GROUPS,
+  replicates: GROUPS,
+  join_ids_repeat: `Choose another “Sample id”. ${GROUPS}`,
+  identifiers_left_out: TICK,
+  constants_left_out: TICK,
+  empty_left_out: TICK,
+  annotations_left_out: TICK,
+  no_column_left: TICK,
+  target_leak: "If new rows will not have it, untick it under Columns.",
+  words_among_numbers: "If those are categories, set its type under Columns.",
+};
 
-// What stands in quotes is the user's own text, and stays.
-export function inPlainWords(message) {
-  const reword = (text) => CONTROLS.reduce((so, [pattern, words]) => so.replace(pattern, words), text);
-  return message.split(/((?<!\w)'[^']*')/).map((part, index) => (index % 2 ? part : reword(part))).join("");
-}
+export const worded = ({ code, finding }) => (REMEDIES[code] ? `${finding} ${REMEDIES[code]}` : finding);

@@ -2,14 +2,15 @@
 
 from fastapi import APIRouter, Request, Response
 
-from mklserve.api.bodies import context_of, page_reply, read_body, run_bulky
+from mklserve.api.bodies import context_of, run_bulky, with_body
 from mklserve.api.openapi import STUDY, TEXT, request_body
+from mklserve.api.replies import Route
 from mklserve.api.routes.models import Light, Limit, Offset
 from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
 from mklserve.service import datasets
 from mklserve.service.examples import ExampleName, example_csv
 
-router = APIRouter(tags=["data sets"])
+router = APIRouter(tags=["data sets"], route_class=Route)
 
 
 @router.post(
@@ -20,21 +21,20 @@ router = APIRouter(tags=["data sets"])
 async def upload_dataset(request: Request, response: Response) -> Dataset:
     """Store files, and show how they are read. `spec` may hold `read`, `drop`, `keep` and
     `types`."""
-    async with read_body(request) as body:
-        dataset = await run_bulky(
-            request,
-            lambda: datasets.create(context_of(request), body.uploads, body.parse(DatasetRequest)),
-        )
+    context = context_of(request)
+    dataset = await with_body(
+        request, DatasetRequest, lambda asked, uploads: datasets.create(context, uploads, asked)
+    )
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
 
-@router.get("/datasets", response_model=DatasetPage)
+@router.get("/datasets")
 def list_datasets(
     request: Request, limit: Limit = 100, offset: Offset = 0, light: Light = False
-) -> Response:
+) -> DatasetPage:
     """Newest first."""
-    return page_reply(datasets.page(context_of(request), limit, offset, light), "datasets")
+    return datasets.page(context_of(request), limit, offset, light)
 
 
 @router.get("/datasets/{dataset_id}")
@@ -47,10 +47,9 @@ async def get_dataset(request: Request, dataset_id: str, target: str | None = No
 async def preview_dataset(request: Request, dataset_id: str) -> Dataset:
     """How it would be read with other options. Nothing is stored."""
     context = context_of(request)
-    async with read_body(request, ()) as body:
-        return await run_bulky(
-            request, lambda: datasets.preview(context, dataset_id, body.parse(DatasetRequest))
-        )
+    return await with_body(
+        request, DatasetRequest, lambda asked, _: datasets.preview(context, dataset_id, asked), ()
+    )
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

@@ -7,8 +7,9 @@ from fastapi.concurrency import run_in_threadpool
 
 from mklserve import __version__
 from mklserve.api import tensors
-from mklserve.api.bodies import Body, context_of, json_reply
+from mklserve.api.bodies import Body, context_of
 from mklserve.api.openapi import INFER_EXAMPLES, request_body
+from mklserve.api.replies import Route, json_reply
 from mklserve.api.tensors import InferenceRequest, InferenceResponse, ModelMetadata
 from mklserve.data.limits import Limits
 from mklserve.errors import NotFoundError
@@ -18,7 +19,7 @@ from mklserve.service import models, status
 from mklserve.service.models import ready_model
 from mklserve.service.prediction import counted_answer
 
-router = APIRouter(tags=["Open Inference Protocol"])
+router = APIRouter(tags=["Open Inference Protocol"], route_class=Route)
 
 _MODEL, _VERSION = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
 _INFER: dict[str, Any] = {
@@ -89,7 +90,10 @@ async def infer(
         outputs = [tensors.to_tensor(output, found[output], model) for output in wanted]
         echo: dict[str, Any] = {} if asked.id is None else {"id": asked.id}
         if "warnings" in found:
-            echo["parameters"] = {"warnings": " ".join(found["warnings"])}
+            echo["parameters"] = {
+                "warnings": " ".join(found["warnings"]),
+                "notices": " ".join(each["code"] for each in found["notices"]),
+            }
         return json_reply(
             {"model_name": name, "model_version": model.model_id, **echo, "outputs": outputs}
         )

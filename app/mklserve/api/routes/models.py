@@ -1,16 +1,20 @@
-"""Reading, cancelling and deleting models."""
+"""Reading, testing, cancelling and deleting models."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
-from mklserve.api.bodies import context_of, page_reply, read_body, run_bulky
-from mklserve.api.openapi import FILE, TEXT, request_body
+from mklserve.api.bodies import ROW_FILES, context_of, read_body, run_bulky, with_body
+from mklserve.api.openapi import FILE, FILES, SPEC, TEXT, request_body
+from mklserve.api.replies import Route, table_reply
 from mklserve.api.routes.training import Wait, wait_for
 from mklserve.schemas import (
     ColumnRanking,
+    Drift,
+    DriftRequest,
+    EvaluateRequest,
     Inputs,
     KernelWeights,
     Model,
@@ -18,20 +22,39 @@ from mklserve.schemas import (
     NamedModel,
     OutOfFoldTable,
     Report,
+    Retest,
     Status,
 )
 from mklserve.schemas.as_csv import out_of_fold_csv
-from mklserve.service import models
+from mklserve.service import models, prediction
 from mklserve.service.models import ready_model, report_page
 
-router = APIRouter(tags=["models"])
+router = APIRouter(tags=["models"], route_class=Route)
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Light = Annotated[bool, Query(description="Leaves the lists of columns empty.")]
+_ROWS = {"file": FILE, "view_files": FILES, "spec": SPEC}
 
 
-@router.get("/models", response_model=ModelPage)
+@router.post(
+    "/models/{model_id}/evaluate",
+    openapi_extra=request_body(EvaluateRequest, form={**_ROWS, "target": TEXT}),
+)
+async def evaluate_model(request: Request, model_id: str) -> Retest:
+    """Accuracy on labelled rows, which are sent as to /train."""
+    work = partial(prediction.evaluate, context_of(request), model_id)
+    return await with_body(request, EvaluateRequest, work, ROW_FILES)
+
+
+@router.post("/models/{model_id}/drift", openapi_extra=request_body(DriftRequest, form=_ROWS))
+async def measure_drift(request: Request, model_id: str) -> Drift:
+    """Whether rows, which are sent as to /predict, differ from the training rows."""
+    work = partial(prediction.drift, context_of(request), model_id)
+    return await with_body(request, DriftRequest, work, ROW_FILES)
+
+
+@router.get("/models")
 def list_models(
     request: Request,
     limit: Limit = 100,
@@ -39,10 +62,9 @@ def list_models(
     name: str | None = None,
     status: Status | None = None,
     light: Light = False,
-) -> Response:
+) -> ModelPage:
     """Newest first."""
-    page = models.page(context_of(request), limit, offset, name, status, light)
-    return page_reply(page, "models")
+    return models.page(context_of(request), limit, offset, name, status, light)
 
 
 @router.post(
@@ -65,11 +87,10 @@ async def import_model(request: Request, response: Response) -> Model:
     return model
 
 
-@router.get("/models/{model_id}", response_model=Model)
-async def get_model(request: Request, model_id: str, wait: Wait = 0) -> Response:
+@router.get("/models/{model_id}")
+async def get_model(request: Request, model_id: str, wait: Wait = 0) -> Model:
     """Here and wherever results are read, a name will do for the model that it stands for."""
-    model = await wait_for(request, lambda: models.get(context_of(request), model_id), wait)
-    return Response(await run_in_threadpool(model.model_dump_json), media_type="application/json")
+    return await wait_for(request, lambda: models.get(context_of(request), model_id), wait)
 
 
 @router.get("/models/{model_id}/kernel-weights")
@@ -120,10 +141,8 @@ def get_columns(
 )
 def get_out_of_fold(request: Request, model_id: str) -> Response:
     """What cross-validation answered for each row. With `Accept: text/csv`, as CSV."""
-    table, headers = ready_model(context_of(request), model_id).out_of_fold(), {"Vary": "Accept"}
-    if "text/csv" in request.headers.get("accept", ""):
-        return Response("".join(out_of_fold_csv(table)), headers=headers, media_type="text/csv")
-    return Response(table.model_dump_json(), headers=headers, media_type="application/json")
+    table = ready_model(context_of(request), model_id).out_of_fold()
+    return table_reply(request, table, out_of_fold_csv(table))
 
 
 @router.get(

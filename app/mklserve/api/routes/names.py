@@ -5,11 +5,12 @@ from fastapi.concurrency import run_in_threadpool
 
 from mklserve.api.bodies import context_of, read_body
 from mklserve.api.openapi import request_body
+from mklserve.api.replies import Route
 from mklserve.api.routes.models import Limit, Offset
 from mklserve.schemas import NamePage, NameState, PinRequest
 from mklserve.service import names
 
-router = APIRouter(tags=["names"])
+router = APIRouter(tags=["names"], route_class=Route)
 
 
 @router.get("/names")

@@ -5,10 +5,11 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from mklserve.api.bodies import context_of
+from mklserve.api.replies import Route
 from mklserve.schemas import Health
 from mklserve.service import status
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(tags=["operations"], route_class=Route)
 
 
 @router.get("/health")

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
-from mklserve.api.bodies import context_of, json_reply, read_body, run_bulky
+from mklserve.api.bodies import ROW_FILES, context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, FILES, FLAG, PREDICT_EXAMPLES, SPEC, request_body
+from mklserve.api.replies import small_json_reply, table_reply, wants_csv
 from mklserve.schemas import Prediction, PredictRequest
 from mklserve.schemas.as_csv import prediction_csv
 from mklserve.service import models, prediction
@@ -56,8 +57,8 @@ router = APIRouter(tags=["prediction"], route_class=_PlainRoute)
 )
 async def predict(request: Request) -> Response:
     """One prediction for each row, in order. With `Accept: text/csv`, as CSV."""
-    context, as_csv = context_of(request), request.headers.get("accept") == "text/csv"
-    async with read_body(request, ("file", "view_files")) as body:
+    context, as_csv = context_of(request), wants_csv(request)
+    async with read_body(request, ROW_FILES) as body:
         asked = None
         if not (body.is_form or as_csv) and len(body.document) <= _SMALL_BODY:
             # For a row or two, handing over to a thread would take longer than the answer.
@@ -65,15 +66,14 @@ async def predict(request: Request) -> Response:
             if prediction.is_small(asked):
                 found = await _locate(request, asked.model_id)
                 if answer := prediction.predict_at_once(context, asked, found.id):
-                    return json_reply(answer.as_json())
+                    return small_json_reply(answer.as_json())
 
         def reply() -> Response:
             wanted = asked or body.parse(PredictRequest)
             fields = prediction.predict(context, wanted, body.uploads).as_json()
-            if not as_csv:
-                return json_reply(fields)
-            lines = prediction_csv(Prediction(**fields), with_ids=True)
-            return Response("".join(lines), media_type="text/csv")
+            return table_reply(
+                request, fields, prediction_csv(fields, with_ids=True, with_notes=True)
+            )
 
         is_bulky = body.files or body.view_files or len(body.document) > _BULKY_BODY
         return await (run_bulky(request, reply) if is_bulky else run_in_threadpool(reply))

@@ -12,11 +12,12 @@ from pydantic import Field
 
 from mklserve.api.bodies import STUDY_FILES, Body, context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, STUDY, TEXT, TRAIN_EXAMPLES, request_body
+from mklserve.api.replies import Route
 from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
 from mklserve.service import jobs, models
 from mklserve.service.planning import plan_comparison, plan_training
 
-router = APIRouter(tags=["training"])
+router = APIRouter(tags=["training"], route_class=Route)
 
 Wait = Annotated[float, Query(ge=0, le=86400, description="Seconds to wait for the job to end.")]
 IdempotencyKey = Annotated[

@@ -10,7 +10,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Matrix
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import WORDINGS, Notice, listing, notice
 from mklserve.options import DEFAULT_KMER, ReadOptions
 
 
@@ -23,7 +23,7 @@ class Survey:
     read: ReadOptions
     limits: Limits
     kmer_lengths: Collection[int] = (DEFAULT_KMER,)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     _counted: dict[int, tuple[dict[str, int], int]] = field(default_factory=dict)
 
     def name(self, position: int) -> str:
@@ -53,10 +53,12 @@ class Reading:
     read: ReadOptions  # What this request says, which overrules what training decided.
     must_read: Array | bool  # The rows in which an unreadable cell ends the pass.
     is_training: bool = False
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
 
-    def refuse(self, rows: Array, name: str, complaint: Callable[[int], str]) -> None:
+    def refuse(
+        self, rows: Array, name: str, complaint: Callable[[int], str], code: str = "cell_unreadable"
+    ) -> None:
         fatal = rows[np.broadcast_to(self.must_read, self.cells.table.n_rows)[rows]]
         if len(fatal):
             row, lines = int(fatal[0]), self.cells.table.file_rows
@@ -65,20 +67,25 @@ class Reading:
                 if lines is None or lines[row] == row + 1
                 else f" In the file it is row {lines[row]}."
             )
-            raise InvalidInputError(f"Row {row + 1} of column {name!r} {complaint(row)}{place}")
+            told = complaint(row) + place
+            raise InvalidInputError(notice(code, row=row + 1, column=name, complaint=told))
+        remedy = WORDINGS[code].remedy
         for row in rows.tolist():
-            self.errors.setdefault(row, f"Column {name!r} {complaint(row)}")
+            self.errors.setdefault(row, f"Column {name!r} {complaint(row)} {remedy}".rstrip())
 
-    def refuse_texts(self, rows: Array, name: str, source: int, why: str) -> None:
+    def refuse_texts(
+        self, rows: Array, name: str, source: int, why: str, code: str = "cell_unreadable"
+    ) -> None:
         if len(rows):
             texts = self.cells.texts(source)
-            self.refuse(rows, name, lambda row: f"holds {listing([texts[row].as_py()])}, {why}")
+            self.refuse(
+                rows, name, lambda row: f"holds {listing([texts[row].as_py()])}, {why}", code
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Column:
     kind: ClassVar[str]
-    stored: ClassVar[Mapping[str, str]] = {}  # The kind's own fields, by their stored names.
 
     name: str
     left_out: str | None = None  # Why it gives no feature.
@@ -111,7 +118,6 @@ class ScalarColumn(Column):
     """Gives one number, NaN where it is missing; and a flag for that, if training saw gaps."""
 
     role: ClassVar[str] = "value"
-    stored: ClassVar[Mapping[str, str]] = {"flags_gaps": "flags_gaps"}
 
     flags_gaps: bool = True
 
@@ -132,7 +138,6 @@ class ScalarColumn(Column):
 class WordColumn(Column):
     """Gives one feature for each of its `words`."""
 
-    stored: ClassVar[Mapping[str, str]] = {"words": "words"}
     is_sparse: ClassVar[bool] = False
     is_own_view: ClassVar[bool] = False
 

@@ -14,7 +14,7 @@ from mklserve.data.study.ids import words_identify
 from mklserve.data.tables.dates import is_date
 from mklserve.data.tables.spelling import lookalikes, loose_key
 from mklserve.data.tables.table import Matrix
-from mklserve.notices import listing
+from mklserve.notices import notice
 
 MOST_CATEGORIES = 100
 _JUDGED_WORDS = 20
@@ -39,29 +39,19 @@ class CategoricalColumn(WordColumn):
             survey.name(position),
         )
         if len(seen) > 5 and all(map(_WITH_UNIT.fullmatch, seen)):
-            survey.warnings.append(
-                f"Column {name!r} is read as text, since its numbers have units that differ: "
-                f"{listing(seen, 4)}. Convert them to one unit to have them read as numbers."
-            )
+            survey.warnings.append(notice("units_differ", column=name, cells=list(seen)))
         some = list(islice(seen, _JUDGED_WORDS))
         if 2 * sum(map(is_date, some)) > len(some) and (odd := [w for w in seen if not is_date(w)]):
-            survey.warnings.append(
-                f"Column {name!r} is not read as dates, because of {listing(odd, 3)}. Empty such "
-                "cells, or list them in read.missing."
-            )
+            survey.warnings.append(notice("not_all_dates", column=name, cells=odd))
         if words_identify(name, len(survey.rows) - missing, len(seen)):
             basics["left_out"] = "identifier"
         elif len(seen) > MOST_CATEGORIES:
             survey.warnings.append(
-                f"Column {name!r} has {len(seen)} categories; the commonest {MOST_CATEGORIES} are "
-                "told apart."
+                notice("categories_many", column=name, count=len(seen), kept=MOST_CATEGORIES)
             )
         commonest = sorted(sorted(seen, key=lambda word: (-seen[word], word))[:MOST_CATEGORIES])
         if not basics["left_out"] and (alike := lookalikes(commonest)):
-            survey.warnings.append(
-                f"In column {name!r} these look alike, but are separate categories: "
-                f"{listing(alike)}."
-            )
+            survey.warnings.append(notice("categories_alike", column=name, categories=alike))
         return cls(**basics, words=[*commonest, *([None] if missing else [])])
 
     def roles(self) -> Iterable[str]:
@@ -81,7 +71,6 @@ class CategoricalColumn(WordColumn):
         unseen = [text for text, number in zip(texts, found, strict=True) if number < 0]
         if unseen and not reading.is_training:
             reading.warnings.append(
-                f"Column {self.name!r} has categories that the model does not know: "
-                f"{listing(unseen, 3)}."
+                notice("categories_unknown", column=self.name, categories=unseen)
             )
         return np.array([*found, exact.get(None, -1)])[:, None] == np.arange(len(self.words))

@@ -10,12 +10,12 @@ import numpy as np
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.tables.dates import days_of, days_of_number, is_date
 from mklserve.data.tables.table import Array
+from mklserve.notices import notice
 
 
 @dataclass(frozen=True, kw_only=True)
 class DateColumn(ScalarColumn):
     kind: ClassVar[str] = "date"
-    stored: ClassVar[Mapping[str, str]] = {**ScalarColumn.stored, "day_first": "day_first"}
 
     day_first: bool | None = None  # None if training had nothing to decide.
 
@@ -53,14 +53,12 @@ class DateColumn(ScalarColumn):
                 np.flatnonzero(twofold),
                 self.name,
                 source,
-                "which may have the day or the month first. Set read.day_first to true or false.",
+                "which may have the day or the month first.",
+                "date_order_unknown",
             )
         elif twofold.any() and only_other.any():
-            reading.warnings.append(
-                f"Column {self.name!r} has dates in both orders. Where either would do, the "
-                f"{'day' if day_first else 'month'} was taken to come first; read.day_first sets "
-                "that."
-            )
+            first = "day" if day_first else "month"
+            reading.warnings.append(notice("date_orders_differ", column=self.name, first=first))
         return np.asarray(np.where(only_other, other, own))
 
 

@@ -15,13 +15,13 @@ from mklserve.data.study.ids import is_named_as_id
 from mklserve.data.study.roles import Roles
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import Remark, listing
+from mklserve.notices import Notice, notice
 from mklserve.options import ColumnOptions, Selector
 
 _REASONS = {
-    "identifier": "row numbers or identifiers, by the look of it",
-    "constant": "the same value in every row",
-    "empty": "empty",
+    "identifier": "identifiers_left_out",
+    "constant": "constants_left_out",
+    "empty": "empty_left_out",
 }
 
 
@@ -58,10 +58,7 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
     if about := sorted({*table.annotations}.intersection(positions) - kept - {*set_aside}):
         set_aside |= dict.fromkeys(about, "annotation")
         survey.warnings.append(
-            Remark(
-                f"Left out {listing(table.names[p] for p in about)}: by the file's own account, "
-                "no features. To use a column anyway, list it in keep."
-            )
+            notice("annotations_left_out", columns=[table.names[p] for p in about])
         )
     table.require_readable(p for p in (*positions, roles.target) if p not in set_aside)
     columns = describe_columns(survey, positions, {**table.declared, **told}, set_aside)
@@ -84,9 +81,10 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
         [c for p, c in zip(positions, columns, strict=True) if p not in set_aside]
     )
     if table.origin.labels_only and not table.view_files:
-        raise InvalidInputError("The file has labels alone (CLS). Send its GCT file in view_files.")
+        raise InvalidInputError(notice("file_is_labels"))
     if not table.grams and all(column.left_out for column in columns):
-        raise InvalidInputError(" ".join(["No column is left to learn from.", *survey.warnings]))
+        causes = "".join(f" {each.finding}" for each in survey.warnings)
+        raise InvalidInputError(notice("no_column_left", causes=causes))
     detected = (c.name for c in columns if c.left_out == "identifier" and not c.source)
     schema = Schema(
         columns,
@@ -132,11 +130,9 @@ def _keep_if_none_left(
                 columns[i] = replace(columns[i], left_out=None)
 
 
-def _left_out(columns: Sequence[Column]) -> list[str]:
+def _left_out(columns: Sequence[Column]) -> list[Notice]:
     return [
-        (str if reason == "identifier" else Remark)(
-            f"Left out {listing(names)}: {why}. To use a column anyway, list it in keep."
-        )
-        for reason, why in _REASONS.items()
+        notice(code, columns=names)
+        for reason, code in _REASONS.items()
         if (names := [column.name for column in columns if column.left_out == reason])
     ]

@@ -11,16 +11,12 @@ from mklserve.data.columns.schema import Schema
 from mklserve.data.study.ids import is_named_as_id
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Matrix
+from mklserve.notices import Notice, notice
 
 _FEWEST_ROWS, _PROBED_ROWS = 100, 200
 _MOST_VALUES = 50
 _SUBJECT = re.compile(r"(subject|patient|participant|donor|individual|animal|mouse|group)( .*)?")
 _FEWEST_SUBJECTS = 6
-
-ADVICE = (
-    "If rows of one subject fall on both sides of a split, every accuracy here is too high. Name "
-    "the subjects in group_column."
-)
 
 
 def leak_warnings(
@@ -30,7 +26,7 @@ def leak_warnings(
     features: Matrix,
     rows: Array,
     labels: Array,
-) -> list[str]:
+) -> list[Notice]:
     """Of columns that are the target under another name, or a grouping of it. `features` and
     `labels` are those of the training `rows`."""
     if len(rows) < _FEWEST_ROWS:
@@ -41,8 +37,7 @@ def leak_warnings(
         may = _may_leak(features[probed, : len(schema.scalars)], labels[probed])
         suspects += [position for position, leaks in zip(schema.scalars, may, strict=True) if leaks]
     return [
-        f"Column {schema.names[position]!r} follows the target exactly, and may give the answer "
-        "away. If new rows will not have it, list it in drop."
+        notice("target_leak", column=schema.names[position])
         for position in sorted(suspects)
         if _leaks(cells.categories(sources[position])[1][rows] + 1, labels)
     ]
@@ -75,7 +70,7 @@ def _leaks(codes: Array, labels: Array) -> bool:
 
 def repeated_id_warnings(
     schema: Schema, cells: Cells, sources: Mapping[int, int], rows: Array, labels: Array
-) -> list[str]:
+) -> list[Notice]:
     """Of the id column if it repeats, or else of a column that looks like the subjects' ids."""
     for position, column in enumerate(schema.columns):
         is_id = column.name == schema.id_column
@@ -89,8 +84,5 @@ def repeated_id_warnings(
         # The ids of a few sites or products repeat too, but do not go with one label each.
         many = distinct >= _FEWEST_SUBJECTS and repeats > len(rows) / 10
         if repeats and (is_id or (many and _pairs(codes[known], labels[known]) <= 1.2 * distinct)):
-            return [
-                f"The ids in column {column.name!r} repeat: {distinct} in {len(rows)} rows. "
-                f"{ADVICE}"
-            ]
+            return [notice("ids_repeat", column=column.name, distinct=distinct, rows=len(rows))]
     return []

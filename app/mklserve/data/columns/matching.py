@@ -9,7 +9,7 @@ from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import Notice, listing, notice
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Match:
     table: Table  # With a column of gaps or zeros added, if one has to stand in for others.
     sources: dict[int, int]  # For each used column of the Schema, its position in the table.
     id_position: int | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 def match_columns(schema: Schema, table: Table, allow_absent_views: bool = False) -> Match:
@@ -134,10 +134,7 @@ def _by_index(schema: Schema, table: Table) -> Match:
             "0, add 0:0 to a row."
         )
     if not counted and first == 1 and last < expected:
-        warnings.append(
-            f"This LIBSVM file has neither index 0 nor {expected}, so nothing shows where it "
-            "counts from. It was taken to count from 1."
-        )
+        warnings.append(notice("libsvm_numbering", last=expected))
     block = sparse.hstack([table.block, sparse.csr_array((table.n_rows, 1))], "csr")
     padded = Table([*table.names[:width], ""], table.n_rows, block, file_rows=table.file_rows)
     places = np.array([*map(int, names)]) - first if counted else np.array(schema.used)

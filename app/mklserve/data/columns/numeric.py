@@ -15,7 +15,7 @@ from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.study.ids import is_named_as_id, may_count_rows, numbers_identify
 from mklserve.data.tables.numbers import NO_NUMBER, SIGNS, Numbers
 from mklserve.data.tables.table import Array, Matrix, side_by_side
-from mklserve.notices import counted, listing
+from mklserve.notices import notice
 
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d(\s?)((?:[^\W\d_]|[°‰/])[\w°/^.·*%-]{0,11})")
 _PLACEHOLDER = re.compile(r"\[.*\]")  # As in TCGA's [Not Available].
@@ -25,12 +25,6 @@ _FEWEST_MEASURED = 5
 @dataclass(frozen=True, kw_only=True)
 class NumericColumn(ScalarColumn):
     kind: ClassVar[str] = "numeric"
-    stored: ClassVar[Mapping[str, str]] = {
-        **ScalarColumn.stored,
-        "decimal": "decimal",
-        "excused": "excused",
-        "unit": "unit",
-    }
 
     decimal: str | None = None  # None if training saw no comma, and so had nothing to decide.
     excused: Sequence[str] = ()  # Texts that training took as missing, so that prediction does too.
@@ -90,9 +84,12 @@ class NumericColumn(ScalarColumn):
         for position, (count, words) in excused.items():
             found[position] = replace(found[position], excused=words)
             survey.warnings.append(
-                f"Column {survey.name(position)!r} is numeric, so it has "
-                f"{counted(int(count), 'missing cell')} for {listing(words, 3)}. If those are "
-                "categories, say so in types."
+                notice(
+                    "words_among_numbers",
+                    column=survey.name(position),
+                    count=int(count),
+                    words=words,
+                )
             )
         return found
 
@@ -166,13 +163,11 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
             np.flatnonzero(resolved.doubtful[:, i]),
             columns[i].name,
             sources[i],
-            "where the comma may mark decimals or thousands. Set read.decimal to ',' or '.'.",
+            "where the comma may mark decimals or thousands.",
+            "decimal_mark_unknown",
         )
     if contested := [columns[i].name for i in np.flatnonzero(resolved.contested).tolist()]:
-        reading.warnings.append(
-            f"Both decimal marks occur in {listing(contested)}. Numbers such as 2.500 were read as "
-            "in training; set read.decimal to overrule that."
-        )
+        reading.warnings.append(notice("decimal_marks_differ", columns=contested))
     return resolved.values
 
 
@@ -224,8 +219,7 @@ def _signs(survey: Survey, positions: Sequence[int], signs: Array) -> dict[int, 
             units[positions[column]] = found[0]
         elif found:
             survey.warnings.append(
-                f"Column {survey.name(positions[column])!r} mixes {listing(found)}. Its numbers "
-                "were taken as they stand; convert them to one unit."
+                notice("signs_differ", column=survey.name(positions[column]), signs=found)
             )
     return units
 

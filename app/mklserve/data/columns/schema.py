@@ -24,6 +24,12 @@ class GramColumns:
 
 
 @dataclass(frozen=True)
+class ViewParts:
+    columns: Sequence[int]
+    grams: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Schema:
     """The features are the scalar columns, then their flags, the word columns and the kernels."""
 
@@ -37,7 +43,7 @@ class Schema:
     id_column: str | None = None
     group_column: str | None = None
     grams: Mapping[str, GramColumns] = field(default_factory=dict)
-    views: Mapping[str, "ViewParts"] = field(default_factory=dict)  # Those that a row may lack.
+    views: Mapping[str, ViewParts] = field(default_factory=dict)  # Those that a row may lack.
     encoding: str | None = None
 
     @cached_property
@@ -95,9 +101,3 @@ class Schema:
             name: [*filter(None, gram.ids)] for name, gram in self.grams.items() if gram.ids
         }
         return names | labelled
-
-
-@dataclass(frozen=True)
-class ViewParts:
-    columns: Sequence[int]
-    grams: Sequence[str] = ()

@@ -35,7 +35,6 @@ class TextColumn(WordColumn):
     """Its `words` are `n_words` words and pairs, and then runs of letters."""
 
     kind: ClassVar[str] = "text"
-    stored: ClassVar[Mapping[str, str]] = {**WordColumn.stored, "n_words": "n_words"}
     is_sparse: ClassVar[bool] = True
     is_own_view: ClassVar[bool] = True
 

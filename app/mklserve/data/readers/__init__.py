@@ -7,6 +7,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
+from itertools import islice
 from typing import IO, Protocol, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from mklserve.data.readers.text import code_page_of
 from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import transposed
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import ReadOptions
 
 _UNSUPPORTED = {
@@ -108,10 +109,10 @@ def _format(source: Source) -> str:
     )
 
 
-def _encoding_notes(source: Source) -> list[str]:
+def _encoding_notes(source: Source) -> list[Notice]:
     """A code page is only ever a guess, and the user can tell at a glance if it was wrong."""
     if source.options.encoding or not code_page_of(source.encoding):
         return []
-    words = re.findall(r"[^\W\d]{0,20}[^\0-\x7f][^\W\d]{0,20}", source.start)
-    shown = f", in which it has {listing(dict.fromkeys(words), 3)}" * bool(words)
-    return [f"Read the file as {source.encoding}{shown}. If that is garbled, set read.encoding."]
+    lines = islice((line for line in source.lines() if not line.isascii()), 20)
+    words = re.findall(r"[^\W\d]{0,20}[^\0-\x7f][^\W\d]{0,20}", "".join(lines)[: 2**20])
+    return [notice("encoding_guessed", encoding=source.encoding, words=[*dict.fromkeys(words)][:3])]

@@ -6,7 +6,7 @@ from itertools import islice
 from mklserve.data.readers.source import Source
 from mklserve.data.tables.table import Origin, Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import notice
 
 IS_TEXT = True
 
@@ -36,11 +36,7 @@ def read(source: Source) -> Table:
     naming = _naming(labels, names)
     by_first_use = dict(zip(dict.fromkeys(labels), names, strict=False))
     if not {*labels} <= {*names} and by_first_use.items() - naming.items():
-        table = table.noting(
-            f"In the CLS file the label {labels[0]} was read as {listing([naming[labels[0]]])}, "
-            "counting the names from 0. GSEA names the labels in order of first use instead: "
-            "check that the classes are not swapped."
-        )
+        table = table.noting(notice("cls_numbering", label=labels[0], name=naming[labels[0]]))
     return table.annotated({"class": [*map(naming.__getitem__, labels)]})
 
 

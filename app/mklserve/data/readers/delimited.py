@@ -14,6 +14,7 @@ from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.splitting import ALIGNED, TAB_RUNS, split_lines, split_text
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
+from mklserve.notices import notice
 
 IS_TEXT = True
 
@@ -37,9 +38,7 @@ def read(source: Source) -> Table:
             "program, and save it as CSV or .xlsx."
         )
     if not source.options.delimiter and _is_gene_sets(sample):
-        raise InvalidInputError(
-            "The file holds gene sets (GMT), not samples. Send it as gene_sets, beside the table."
-        )
+        raise InvalidInputError(notice("file_is_gene_sets"))
     delimiter = (
         source.options.delimiter
         or (hint and hint[1])

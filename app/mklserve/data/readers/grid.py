@@ -14,7 +14,7 @@ from mklserve.data.readers.totals import count_summary_rows, starts_with_total
 from mklserve.data.tables.spelling import numbered_names, tidy_names
 from mklserve.data.tables.table import Array, Origin, Table
 from mklserve.errors import InvalidInputError, LimitExceededError
-from mklserve.notices import counted, listing
+from mklserve.notices import Notice, notice
 from mklserve.options import ReadOptions
 
 MOST_OTHER_LINES = 100_000  # Comments and the like, beyond two for each row.
@@ -31,21 +31,18 @@ def table_from_pieces(
     columns, rows = body.finish()
     notes = [*top.notes, *body.notes]
     if summaries := count_summary_rows(columns):
-        notes.append(
-            f"Left out the totals or averages at the end, which are no samples, from line "
-            f"{rows[-summaries]}."
-        )
+        notes.append(notice("totals_at_end", line=int(rows[-summaries])))
         columns, rows = [column[:-summaries] for column in columns], rows[:-summaries]
 
     above = top.first_row - 1
     if starts_with_total(columns):
-        notes.append(f"Left out the totals at line {rows[0]}, which are no sample.")
+        notes.append(notice("totals_at_top", line=int(rows[0])))
         above, columns, rows = rows[0], [column[1:] for column in columns], rows[1:]
 
     # Someone who matches predictions to rows by position has to know.
     before = np.append(above, rows[:-1])
     if len(skipped := before[rows - before > 1] + 1):
-        notes.append(f"Skipped rows that hold no data, at lines {listing(skipped.tolist())}.")
+        notes.append(notice("empty_rows_skipped", lines=skipped.tolist()))
 
     # A delimiter at the end of each line, or a sheet's margin, makes a column that is not one.
     def is_margin(position: int) -> bool:
@@ -56,7 +53,7 @@ def table_from_pieces(
     header = top.header
     real = [position for position in range(top.width) if not is_margin(position)]
     if header is None:
-        notes.append("The file has no header, so its columns are named x0, x1, … by position.")
+        notes.append(notice("no_header"))
     names, repeats = (
         tidy_names(header[p] for p in real) if header else (numbered_names(len(real)), ())
     )
@@ -65,7 +62,7 @@ def table_from_pieces(
         named=header is not None,
         textual=True,
         repeated_names=repeats,
-        notes=tuple(notes),
+        notices=tuple(notes),
     )
     arrays = [columns[position] for position in real]
     return Table(names, len(rows), arrays=arrays, file_rows=rows, origin=origin), real
@@ -81,7 +78,7 @@ class _Body:
         self._count = self._odd = self._repeats = self._last_row = 0
         self._footnotes: list[Line] = []  # Unless more rows follow.
         self._broken: dict[int, str] = {}
-        self.notes: list[str] = []
+        self.notes: list[Notice] = []
 
     def add(self, piece: Piece) -> None:
         self._keep(piece)
@@ -134,13 +131,10 @@ class _Body:
         broken += [line for line in self._footnotes if line.row < last]
         self._footnotes = [line for line in self._footnotes if line.row > last]
         for row, cells in sorted(broken):
-            self._broken[row] = (
-                f"The rows are ragged: line {row} has {len(cells)} cells where the others have "
-                f"{width}. Quote any cell that holds the delimiter, or name the delimiter in "
-                "read.delimiter."
-            )
+            ragged = notice("rows_ragged", line=row, cells=len(cells), width=width)
             if not self._source.expected.keeps_broken_rows:
-                raise InvalidInputError(self._broken[row])
+                raise InvalidInputError(ragged)
+            self._broken[row] = ragged.message
             self._source.limits.check_shape(self._count + len(mended), width)
             mended.append(Line(row, [""] * width))
         return mended
@@ -149,13 +143,9 @@ class _Body:
         if not self._count:
             raise InvalidInputError("The file has no data rows, only a header.")
         if self._footnotes and not self._footnotes[0].cells[0].startswith("!series_"):
-            self.notes.append(
-                f"Skipped the text below the table, from line {self._footnotes[0].row}."
-            )
+            self.notes.append(notice("footnotes_skipped", line=self._footnotes[0].row))
         if self._repeats:
-            self.notes.append(
-                f"Skipped {counted(self._repeats, 'repeat')} of the header among the rows."
-            )
+            self.notes.append(notice("header_repeated", count=self._repeats))
         rows, columns = np.concatenate(self._rows), []
         order = None if np.all(np.diff(rows) > 0) else np.argsort(rows)
         for chunks in self._chunks:

@@ -14,7 +14,7 @@ from mklserve.data.tables.cells import MISSING
 from mklserve.data.tables.numbers import NO_NUMBER
 from mklserve.data.tables.spelling import TARGET_NAMES, numbered_names
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import Notice, notice
 
 NUMBER_LIKE = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,:/' \xa0T-]*([eE][-+]?\d+)?\s?[%$€£)Z]?")
 
@@ -40,7 +40,7 @@ class Top:
     width: int
     header: list[str] | None
     first_row: int  # The first that may hold a sample.
-    notes: Sequence[str] = ()
+    notes: Sequence[Notice] = ()
 
 
 def find_top(lines: Iterator[Line], source: Source) -> Top:
@@ -53,7 +53,7 @@ def find_top(lines: Iterator[Line], source: Source) -> Top:
     source.limits.check_shape(1, width)
     start, header = _find_start(sample, width, source.options.header, known)
     row = sample[start].row
-    notes = [f"Skipped the text above the table, which starts at line {row}."] if start else []
+    notes = [notice("title_skipped", line=row)] if start else []
     if header is None:
         return Top(width, None, row, notes)
 
@@ -64,10 +64,7 @@ def find_top(lines: Iterator[Line], source: Source) -> Top:
     while len(rows) < _MOST_HEADER_ROWS and _describes_columns(below, header):
         row, cells = below.pop(0)
         rows.append(cells)
-        notes.append(
-            f"Line {row} has words above columns of numbers, so it is part of the header and no "
-            f"sample: {listing(filter(None, cells), 4)}."
-        )
+        notes.append(notice("header_continued", line=row, cells=[*filter(None, cells)]))
     return Top(width, _one_header(rows, known), row + 1, notes)
 
 

@@ -13,7 +13,7 @@ from mklserve.data.readers.source import Source
 from mklserve.data.tables.inline import from_rows
 from mklserve.data.tables.table import Matrix, Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import listing, notice
 
 IS_TEXT = False
 
@@ -101,10 +101,7 @@ def _has_samples_across(views: dict[str, Matrix], n_rows: int, source: Source) -
     if any(view.shape != (n_rows, n_rows) for view in views.values()):
         return any(view.shape[0] != n_rows for view in views.values())
     if source.options.transpose is None and any((view != view.T).sum() for view in views.values()):
-        raise InvalidInputError(
-            f"The MATLAB file's matrices are {n_rows} x {n_rows}, so the samples may be the rows "
-            "or the columns. Set read.transpose to true if they are the columns, or else to false."
-        )
+        raise InvalidInputError(notice("orientation_unknown", size=n_rows))
     return bool(source.options.transpose)
 
 

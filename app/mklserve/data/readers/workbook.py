@@ -12,6 +12,7 @@ from mklserve.data.readers.source import Source
 from mklserve.data.readers.splitting import Piece
 from mklserve.data.tables.spelling import cell_text
 from mklserve.data.tables.table import Table
+from mklserve.notices import notice
 
 IS_TEXT = False
 
@@ -54,7 +55,7 @@ def read(source: Source) -> Table:
         },
     )
     if has_others:
-        return table.noting(f"Read {name!r}, the largest sheet; read.sheet picks another.")
+        return table.noting(notice("sheet_guessed", sheet=name))
     return table
 
 

@@ -26,10 +26,10 @@ def ids_of(table: Table, position: int) -> list[str | None]:
     return ids
 
 
-def sample_ids(table: Table, position: int | None, rows: Array) -> Sequence[Any] | Array:
+def sample_ids(table: Table, position: int | None, rows: Array) -> list[Any]:
     """Numbers stay numbers where the format has types. Without ids, the rows' own numbers serve."""
     if position is None:
-        return rows + 1 if table.file_rows is None else table.file_rows[rows]
+        return list((rows + 1 if table.file_rows is None else table.file_rows[rows]).tolist())
     is_typed = not table.origin.textual and is_number(table.column(position))
     ids = table.values(position) if is_typed else ids_of(table, position)
     return [_whole(ids[row]) for row in rows.tolist()]

@@ -15,7 +15,7 @@ from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Gram, Matrix, Table, ViewFile
 from mklserve.data.tables.transpose import feature_names, first_sample, turned
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import listing, notice
 from mklserve.options import Selector
 
 _ID_CANDIDATES = 3  # Ids are looked for in this many first columns, and in the last.
@@ -61,10 +61,7 @@ def join_for_training(
             and len(file.columns) > 2
             and _hits(list(file.columns), ids) == len(file.columns)
         ):
-            joined = joined.noting(
-                f"View file {name!r} has samples on both axes, but is read as features. If it is a "
-                f'kernel matrix, add {{"type": "precomputed", "name": "{name}"}} to kernels.'
-            )
+            joined = joined.noting(notice("view_file_may_be_kernel", view_file=name))
     return joined
 
 
@@ -101,8 +98,7 @@ def _own_ids(table: Table) -> list[str | None]:
     ids = ids_of(table, table.id_position)
     if twice := repeated(ids):
         raise InvalidInputError(
-            f"The ids in column {table.names[table.id_position]!r} repeat: {listing(twice, 4)}. To "
-            "join view files each row needs an id of its own; a subject's goes in group_column."
+            notice("join_ids_repeat", column=table.names[table.id_position], ids=twice)
         )
     return ids
 
@@ -229,7 +225,7 @@ def attach(
     for name, view in views.items():
         own, at, columns = view.table, rows[name], {}
         own.require_readable(view.positions)
-        notes += [f"View file {name!r}: {note}" for note in own.notes]
+        notes += [note.about(f"View file {name!r}", view_file=name) for note in own.notices]
         if name in kernels:
             grams[name] = _gram(name, view, at)
         else:
@@ -270,7 +266,7 @@ def attach(
         declared=declared,
         grams=grams,
         view_files=files,
-        origin=replace(table.origin, named=True, notes=(*table.origin.notes, *notes)),
+        origin=replace(table.origin, named=True, notices=(*table.origin.notices, *notes)),
     )
 
 
@@ -300,7 +296,7 @@ def labelled_by_position(
     for name, labels in files.items():
         if labels.origin.labels_only:
             _check_counts(labels, table)
-            labelled = table.annotated({labels.names[0]: labels.column(0)}).noting(*labels.notes)
+            labelled = table.annotated({labels.names[0]: labels.column(0)}).noting(*labels.notices)
             others = {other: file for other, file in files.items() if other != name}
             return replace(labelled, target_position=len(table.names)), others
     if not table.origin.labels_only:

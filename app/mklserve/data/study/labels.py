@@ -16,7 +16,7 @@ from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.spelling import TARGET_NAMES, cell_text, is_blank, lookalikes
 from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import Remark, listing
+from mklserve.notices import Notice, listing, notice
 from mklserve.schemas import ClassLabel
 
 _FEW_CLASSES = 20
@@ -152,37 +152,24 @@ def check_labels(labels: Labels, name: str, limits: Limits) -> None:
     lone = [str(c) for c, count in zip(labels.classes, labels.counts, strict=True) if count == 1]
     classes = {*map(str, labels.classes)}
     if len(sums := [c for c in lone if (m := _SUBTOTAL.fullmatch(c)) and m[1] in classes]) > 1:
-        raise InvalidInputError(
-            f"The rows labelled {listing(sums)} are subtotals, not samples. Remove them, or list "
-            "those labels in read.missing."
-        )
+        raise InvalidInputError(notice("labels_are_subtotals", labels=sums))
     enforce(len(labels.classes), limits.max_classes, "classes", "max_classes")
 
 
-def label_warnings(labels: Labels, table: Table, position: int) -> list[str]:
-    warnings: list[str] = []
+def label_warnings(labels: Labels, table: Table, position: int) -> list[Notice]:
+    warnings: list[Notice] = []
     if len(unlabelled := np.flatnonzero(labels.codes < 0)):
         written = Cells(table, missing=()).texts(position).take(unlabelled).drop_null().unique()
-        warnings.append(
-            f"Left out the rows without a label: {listing((unlabelled + 1).tolist())}."
-            + (
-                f" {listing(written.to_pylist())} means a missing value; if it is a class, set "
-                "read.missing to []."
-            )
-            * bool(len(written))
-            + " Merged cells fill only their first row." * (table.origin.read.format == "ods")
-        )
+        aside = " Merged cells fill only their first row." * (table.origin.read.format == "ods")
+        warnings.append(notice("rows_unlabelled", rows=(unlabelled + 1).tolist(), aside=aside))
+        if len(written):
+            warnings.append(notice("label_means_missing", words=written.to_pylist()))
     if odd := [label for label in labels.classes if _NO_CLASS.fullmatch(str(label))]:
-        warnings.append(
-            f"Each of {listing(odd)} is taken as a class. If such rows are no samples or have no "
-            "label, list it in read.missing."
-        )
+        warnings.append(notice("label_may_be_no_class", labels=odd))
     if alike := lookalikes(labels.classes):
-        warnings.append(f"These labels look alike, but are separate classes: {listing(alike)}.")
+        warnings.append(notice("labels_alike", labels=alike))
     if rare := [label for label, n in zip(labels.classes, labels.counts, strict=True) if n < 3]:
-        warnings.append(
-            Remark(f"Classes with only one or two rows are hard to learn: {listing(rare)}.")
-        )
+        warnings.append(notice("classes_rare", labels=rare))
     return warnings
 
 

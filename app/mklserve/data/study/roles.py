@@ -9,7 +9,7 @@ from mklserve.data.study.labels import guess_target
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Role, Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import ColumnOptions, Selector
 
 _FEATURES_APART = ("h5ad", "geo", "gct")  # In these a feature is never the target.
@@ -34,7 +34,7 @@ class Grouping:
     codes: Array  # Each row's position in `names`.
 
 
-def find_roles(cells: Cells, options: ColumnOptions, warnings: list[str]) -> Roles:
+def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> Roles:
     table = cells.table
     index = ColumnIndex(table.own_names)
 
@@ -53,15 +53,9 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[str]) -> Rol
             about = [p for p in others if p in table.annotations]
             others = sorted(about, key=lambda p: -cells.texts(p).null_count)  # The last wins.
         if not others:
-            raise InvalidInputError(
-                "The data has no labels. Add y; or send a file of labels, such as a .cls, as "
-                "file, and this as a view file."
-            )
+            raise InvalidInputError(notice("no_labels"))
         target = guess_target(cells, others)
-        warnings.append(
-            f"No target was named, so column {table.names[target]!r} is the target. "
-            "Set target to choose another."
-        )
+        warnings.append(notice("target_guessed", column=table.names[target]))
     if target in (identifier, group, weight):
         raise InvalidInputError(
             f"Column {table.names[target]!r} is the target, so it cannot also be the id, the group "

@@ -16,7 +16,7 @@ from mklserve.data.tables.frames import frame_to_arrow
 from mklserve.data.tables.spelling import numbered_names, tidy_names
 from mklserve.data.tables.table import Array, Gram, Origin, Table, array_of
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import listing, notice
 
 _CELLS_AT_ONCE = 20_000  # Converting holds the GIL, and other requests need their turn.
 
@@ -63,7 +63,7 @@ def from_records(records: Sequence[Any], limits: Limits) -> Table:
     table = from_columns({key: [record.get(key) for record in records] for key in keys}, limits)
     if any(len(record) < len(keys) for record in records):
         patchy = [key for key in keys if not all(key in record for record in records)]
-        return table.noting(f"Some records lack {listing(patchy)}, which count as missing there.")
+        return table.noting(notice("records_lack_keys", columns=[*map(str, patchy)]))
     return table
 
 

@@ -1,19 +1,21 @@
 """Tables from whatever a Python program hands over: frames, arrays, records, views or kernels."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from mklserve.data.limits import Limits
-from mklserve.data.tables.frames import has_ids
+from mklserve.data.tables.frames import has_ids, is_labelled_kernel
 from mklserve.data.tables.inline import from_frame, from_records, from_rows
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 
 ID_COLUMN = "sample id"
+Form = Literal["path", "table", "record", "views", "kernels"]
 
 
 def table_of(data: Any) -> Table:
@@ -26,22 +28,41 @@ def table_of(data: Any) -> Table:
     return from_rows(data, None, Limits())
 
 
-def is_views(data: Any) -> bool:
-    """Whether it is a dict or a list of whole tables, and not one record or a list of rows."""
+def form_of(data: Any, kernels: Collection[str] = (), to_train: bool = False) -> Form:
+    """What every door takes it for. `kernels` names the matrices that are known to be precomputed
+    kernels; those with ids on both axes are joined as views are."""
+    if isinstance(data, str | os.PathLike):
+        return "path"
+    if not (matrices := matrices_of(data)):
+        return "record" if isinstance(data, Mapping) else "table"
+    given = (matrix for name, matrix in matrices.items() if name in kernels)
+    return "views" if all(is_labelled_kernel(matrix, to_train) for matrix in given) else "kernels"
+
+
+def matrices_of(data: Any) -> dict[str, Any]:
+    """Those of a dict or a list of whole tables, by name; none of one record or a list of rows."""
     if not isinstance(data, Mapping | list | tuple) or sparse.issparse(data) or not data:
-        return False
+        return {}
     first = next(iter(data.values())) if isinstance(data, Mapping) else data[0]
-    is_rows = isinstance(first, list) and bool(first) and isinstance(first[0], list | Mapping)
-    return is_rows or len(getattr(first, "shape", ())) == 2
+    row = first[0] if isinstance(first, list | tuple) and first else None
+    if not (
+        isinstance(row, list | tuple | Mapping | np.ndarray)
+        or len(getattr(first, "shape", ())) == 2
+    ):
+        return {}
+    if isinstance(data, Mapping):
+        return {str(name): matrix for name, matrix in data.items()}
+    return {f"view{number}": matrix for number, matrix in enumerate(data)}
 
 
-def view_tables(data: Any) -> tuple[dict[str, Table], list[Any]]:
-    """Each view with a column of ids, and the ids of the first. Frames that all have an index of
-    ids are matched by it; anything else by position."""
-    views = data if isinstance(data, Mapping) else {f"view{i}": v for i, v in enumerate(data)}
-    tables = {str(name): table_of(view) for name, view in views.items()}
+def view_tables(data: Any, y: Any = None) -> tuple[dict[str, Table], list[Any]]:
+    """Each view with a column of ids, and the ids that the labels `y` go with. Frames that all have
+    an index of ids are matched by it; anything else by position."""
+    views, labelled = matrices_of(data), None
+    tables = {name: table_of(view) for name, view in views.items()}
     if all(map(has_ids, views.values())):
         ids = [view.index.tolist() for view in views.values()]
+        labelled = y.index.tolist() if has_ids(y) and {*y.index} & {*ids[0]} else None
     elif len(lengths := {table.n_rows for table in tables.values()}) == 1:
         ids = [list(range(1, lengths.pop() + 1))] * len(tables)
     else:
@@ -52,7 +73,9 @@ def view_tables(data: Any) -> tuple[dict[str, Table], list[Any]]:
             "samples' ids."
         )
     pairs = zip(tables.items(), ids, strict=True)
-    return {name: table.with_column(ID_COLUMN, own) for (name, table), own in pairs}, ids[0]
+    return {
+        name: table.with_column(ID_COLUMN, own) for (name, table), own in pairs
+    }, labelled or ids[0]
 
 
 def id_table(ids: list[Any]) -> Table:

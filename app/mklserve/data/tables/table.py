@@ -13,7 +13,7 @@ from scipy import sparse
 
 from mklserve.data.tables.spelling import cell_text, is_blank, tidy_names
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import ReadOptions
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -33,7 +33,7 @@ class Origin:
     open_ended: bool = False  # LIBSVM: columns that are never mentioned are zero.
     labels_only: bool = False  # It labels another file's samples, by their position.
     repeated_names: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,10 @@ class Table:
         return self.names[: len(self.names) - sum(len(v.columns) for v in self.view_files.values())]
 
     @property
-    def notes(self) -> list[str]:
-        repeated = self.origin.repeated_names
-        numbered = (
-            [f"Repeated column names were numbered: {listing(repeated)}."] if repeated else []
-        )
-        return [*self.origin.notes, *numbered]
+    def notices(self) -> list[Notice]:
+        repeated = list(self.origin.repeated_names)
+        numbered = [notice("names_repeated", columns=repeated)] if repeated else []
+        return [*self.origin.notices, *numbered]
 
     def column(self, position: int) -> pa.Array:
         place = self.places[position]
@@ -117,8 +115,8 @@ class Table:
         if self.unreadable and (wanted := self.unreadable.keys() & set(positions)):
             raise InvalidInputError(self.unreadable[min(wanted)])
 
-    def noting(self, *notes: str) -> "Table":
-        return replace(self, origin=replace(self.origin, notes=(*self.origin.notes, *notes)))
+    def noting(self, *notices: Notice) -> "Table":
+        return replace(self, origin=replace(self.origin, notices=(*self.origin.notices, *notices)))
 
     def read_as(self, **found: object) -> "Table":
         read = self.origin.read.model_copy(update=found)

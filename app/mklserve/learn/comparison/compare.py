@@ -17,7 +17,6 @@ from mklserve.learn.splits import hold_out
 from mklserve.learn.training.train import train
 from mklserve.learn.training.tuning import Progress
 from mklserve.options import LearningOptions, Selectors
-from mklserve.schemas import MethodResult
 
 _TEST_SHARE = 0.2
 _FOLDS = 5
@@ -48,7 +47,7 @@ def predict_with(
         }
     )
     trained = train(samples.take(rows), make_plan(options, layout), budget)
-    scores = trained.classifier.judge(samples.features[test], among(samples.absent, test)).scores
+    scores = trained.classifier.score(samples.features[test], among(samples.absent, test)).scores
     return np.asarray(scores.argmax(axis=1))
 
 
@@ -61,7 +60,8 @@ def compare(
     seed: int,
     budget: int,
     progress: Progress,
-) -> list[MethodResult]:
+) -> tuple[Array, Array]:
+    """The accuracies, methods x splits; and each method's seconds for one split."""
     accuracies, seconds = np.zeros((len(methods), splits)), np.zeros(len(methods))
     rng = np.random.default_rng(seed)
     for split in range(splits):
@@ -74,18 +74,7 @@ def compare(
             predicted = predict_with(method, samples, layout, rows, test, seed, budget, views)
             seconds[number] += (time.perf_counter() - start) / splits
             accuracies[number, split] = np.mean(predicted == samples.labels[test])
-    best = accuracies[accuracies.mean(axis=1).argmax()]
-    return [
-        MethodResult(
-            method=method,
-            mean=found.mean(),
-            deviation=found.std(ddof=1),
-            seconds=took,
-            among_best=not significantly_positive(best - found),
-            accuracies=found.tolist(),
-        )
-        for method, found, took in zip(methods, accuracies, seconds, strict=True)
-    ]
+    return accuracies, seconds
 
 
 def significantly_positive(differences: Array) -> bool:

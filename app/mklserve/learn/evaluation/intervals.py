@@ -10,6 +10,8 @@ from scipy.special import betaincinv, stdtrit
 
 from mklserve.learn.arrays import Array
 
+USUAL_DELTA = 0.05
+
 
 def accuracy_interval(right: float, total: float, delta: float) -> tuple[float, float]:
     """Clopper and Pearson's exact interval, with probability delta / 2 beyond each end."""

@@ -5,22 +5,24 @@
 The best class's exponent is 0 and no other's is above it, so the most probable class is always the
 predicted one, even though each class has its own sharpness. That lets a rare class, whose score the
 hinge loss never pushes far down, still be improbable. Offsets do move the label, and so are made
-part of the scores.
+part of the scores. Like Platt, every fit doubts the labels by one row's worth, so that folds
+without an error do not yield certainty.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
+from mklserve.learn.compiled import compiled
 
 Shifting = Literal["never", "if helpful", "always"]
 
 # Priors that keep small classes near the common values, in units of one row's log loss.
 _SHARPNESS_RIDGE, _OFFSET_RIDGE = 15.0, 0.5
+_MOST_STEPS, _LARGEST_LOG = 40, 12
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,7 @@ def calibrate(scores: Array, labels: Array, weights: Array, shifting: Shifting) 
 
 def fit_offsets(scores: Array, labels: Array, weights: Array) -> Array:
     sharpness = fit_sharpness(scores, labels, weights)
-    scaled = sharpness * scores
-
-    def model(values: Array) -> tuple[Array, Callable[[Array], Array]]:
-        def back(slopes: Array) -> Array:
-            return np.append(np.exp(values[0]) * np.sum(slopes * scaled), slopes.sum(axis=0))
-
-        return np.exp(values[0]) * scaled + values[1:], back
-
-    values = _minimise(model, labels, weights, scores.shape[1], _OFFSET_RIDGE)
+    values = _minimise(sharpness * scores, labels, weights, _OFFSET_RIDGE, adds=True)
     return np.asarray(values[1:] / (np.exp(values[0]) * sharpness))
 
 
@@ -85,52 +79,71 @@ def _class_sharpness(scores: Array, labels: Array, weights: Array) -> Array:
     common = fit_sharpness(scores, labels, weights)
     behind = common * (scores - scores.max(axis=1, keepdims=True))
 
-    def model(values: Array) -> tuple[Array, Callable[[Array], Array]]:
-        exponents = np.exp(values[0] + values[1:]) * behind
-
-        def back(slopes: Array) -> Array:
-            by_class = np.sum(slopes * exponents, axis=0)
-            return np.append(by_class.sum(), by_class)
-
-        return exponents, back
-
-    values = _minimise(model, labels, weights, scores.shape[1], _SHARPNESS_RIDGE)
+    values = _minimise(behind, labels, weights, _SHARPNESS_RIDGE, adds=False)
     return np.asarray(common * np.exp(values[0] + values[1:]))
 
 
-def _minimise(
-    model: Callable[[Array], tuple[Array, Callable[[Array], Array]]],
-    labels: Array,
-    weights: Array,
-    n_classes: int,
-    ridge: float,
-) -> Array:
-    """The log loss, over one common value and one for each class. `model` gives the exponents, and
-    the way back from the slopes by those to the slopes by the values."""
-    from scipy.optimize import minimize  # Slow to import, and most predictions do without.
-
-    doubt, weights = _doubt(len(labels)), (weights / weights.mean())[:, None]
-    wanted = (1 - doubt) * (labels[:, None] == np.arange(n_classes)) + doubt / n_classes
-    ridges = np.append(0, np.full(n_classes, ridge))
-
-    def loss(values: Array) -> tuple[float, Array]:
-        exponents, back = model(values)
-        logs = exponents - exponents.max(axis=1, keepdims=True)
-        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
-        value = ridges @ values**2 / 2 - np.sum(weights * wanted * logs)
-        return value, back(weights * (np.exp(logs) - wanted)) + ridges * values
-
-    start, bounds = np.zeros(1 + n_classes), [(-12, 12)] * (1 + n_classes)
-    found = minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-7}
-    )
-    return np.asarray(found.x)
+def _minimise(inputs: Array, labels: Array, weights: Array, ridge: float, adds: bool) -> Array:
+    """The log loss, by Fisher scoring. The first value is the logarithm of a factor on all the
+    inputs. Each class's own is added to its exponent if `adds`, and else to that logarithm."""
+    given = (np.ascontiguousarray(inputs), labels.astype(np.int64), weights / weights.mean())
+    values = np.zeros(1 + inputs.shape[1])
+    loss, slopes, curvature = _loss_and_derivatives(*given, values, ridge, adds)
+    for _ in range(_MOST_STEPS):
+        step = np.linalg.solve(curvature, slopes)
+        if step @ slopes < 1e-9 * (1 + loss):
+            break
+        step /= max(1, np.abs(step).max())
+        for _ in range(_MOST_STEPS):
+            tried = _loss_and_derivatives(*given, values - step, ridge, adds)
+            if tried[0] < loss:
+                break
+            step /= 2
+        values, (loss, slopes, curvature) = values - step, tried
+        if abs(values[0]) >= _LARGEST_LOG:  # Scores that tell nothing would shrink without end.
+            break
+    return values
 
 
-def _doubt(n_rows: int) -> float:
-    """Like Platt, doubt the labels by one row's worth, so that folds without an error do not yield
-    certainty."""
-    return 1 / (n_rows + 2)
+@compiled
+def _loss_and_derivatives(
+    inputs: Array, labels: Array, weights: Array, values: Array, ridge: float, adds: bool
+) -> tuple[float, Array, Array]:
+    n_rows, n_classes = inputs.shape
+    doubt, factors = 1 / (n_rows + 2), np.exp(values[0] + (not adds) * values[1:])
+    loss, slopes, curvature = 0.0, np.zeros(len(values)), np.zeros((len(values), len(values)))
+    scaled, exponents, chances = np.empty(n_classes), np.empty(n_classes), np.empty(n_classes)
+    own = np.ones(n_classes) if adds else scaled  # Each exponent's slope by its class's value.
+    for i in range(n_rows):
+        highest, total, mean, weight = -np.inf, 0.0, 0.0, weights[i]
+        for c in range(n_classes):
+            scaled[c] = factors[c] * inputs[i, c]
+            exponents[c] = scaled[c] + adds * values[1 + c]
+            highest = max(highest, exponents[c])
+        for c in range(n_classes):
+            chances[c] = np.exp(exponents[c] - highest)
+            total += chances[c]
+        for c in range(n_classes):
+            chances[c] /= total
+            mean += chances[c] * scaled[c]
+        loss += weight * (highest + np.log(total))
+        for c in range(n_classes):
+            wanted, mass = doubt / n_classes + (1 - doubt) * (c == labels[i]), weight * chances[c]
+            loss -= weight * wanted * exponents[c]
+            slopes[0] += (mass - weight * wanted) * scaled[c]
+            slopes[1 + c] += (mass - weight * wanted) * own[c]
+            curvature[0, 0] += mass * (scaled[c] - mean) ** 2
+            curvature[0, 1 + c] += mass * own[c] * (scaled[c] - mean)
+            curvature[1 + c, 1 + c] += mass * own[c] ** 2
+            for other in range(n_classes if chances[c] > 1e-4 else 0):
+                curvature[1 + c, 1 + other] -= mass * own[c] * chances[other] * own[other]
+    curvature[0, 0] += 1e-6
+    for c in range(1, len(values)):
+        loss += ridge * values[c] ** 2 / 2
+        slopes[c] += ridge * values[c]
+        curvature[c, c] += ridge
+        curvature[c, 0] = curvature[0, c]
+    return loss, slopes, curvature
 
 
 def probabilities(scores: Array, sharpness: Array | float) -> Array:
@@ -140,26 +153,40 @@ def probabilities(scores: Array, sharpness: Array | float) -> Array:
 
 def fit_sharpness(scores: Array, labels: Array, row_weights: Array | None = None) -> float:
     """The one sharpness for all classes that minimises the log loss."""
-    n_rows = len(labels)
     spread = float(scores.std())
     if not spread > 0:
         return 1.0
-    doubt = _doubt(n_rows)
-    wanted = (1 - doubt) * scores[np.arange(n_rows), labels] + doubt * scores.mean(axis=1)
+    weights = np.ones(len(labels)) if row_weights is None else row_weights.astype(np.float64)
+    return _sharpness(
+        np.ascontiguousarray(scores, np.float64), labels.astype(np.int64), weights, spread
+    )
+
+
+@compiled
+def _sharpness(scores: Array, labels: Array, weights: Array, spread: float) -> float:
+    """Newton's method on a convex loss, kept inside a shrinking bracket."""
+    (n_rows, n_classes), doubt = scores.shape, 1 / (len(scores) + 2)
     low, high, sharpness = 1e-3 / spread, 1e4 / spread, 2 / spread
-    for _ in range(40):  # Newton's method on a convex loss, kept inside a shrinking bracket.
-        chances = probabilities(scores, sharpness)
-        expected = np.sum(chances * scores, axis=1)
-        slope = np.average(expected - wanted, weights=row_weights)
-        curvature = np.average(
-            np.sum(chances * scores**2, axis=1) - expected**2, weights=row_weights
-        )
+    for _ in range(_MOST_STEPS):
+        slope = curvature = 0.0
+        for i in range(n_rows):
+            best, total, first, second, behind = scores[i, 0], 0.0, 0.0, 0.0, 0.0
+            for c in range(n_classes):
+                best = max(best, scores[i, c])
+            for c in range(n_classes):
+                lag = scores[i, c] - best
+                odds = np.exp(sharpness * lag)
+                total, first, second = total + odds, first + odds * lag, second + odds * lag**2
+                behind += lag / n_classes
+            wanted = (1 - doubt) * (scores[i, labels[i]] - best) + doubt * behind
+            slope += weights[i] * (first / total - wanted)
+            curvature += weights[i] * (second / total - (first / total) ** 2)
         low, high = (low, sharpness) if slope > 0 else (sharpness, high)
         proposal = sharpness - slope / max(curvature, 1e-300)
         if abs(proposal - sharpness) < 1e-4 * sharpness:
             break
         sharpness = proposal if low < proposal < high else np.sqrt(low * high)
-    return float(sharpness)
+    return sharpness
 
 
 def log_loss(chances: Array, labels: Array, row_weights: Array | None = None) -> float:

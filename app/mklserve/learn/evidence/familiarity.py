@@ -5,9 +5,8 @@ model's own distances would not do: on ranks, a value in the wrong unit is merel
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -24,8 +23,7 @@ _REFERENCE_ROWS = 500
 _FOLDS = 5
 _UNFAMILIAR_SHARE = 0.01
 _BLOCK_ROWS = 2000
-
-Gauge = Callable[[Matrix], Array]
+_MOST_KEPT_THRESHOLDS = 1024
 
 
 @dataclass(frozen=True)
@@ -52,77 +50,105 @@ class Familiarity:
         labels, groups = samples.labels[rows], samples.groups_of(rows)
         return cls(reference, fold_of, features, samples.indicators, labels, groups), rows
 
-    def remoteness(self, rows: Matrix, hidden: tuple[int, ...] = ()) -> Array:
+    def remoteness(self, rows: Matrix, hidden: Array | None = None) -> Array:
         """Above 1 for an unfamiliar row: its squared distance over the threshold. At most 1 for
-        any other. The features of absent views are `hidden`."""
-        return self._gauge(hidden)(rows)
+        any other. `hidden` marks the features of absent views."""
+        shown = np.ones(len(self.features), bool) if hidden is None else ~hidden[self.features]
+        if not shown.any():
+            return np.zeros(rows.shape[0])
+        if (threshold := self._thresholds.get(key := np.packbits(shown).tobytes())) is None:
+            if len(self._thresholds) >= _MOST_KEPT_THRESHOLDS:
+                self._thresholds.clear()
+            threshold = self._thresholds[key] = self._threshold(shown)
+        return self._distances(rows, -1, shown, threshold) / threshold
 
     @cached_property
-    def _gauge(self) -> Callable[[tuple[int, ...]], Gauge]:
-        return lru_cache(maxsize=16)(self._make_gauge)
+    def _thresholds(self) -> dict[bytes, float]:
+        return {}
 
-    def _make_gauge(self, hidden: tuple[int, ...]) -> Gauge:
-        features = np.setdiff1d(self.features, hidden)
-        if not len(features):
-            return lambda rows: np.zeros(rows.shape[0])
-        distances = [
-            self._nearest(self.fold_of != fold, features, 0)(self.reference[self.fold_of == fold])
-            for fold in np.unique(self.fold_of)
-        ]
-        ordered = np.sort(np.concatenate(distances))
-        beyond = math.floor(_UNFAMILIAR_SHARE * (len(ordered) + 1))
-        threshold = max(float(ordered[-max(1, beyond)]), 1e-9) * (1 + 1e-9)
-        nearest = self._nearest(np.ones(len(ordered), dtype=bool), features, threshold)
-        return lambda rows: nearest(rows) / threshold
+    def _threshold(self, shown: Array) -> float:
+        """Only the few largest distances matter, so the search for the others ends early."""
+        count = max(1, math.floor(_UNFAMILIAR_SHARE * (len(self.fold_of) + 1)))
+        largest = np.zeros(count)
+        for fold in list(self._scalers)[1:]:
+            rows = self.reference[self.fold_of == fold]
+            found = self._distances(rows, fold, shown, largest[0], count)
+            largest = np.sort(np.append(largest, found))[-count:]
+        return max(float(largest[0]), 1e-9) * (1 + 1e-9)
 
-    def _nearest(self, known: Array, features: Array, near_enough: float) -> Gauge:
-        rows = self.reference[known]
-        scaler = fit_scaler(rows, features, "standard", self.indicators)
+    @cached_property
+    def _scalers(self) -> dict[int, Scaler]:
+        """Each is fitted without one fold; that of -1, on all the rows."""
+
+        def without(fold: int) -> Scaler:
+            rows = self.reference[self.fold_of != fold]
+            scaler = fit_scaler(rows, self.features, "standard", self.indicators)
+            if scaler.keeps_sparse:
+                return fit_scaler(rows, self.features, "minmax", self.indicators)
+            # A column that never varied has no deviation, and is measured by its own size.
+            by_size = 1 / np.maximum(abs(scaler.shift), 1)
+            return replace(scaler, factor=np.where(scaler.factor > 0, scaler.factor, by_size))
+
+        return {fold: without(fold) for fold in (-1, *np.unique(self.fold_of).tolist())}
+
+    @cached_property
+    def _known(self) -> Array:
+        return np.ascontiguousarray(dense(self.reference[:, self.features]))
+
+    def _distances(
+        self, rows: Matrix, fold: int, shown: Array, near_enough: float, largest: int = 0
+    ) -> Array:
+        """To the nearest reference row outside `fold`."""
+        scaler, others = self._scalers[fold], np.flatnonzero(self.fold_of != fold)
+        factor, blocks = scaler.factor * shown, spans(rows.shape[0], _BLOCK_ROWS)
         if scaler.keeps_sparse:
-            return _sparse_gauge(fit_scaler(rows, features, "minmax", self.indicators), rows)
-        # A column that never varied has no deviation, and is measured by its own size.
-        factor = np.where(scaler.factor > 0, scaler.factor, 1 / np.maximum(abs(scaler.shift), 1))
-        filled = dense(rows[:, features])
-        reference = np.ascontiguousarray(np.where(np.isnan(filled), scaler.fill, filled) * factor)
+            scaler = replace(scaler, factor=factor)
+            measure = measure_against("sqeuclidean", scaler(self.reference[others]))
+            return np.concatenate([measure(scaler(rows[block])).min(axis=1) for block in blocks])
 
-        def gauge(new: Matrix) -> Array:
-            values = np.require(dense(new), requirements=["C", "W"])
-            return _first_near(values, features, scaler.fill, factor, reference, near_enough)
+        def of_block(block: slice) -> Array:
+            values = np.ascontiguousarray(dense(rows[block][:, self.features]))
+            return _first_near(
+                values, self._known, others, scaler.fill, factor, near_enough, largest
+            )
 
-        def in_blocks(new: Matrix) -> Array:
-            blocks = spans(new.shape[0], _BLOCK_ROWS)
-            return np.concatenate(map_threads(lambda block: gauge(new[block]), blocks))
-
-        return lambda new: gauge(new) if new.shape[0] <= _BLOCK_ROWS else in_blocks(new)
+        return (
+            of_block(blocks[0])
+            if len(blocks) == 1
+            else np.concatenate(map_threads(of_block, blocks))
+        )
 
 
 def typical_row(reference: Matrix) -> Array:
     return np.zeros(reference.shape[1]) if sparse.issparse(reference) else medians(reference)
 
 
-def _sparse_gauge(scaler: Scaler, rows: Matrix) -> Gauge:
-    measure = measure_against("sqeuclidean", scaler(rows))
-    return lambda new: np.concatenate(
-        [measure(scaler(new[block])).min(axis=1) for block in spans(new.shape[0], _BLOCK_ROWS)]
-    )
-
-
 @compiled
 def _first_near(
-    rows: Array, features: Array, fill: Array, factor: Array, reference: Array, near_enough: float
+    rows: Array,
+    known: Array,
+    others: Array,
+    fill: Array,
+    factor: Array,
+    near_enough: float,
+    largest: int,
 ) -> Array:
-    """The least squared distance; but the search ends at a row that is near enough, which for
-    most rows is one of the first."""
-    found, scaled = np.full(len(rows), np.inf), np.empty(len(features))
+    """The least squared distance; but the search ends at a row that is near enough, which for most
+    rows is one of the first. If only the `largest` few are wanted, any below those is."""
+    found, row, leaders = np.full(len(rows), np.inf), np.empty(len(fill)), np.zeros(largest)
     for i in range(len(rows)):
-        for j in range(len(features)):
-            value = rows[i, features[j]]
-            scaled[j] = (fill[j] if np.isnan(value) else value) * factor[j]
-        for other in reference:
-            distance = 0.0
-            for j in range(len(scaled)):
-                distance += (scaled[j] - other[j]) ** 2
+        for j in range(len(row)):
+            row[j] = fill[j] if np.isnan(rows[i, j]) else rows[i, j]
+        for other in others:
+            values, distance = known[other], 0.0
+            for j in range(len(row)):
+                distance += (
+                    (row[j] - (fill[j] if np.isnan(values[j]) else values[j])) * factor[j]
+                ) ** 2
             found[i] = min(found[i], distance)
             if distance <= near_enough:
                 break
+        if largest and found[i] > near_enough:
+            leaders[leaders.argmin()] = found[i]
+            near_enough = max(near_enough, leaders.min())
     return found

@@ -22,6 +22,7 @@ def hard_confusion(
 
 
 def score(matrix: Array, scoring: str) -> float:
+    """scikit-learn's metrics take labels, and this matrix may hold fractions of rows."""
     right, actual, predicted = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0)
     present = actual > 0
     if scoring == "balanced_accuracy":
@@ -31,26 +32,12 @@ def score(matrix: Array, scoring: str) -> float:
     return float(right.sum() / actual.sum())
 
 
-def ranked_counts(
-    is_positive: Array, ranking: Array, weights: Array | None = None
-) -> tuple[Array, Array]:
-    """The true and the false positives at each distinct threshold, from the strictest down."""
-    order = np.argsort(-ranking, kind="stable")
-    ends = np.append(np.flatnonzero(np.diff(ranking[order])), len(order) - 1)
-    counts = np.ones(len(order)) if weights is None else weights[order]
-    true, false = (
-        np.cumsum(counts * kind)[ends] for kind in (is_positive[order], ~is_positive[order])
-    )
-    return np.append(0, true), np.append(0, false)
-
-
-def area_under_roc(true: Array, false: Array) -> float:
-    return float(np.trapezoid(true, false) / (true[-1] * false[-1]))
-
-
 def _macro_auc(labels: Array, chances: Array, repeats: Array) -> float:
-    counts = (ranked_counts(labels == c, chances[:, c], repeats) for c in np.unique(labels))
-    return float(np.mean([area_under_roc(*pair) for pair in counts]))
+    from sklearn.metrics import roc_auc_score  # Slow to import, and predictions do without.
+
+    present = np.unique(labels)
+    truth = labels[:, None] == present
+    return float(roc_auc_score(truth, chances[:, present], sample_weight=repeats))
 
 
 def judge(

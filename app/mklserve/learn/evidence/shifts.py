@@ -18,14 +18,14 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Worth:
+class RowShares:
     """How much of an independent row each row is, for each feature."""
 
     old: Array
     new: Array
 
     @classmethod
-    def of(cls, old: Array, groups: Array | None, new_rows_per_group: float) -> "Worth":
+    def of(cls, old: Array, groups: Array | None, new_rows_per_group: float) -> "RowShares":
         if groups is None:
             return cls(np.ones(old.shape[1]), np.ones(old.shape[1]))
         likeness, sizes = _likeness_within(old, groups), np.bincount(groups)
@@ -46,7 +46,7 @@ def _likeness_within(values: Array, groups: Array) -> Array:
 
 
 def shares_differ(
-    old_hits: Array, old_rows: Array | int, new_hits: Array, new_rows: Array | int, worth: Worth
+    old_hits: Array, old_rows: Array | int, new_hits: Array, new_rows: Array | int, worth: RowShares
 ) -> Finding:
     """Fisher's exact test, on both sides."""
     from scipy.stats import hypergeom
@@ -61,7 +61,7 @@ def shares_differ(
     return Finding(gaps, np.minimum(p_values, 1))
 
 
-def distributions_differ(old: Array, new: Array, worth: Worth) -> Finding:
+def distributions_differ(old: Array, new: Array, worth: RowShares) -> Finding:
     """The Kolmogorov-Smirnov test on the known values, with Massart's bound on its tail."""
     counts = [np.count_nonzero(~np.isnan(part), axis=0) for part in (old, new)]
     steps = np.vstack(
@@ -79,7 +79,7 @@ def distributions_differ(old: Array, new: Array, worth: Worth) -> Finding:
     return Finding(gaps, np.minimum(2 * np.exp(-2 * gaps**2 * m * n / np.maximum(m + n, 1)), 1))
 
 
-def ranges_differ(old: Array, new: Array, worth: Worth) -> Finding:
+def ranges_differ(old: Array, new: Array, worth: RowShares) -> Finding:
     """Of the values beyond all the old ones, which shows a new unit in a column of mostly zeros."""
     counts = [np.count_nonzero(~np.isnan(part), axis=0) for part in (old, new)]
     beyond = np.maximum(

@@ -1,7 +1,8 @@
 """Kernels fitted to training rows: their scalers, their resolved widths, and their values."""
 
+from typing import Any
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -27,6 +28,10 @@ class Family:
     reference: Matrix  # Unscaled rows; a precomputed kernel needs none.
     typical_distance: float
     lacking: Array | None = None  # The reference rows that lack the view, if any do.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which holds closures."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def view(self) -> str:

@@ -9,13 +9,12 @@ same for any kernels and any number of rows.
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
 import numpy as np
 
-from mklserve import schemas
 from mklserve.catalog import ALGORITHMS
 from mklserve.learn.arrays import Array
 from mklserve.learn.evidence.calibration import Shifting, fit_offsets
@@ -51,6 +50,15 @@ class Trial:
     score: float
     merit: float
     optima: list[Optimum]
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    trials: Sequence[Trial]
+    chosen: int
+    folds: int
+    rows: int
+    ran_out_of_time: bool
 
 
 def _starts(plan: Plan, kernel_set: str, algorithm: str, n_classes: int) -> list[Candidate]:
@@ -131,20 +139,10 @@ class Search:
         strength = partial(self.folds.strength, best.candidate)
         return Refitter.keeping_cost(plan.views, plan.kernels, members, strength)
 
-    def record(self, best: Trial) -> schemas.Tuning:
+    def record(self, best: Trial) -> SearchRecord:
         chosen = [(t.candidate, t.merit) for t in self._trials].index((best.candidate, best.merit))
-        return schemas.Tuning(
-            scoring=self._plan.options.scoring,
-            folds=len(self.folds.folds),
-            rows=len(self.folds.rows),
-            stopped_by_time_budget=self._out_of_time,
-            trials=[
-                schemas.Trial(
-                    **asdict(t.candidate), score=t.score, merit=t.merit, chosen=n == chosen
-                )
-                for n, t in enumerate(self._trials)
-            ],
-        )
+        sizes = len(self.folds.folds), len(self.folds.rows)
+        return SearchRecord(self._trials, chosen, *sizes, self._out_of_time)
 
     def _tune(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
         """The best trial, if there was time for any."""

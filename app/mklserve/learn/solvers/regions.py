@@ -26,10 +26,9 @@ from mklserve.learn.solvers.ascent import ExactProblem
 from mklserve.learn.solvers.cutting import cut
 from mklserve.learn.solvers.dual import Solution, solve_dual
 from mklserve.learn.solvers.objective import Certificate, Objective, hinge_loss, margins
-from mklserve.learn.solvers.solve import DUAL_EPOCHS, Fit, kernel_warnings, not_converged
+from mklserve.learn.solvers.solve import DUAL_EPOCHS, Check, Fit, kernel_warnings, not_converged
 from mklserve.learn.solvers.workspace import Candidate
 from mklserve.options import Params
-from mklserve.schemas import TracePoint
 
 _AT_ONCE = 4  # Regions in memory. The first ones also learn the weights.
 _SMALLEST, _LARGEST = 1000, 5000  # Rows. Twice as many take twice the time, and gain little.
@@ -162,15 +161,16 @@ def solve_regions(
     solution = _certify([*solved.values()], objective, mu, float(bounds.sum()))
     primal, gap = solution.certificate.primal, solution.certificate.gap
     return Fit(
+        candidate,
         Patchwork(cuts, [solved[region].expansion for region in range(len(members))]),
         solution,
         found,
         objective,
         ["dual"],
-        [TracePoint(solver="dual", epochs=solution.epochs, objective=primal, gap=gap)],
+        [Check(solver="dual", epochs=solution.epochs, objective=primal, gap=gap)],
         row_margins,
         max(part.largest_diagonal for part in solved.values()),
-        kernel_warnings(kernels, found, candidate.zeta) + not_converged(gap, params.tol, ["dual"]),
+        kernel_warnings(kernels, found, candidate.zeta) + not_converged(gap, params.tol),
         "regions",
         held_scores=scores[held],
     )

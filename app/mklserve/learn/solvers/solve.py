@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,8 @@ from mklserve.learn.solvers.lowrank import LowRankProblem, pick_landmarks
 from mklserve.learn.solvers.mirror import solve_mirror
 from mklserve.learn.solvers.objective import Objective, margins
 from mklserve.learn.solvers.workspace import Candidate
-from mklserve.notices import NotConverged, listing
-from mklserve.options import Params
-from mklserve.schemas import TracePoint
+from mklserve.notices import Notice, listing, notice
+from mklserve.options import Params, as_list
 
 MIRROR_EPOCHS, DUAL_EPOCHS = 300, 3000
 _MIRROR_CHECKS = 15
@@ -32,17 +31,27 @@ _USEFUL_GAP = 0.5
 Problem = ExactProblem | LowRankProblem
 
 
+class Check(NamedTuple):
+    """Where a solver stood when it measured its gap."""
+
+    solver: str
+    epochs: float
+    objective: float
+    gap: float
+
+
 @dataclass(frozen=True)
 class Fit:
+    candidate: Candidate
     expansion: Scorer
     solution: Solution
     spectra: list[Spectrum]
     objective: Objective
     solvers: list[str]
-    trace: list[TracePoint]
+    checks: list[Check]
     margins: Array
     largest_diagonal: float  # Of the learned kernel, on the rows that the bank holds.
-    warnings: list[str]
+    warnings: list[Notice]
     method: Literal["exact", "working set", "regions", "low-rank"]
     problem: ExactProblem | None = None  # With the matrices of all rows, for further fits.
     landmarks: int | None = None
@@ -68,12 +77,12 @@ def solve(
     warnings = kernel_warnings(kernels, found, candidate.zeta)
     progress(0.3)
 
-    trace: list[TracePoint] = []
+    checks: list[Check] = []
     used: list[str] = []
 
     def observe(solution: Solution) -> None:
         primal, gap = solution.certificate.primal, solution.certificate.gap
-        trace.append(TracePoint(solver=used[-1], epochs=solution.epochs, objective=primal, gap=gap))
+        checks.append(Check(solver=used[-1], epochs=solution.epochs, objective=primal, gap=gap))
         closed = np.log(np.clip(gap, params.tol, 1)) / np.log(params.tol)
         progress(0.3 + 0.7 * float(closed))
 
@@ -98,23 +107,25 @@ def solve(
     if not np.isfinite(solution.certificate.gap):
         raise InvalidInputError("The fit overflowed. Scale the columns, or raise alpha.")
     if objective.thresholds.any() and _is_empty(solution, params.tol):
-        raise InvalidInputError(_beta_too_large(problem, candidate, found))
-    if unfinished := not_converged(solution.certificate.gap, params.tol, used):
+        if (beta := _smaller_beta(candidate.beta, params)) is None:
+            raise InvalidInputError(_beta_too_large(problem, candidate, found))
+        del problem, bank
+        lowered = replace(candidate, beta=beta)
+        return solve(samples, kernels, lowered, params, solvers, landmarks, eigenvalues, progress)
+    if unfinished := not_converged(solution.certificate.gap, params.tol):
         warnings += unfinished
     elif len(np.unique(problem.scores.argmax(axis=1))) == 1:
-        warnings.append(
-            "The model gives every training row the same class. Lower alpha or beta, or use "
-            "other kernels."
-        )
+        warnings.append(notice("constant_model"))
     weights = solution.mu * objective.scales
     expansion = Expansion(bank.families, weights, problem.model_coefficients, bank.column_means)
     return Fit(
+        candidate,
         expansion.compacted(),
         solution,
         found,
         objective,
         used,
-        trace,
+        checks,
         margins(problem.scores, samples.labels),
         float((weights @ bank.diagonals).max()),
         warnings,
@@ -124,12 +135,14 @@ def solve(
     )
 
 
-def not_converged(gap: float, tol: float, solvers: Sequence[str]) -> list[str]:
-    message = (
-        f"The fit did not converge: it stopped at a duality gap of {gap:.3g}, above tol = {tol:g}. "
-        f"Raise max_epochs or alpha{', or use the dual solver' * (solvers == ['mirror'])}."
-    )
-    return [NotConverged(message)] if gap > tol else []
+def not_converged(gap: float, tol: float) -> list[Notice]:
+    return [notice("not_converged", gap=gap, tol=tol)] if gap > tol else []
+
+
+def _smaller_beta(beta: float, params: Params) -> float | None:
+    """What a search chose on its folds can drop every kernel on other rows or at a lower rank."""
+    allowed = [0.0] if params.beta is None else as_list(params.beta)
+    return max((other for other in allowed if other < beta), default=None)
 
 
 def _take_over(problem: Problem, stopped: Solution, uniform_mu: Array) -> Array:
@@ -155,18 +168,20 @@ def _problem(
     return LowRankProblem(bank, samples, seed)
 
 
-def kernel_warnings(kernels: Sequence[Kernel], found: Sequence[Spectrum], zeta: int) -> list[str]:
+def kernel_warnings(
+    kernels: Sequence[Kernel], found: Sequence[Spectrum], zeta: int
+) -> list[Notice]:
     pairs = list(zip(kernels, found, strict=True))
     zero = [kernel.name for kernel, spectrum in pairs if not spectrum.mean_tail(zeta)]
     if len(zero) == len(kernels):
         raise InvalidInputError(f"Every kernel is zero on the training rows: {listing(zero)}.")
-    warnings = [f"Dropped {listing(zero)}: zero on all training rows."] if zero else []
+    warnings = [notice("kernels_zero", kernels=zero)] if zero else []
     lowered: dict[int, list[str]] = {}
     for kernel, spectrum in pairs:
         if kernel.name not in zero and spectrum.usable_zeta(zeta) < zeta:
             lowered.setdefault(spectrum.usable_zeta(zeta), []).append(kernel.name)
     return warnings + [
-        f"Used zeta = {usable} for {listing(names)}, whose rank leaves no tail at zeta = {zeta}."
+        notice("zeta_lowered", used=usable, kernels=names, zeta=zeta)
         for usable, names in lowered.items()
     ]
 

@@ -22,11 +22,10 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.solvers.ascent import ExactProblem
 from mklserve.learn.solvers.dual import solve_dual
 from mklserve.learn.solvers.objective import margins
-from mklserve.learn.solvers.solve import DUAL_EPOCHS, Fit, kernel_warnings
+from mklserve.learn.solvers.solve import DUAL_EPOCHS, Check, Fit, kernel_warnings
 from mklserve.learn.solvers.workspace import Candidate
 from mklserve.learn.splits import stratified_order
 from mklserve.options import Params
-from mklserve.schemas import TracePoint
 
 _SAMPLE = 2000
 _FEWEST_JOINING = 1000
@@ -73,7 +72,7 @@ def solve_working_set(
         return None
 
     row_margins = margins(expansion.scores(samples.features), labels)
-    coefficients, epochs, trace = np.zeros((len(samples), samples.n_classes)), 0.0, []
+    coefficients, epochs, checks = np.zeros((len(samples), samples.n_classes)), 0.0, []
     rows = rows[problem.coefficients.any(axis=1)]
     for number in range(_MOST_ROUNDS):
         progress(number / (number + 3))
@@ -95,15 +94,16 @@ def solve_working_set(
         certificate = replace(solution.certificate, primal=primal)
         epochs += solution.epochs * len(rows) / len(samples)
         gap = certificate.gap
-        trace.append(TracePoint(solver="dual", epochs=epochs, objective=primal, gap=gap))
+        checks.append(Check(solver="dual", epochs=epochs, objective=primal, gap=gap))
         if gap <= params.tol and mu.any():
             return Fit(
+                candidate,
                 expansion,
                 replace(solution, certificate=certificate, epochs=epochs),
                 found,
                 objective,
                 ["dual"],
-                trace,
+                checks,
                 row_margins,
                 float((expansion.weights @ problem.bank.diagonals).max()),
                 warnings,

@@ -21,6 +21,7 @@ from mklserve.learn.solvers.regions import region_size, solve_regions
 from mklserve.learn.solvers.solve import Fit, solve
 from mklserve.learn.solvers.working_set import solve_working_set
 from mklserve.learn.solvers.workspace import Candidate, Optimum, Workspace
+from mklserve.notices import Notice, notice
 from mklserve.options import Params
 
 _LOOSE_TOLERANCE = 0.05  # For fits whose answers matter, but whose kernel weights are never read.
@@ -85,7 +86,7 @@ class FinalFit:
 
     def _refit(self, samples: Samples, fit: Fit, refitter: Refitter) -> dict[Pattern, Expansion]:
         """On the fit's matrices; where there are none, exactly on the rows of the search."""
-        candidate, kernels = self.candidate, self.kernels
+        candidate, kernels = fit.candidate, self.kernels
         members = range(len(kernels))
         if fit.problem:
             rows, workspace = np.arange(len(samples)), Workspace(fit.problem, fit.spectra)
@@ -102,20 +103,16 @@ class FinalFit:
         optima = refitter.run(workspace, kernels, members, full, has_view, _LOOSE_TOLERANCE)
         return dict(zip(optima, compact([*map(workspace.expansion, optima.values())]), strict=True))
 
-    def caveats(self, fit: Fit, n_rows: int) -> list[str]:
-        why = f"The kernel matrices of {n_rows:,} rows do not fit in {self.budget / 2**20:,.0f} MB"
+    def caveats(self, fit: Fit, n_rows: int) -> list[Notice]:
+        why = {"rows": n_rows, "megabytes": self.budget / 2**20}
+        found = []
+        if fit.candidate.beta != self.candidate.beta:
+            found.append(notice("beta_lowered", tuned=self.candidate.beta, used=fit.candidate.beta))
         if fit.method == "low-rank":
-            return [
-                f"{why}, so this is a low-rank (Nyström) model on {fit.landmarks} landmark rows, "
-                "fitted by the dual solver."
-            ]
+            found.append(notice("low_rank", **why, landmarks=fit.landmarks))
         if fit.method == "regions":
-            return [
-                f"{why}, so they were cut into {len(fit.expansion.regions)} regions, each fitted "
-                "exactly with one set of kernel weights. The gap certifies the regions' fits at "
-                "those weights, and not the weights."
-            ]
-        return []
+            found.append(notice("regions", **why, regions=len(fit.expansion.regions)))
+        return found
 
     def _region_size(self, samples: Samples) -> int | None:
         """A nearly linear model needs few landmarks, and regions would only take rows from it."""

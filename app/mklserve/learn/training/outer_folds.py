@@ -32,8 +32,8 @@ def nested_folds(
         progress(fold / (fold_of.max() + 1))
         held = np.flatnonzero(fold_of == fold)
         classifier = learn(samples.take(np.flatnonzero(fold_of != fold)))
-        verdict = classifier.judge(samples.features[held], among(samples.absent, held))
-        scores[held], chances[held] = verdict.scores, verdict.probabilities()
+        scored = classifier.score(samples.features[held], among(samples.absent, held))
+        scores[held], chances[held] = scored.scores, scored.probabilities()
     return OutOfFold(np.arange(len(samples)), fold_of, scores, chances)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from mklserve.learn.arrays import Array
 from mklserve.learn.classifier import Classifier, Router
 from mklserve.learn.evidence.calibration import Calibration
-from mklserve.learn.evidence.weights import Theory, kernel_weights, theory
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.parallel import single_threaded_blas
@@ -21,7 +20,7 @@ from mklserve.learn.solvers.solve import Fit
 from mklserve.learn.training.final_fit import NO_ROWS, FinalFit
 from mklserve.learn.training.outer_folds import nested_folds, rehearsal_rows, rehearse, rehearsed
 from mklserve.learn.training.tuning import Findings, OutOfFold, Progress, investigate, searches
-from mklserve.schemas import FitSummary, KernelWeight, ViewWeight
+from mklserve.notices import Notice
 
 _SEARCHED, _FITTED = 0.75, 0.95  # Of the progress that outer folds leave.
 
@@ -30,11 +29,9 @@ _SEARCHED, _FITTED = 0.75, 0.95  # Of the progress that outer folds leave.
 class Trained:
     classifier: Classifier
     findings: Findings
-    summary: FitSummary
-    kernels: list[KernelWeight]
-    views: list[ViewWeight]
-    theory: Theory
-    warnings: list[str]
+    fit: Fit
+    seconds: float
+    warnings: list[Notice]
     notes: list[str]  # How the figures differ from the model that is served.
 
 
@@ -74,19 +71,11 @@ def train(
         if own:
             notes += _differences(samples, fit, len(own.rows), findings.out_of_fold is own)
 
-    zeta = findings.candidate.zeta
-    kernels = kernel_weights(fit, zeta)
-    views = [
-        view.model_copy(update={"weight": sum(k.weight for k in kernels if k.view == view.name)})
-        for view in findings.views or [ViewWeight(name=name, weight=0) for name in plan.views]
-    ]
     return Trained(
         _classifier(samples, plan, findings, fit, refitted),
         findings,
-        _summary(fit, options.params.tol, time.perf_counter() - start),
-        kernels,
-        views,
-        theory(fit, zeta),
+        fit,
+        time.perf_counter() - start,
         [*fit.warnings, *final.caveats(fit, len(samples))],
         notes,
     )
@@ -147,19 +136,3 @@ def _classifier(
     counts = np.bincount(samples.labels, samples.row_weights, samples.n_classes)
     router = findings.router or (Router(dict.fromkeys(refits), None) if refits else None)
     return Classifier(fit.expansion, findings.calibration, plan.views, counts, refits, router)
-
-
-def _summary(fit: Fit, tol: float, seconds: float) -> FitSummary:
-    certificate, regions = fit.solution.certificate, fit.expansion.regions
-    return FitSummary(
-        objective=certificate.primal,
-        gap=certificate.gap,
-        converged=certificate.gap <= tol,
-        solvers=fit.solvers,
-        epochs=sum({point.solver: point.epochs for point in fit.trace}.values()),
-        support_rows=sum(len(region.coefficients) for region in regions),
-        method=fit.method,
-        landmarks=fit.landmarks,
-        regions=len(regions) if fit.method == "regions" else None,
-        seconds=seconds,
-    )

@@ -1,14 +1,16 @@
-"""What is known before the final fit: the chosen candidate, and what the search's folds say of it."""
+"""What is known before the final fit: the chosen candidate, and what the folds say of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mklserve.learn.arrays import Array, among
-from mklserve.learn.classifier import Record, Router, by_pattern
+from mklserve.learn.classifier import Router, ScoresAlone, by_pattern
 from mklserve.learn.evaluation import intervals
+from mklserve.learn.evaluation.intervals import USUAL_DELTA
 from mklserve.learn.evidence.calibration import Calibration, calibrate, probabilities
 from mklserve.learn.evidence.effects import contrasts, feature_effects
 from mklserve.learn.evidence.familiarity import typical_row
@@ -18,10 +20,8 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import TOLERANCE, CrossValidation, Fold
 from mklserve.learn.selection.plan import Plan, evaluates, tunes
 from mklserve.learn.selection.refits import Pattern, Refitter, without
-from mklserve.learn.selection.search import Search, Trial, fixed_candidate, shifting
+from mklserve.learn.selection.search import Search, SearchRecord, Trial, fixed_candidate, shifting
 from mklserve.learn.solvers.workspace import Candidate, Optimum
-from mklserve.model.evaluating.evaluation import USUAL_DELTA
-from mklserve.schemas import Tuning, ViewWeight
 
 _EXPLAINED_ROWS = 500
 _EXPLAINED_ENTRIES = 2_000_000  # Rows times features, at once.
@@ -58,7 +58,7 @@ class Assessment:
             return
         self._refit_scores = self._refit(refitter, plan.kernel_sets[best.candidate.kernel_set])
         alone = np.array([self._refit_scores[(v,)] for v in range(len(self._views))], np.float32)
-        record = Record(alone, folds.labels, self._has_view[:, folds.rows], weights, shifts)
+        record = ScoresAlone(alone, folds.labels, self._has_view[:, folds.rows], weights, shifts)
         self.calibration = record.calibrate(tuple(range(len(self._views))), self._scores)
         calibrations = {p: record.calibrate(p, scores) for p, scores in self._refit_scores.items()}
         self.router = Router(calibrations, record)
@@ -98,8 +98,7 @@ class Assessment:
             chances[rows] = probabilities(scores[rows], calibration.sharpness)
         return scores, chances
 
-    def views(self, runners_up: Sequence[Trial]) -> list[ViewWeight]:
-        """The evidence for each view, with a weight of 0 for the final fit to fill in."""
+    def views(self, runners_up: Sequence[Trial]) -> dict[str, dict[str, Any]]:
         folds, views = self._folds, self._views
         if len(views) == 1:
             parts, rivals = self._scores[None], []
@@ -109,19 +108,21 @@ class Assessment:
         rivals = [scores + self.calibration.offsets / len(views) for scores in rivals]
         rng = np.random.default_rng(self._seed)
         importance, errors = view_importance(parts, rivals, folds.labels, folds.fold_of, rng)
-        return [
-            self._with_refits(
-                ViewWeight(name=name, weight=0, importance=value, importance_error=error), v
-            )
-            for v, (name, value, error) in enumerate(zip(views, importance, errors, strict=True))
-        ]
+        return {
+            name: {
+                "importance": importance[v],
+                "importance_error": errors[v],
+                **self._refit_figures(v),
+            }
+            for v, name in enumerate(views)
+        }
 
-    def _with_refits(self, found: ViewWeight, view: int) -> ViewWeight:
+    def _refit_figures(self, view: int) -> dict[str, Any]:
         """Both figures are on the rows that have the view."""
         has_view, n_views = self._has_view[:, self._folds.rows], len(self._views)
         rows = has_view[view]
         if not rows.any():
-            return found
+            return {}
         labels, groups = self._folds.labels[rows], self._samples.groups_of(self._folds.rows[rows])
 
         def right_with(pattern: Pattern) -> Array:
@@ -131,7 +132,7 @@ class Assessment:
         alone, whole = right_with((view,)), self.out_of_fold.scores[rows].argmax(axis=1) == labels
         losses = whole.astype(float) - right_with(without(view, n_views))
         effective = intervals.effective_rows(alone, groups)
-        figures = {
+        return {
             "accuracy_alone": float(alone.mean()),
             "accuracy_alone_interval": intervals.accuracy_interval(
                 alone.mean() * effective, effective, USUAL_DELTA
@@ -139,7 +140,6 @@ class Assessment:
             "loss_without": float(losses.mean()),
             "loss_without_interval": intervals.difference_interval(losses, groups),
         }
-        return found.model_copy(update=figures)
 
     def feature_importance(self) -> Mapping[str, Array]:
         """For each view, each feature's mean effect on the log odds of the true class, on a sample
@@ -178,11 +178,11 @@ class Findings:
 
     candidate: Candidate
     refitter: Refitter | None = None
-    tuning: Tuning | None = None
+    search: SearchRecord | None = None
     calibration: Calibration | None = None
     router: Router | None = None
     out_of_fold: OutOfFold | None = None
-    views: Sequence[ViewWeight] = ()
+    views: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     feature_importance: Mapping[str, Array] = field(default_factory=dict)
 
 

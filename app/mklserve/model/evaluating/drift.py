@@ -12,14 +12,14 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, dense
 from mklserve.learn.evidence.shifts import (
     Finding,
-    Worth,
+    RowShares,
     distributions_differ,
     ranges_differ,
     shares_differ,
 )
 from mklserve.learn.parallel import spans
-from mklserve.model.predicting.answers import Answer
-from mklserve.notices import counted
+from mklserve.model.predicting.answers import Answer, row_errors, skipped_rows
+from mklserve.notices import as_fields, notice
 from mklserve.schemas import ClassShare, ColumnDrift, Drift
 
 _FALSE_ALARMS = 0.03  # For all columns together. Under 5%, since design effects are estimates.
@@ -28,7 +28,7 @@ _FEWEST_TELLING_ROWS = 30
 _CELLS_AT_ONCE = 2_000_000
 
 
-class _Verdict(NamedTuple):
+class _Shift(NamedTuple):
     position: int
     shift: float
     sign: str
@@ -45,20 +45,21 @@ def drift_of(answer: Answer) -> Drift:
         raise InvalidInputError(f"No row can be read. {next(iter(answer.errors.values()))}")
     rows = np.random.default_rng(0).permutation(answered)[:_MOST_ROWS]
     comparison = _Comparison(answer, rows)
-    verdicts = [*comparison.scalars(), *comparison.words()]
+    shifts = [*comparison.scalars(), *comparison.words()]
     columns = [
         ColumnDrift(
             name=state.schema.names[position],
             shift=shift,
-            drifted=p_value * len(verdicts) <= _FALSE_ALARMS,
+            drifted=p_value * len(shifts) <= _FALSE_ALARMS,
             sign=sign,
             p_value=p_value,
         )
-        for position, shift, sign, p_value in verdicts
+        for position, shift, sign, p_value in shifts
     ]
     predicted = np.bincount(answer.choices[answered], minlength=len(state.classes)) / len(answered)
     training = state.classifier.class_counts / state.classifier.class_counts.sum()
-    few = f"With only {counted(len(rows), 'row')}, nothing but a gross change can show."
+    few = [notice("drift_rows_few", rows=len(rows))] * (len(rows) < _FEWEST_TELLING_ROWS)
+    skipped = row_errors(answer.table, answer.errors) if answer.options.on_error == "skip" else None
     assert answer.remoteness is not None
     return Drift(
         model_id=state.weights.model_id,
@@ -70,7 +71,8 @@ def drift_of(answer: Answer) -> Drift:
             ClassShare(label=label, predicted=now, training=then)
             for label, now, then in zip(state.classes, predicted, training, strict=True)
         ],
-        warnings=[*answer.warnings, *[few] * (len(rows) < _FEWEST_TELLING_ROWS)],
+        errors=skipped,
+        **as_fields([*answer.warnings, *skipped_rows(answer.table, answer.errors), *few]),
     )
 
 
@@ -97,10 +99,10 @@ class _Comparison:
             sizes = np.unique(names[self._rows], return_counts=True)[1]
         return float(min(sizes @ sizes / sizes.sum(), len(self._rows)))
 
-    def _worth(self, old: Array) -> Worth:
-        return Worth.of(old, self._groups, self._group_size)
+    def _worth(self, old: Array) -> RowShares:
+        return RowShares.of(old, self._groups, self._group_size)
 
-    def scalars(self) -> Iterator[_Verdict]:
+    def scalars(self) -> Iterator[_Shift]:
         positions = list(self._state.schema.scalars)
         for block in spans(
             len(positions), _CELLS_AT_ONCE // (len(self._rows) + self._old.shape[0])
@@ -115,13 +117,13 @@ class _Comparison:
             gaps, p_values = np.array(list(findings.values())).swapaxes(0, 1)
             signs = np.array(list(findings))[p_values.argmin(axis=0)].tolist()
             adjusted = np.minimum(len(findings) * p_values.min(axis=0), 1).tolist()
-            yield from map(_Verdict, positions[block], gaps.max(axis=0).tolist(), signs, adjusted)
+            yield from map(_Shift, positions[block], gaps.max(axis=0).tolist(), signs, adjusted)
 
     def _shares(self, old: Array, new: Array) -> Finding:
         worth = self._worth(old.astype(float))
         return shares_differ(old.sum(axis=0), len(old), new.sum(axis=0), len(new), worth)
 
-    def words(self) -> Iterator[_Verdict]:
+    def words(self) -> Iterator[_Shift]:
         """Of a text, only whether it is there: new texts always have fewer of the known terms."""
         schema, n_old = self._state.schema, self._old.shape[0]
         for number, (position, column) in enumerate(schema.worded.items(), len(schema.scalars)):
@@ -153,4 +155,4 @@ class _Comparison:
             }
             sign = min(least, key=least.__getitem__)
             shift = max(float(finding.gaps.max(initial=0)) for finding in findings.values())
-            yield _Verdict(position, shift, sign, min(1, len(findings) * least[sign]))
+            yield _Shift(position, shift, sign, min(1, len(findings) * least[sign]))

@@ -7,8 +7,9 @@ import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import intervals
+from mklserve.learn.evaluation.intervals import USUAL_DELTA
 from mklserve.learn.evidence.calibration import log_loss
-from mklserve.learn.evidence.scores import area_under_roc, hard_confusion, ranked_counts, score
+from mklserve.learn.evidence.scores import hard_confusion, score
 from mklserve.learn.solvers.objective import margins
 from mklserve.schemas import (
     CalibrationPoint,
@@ -22,7 +23,6 @@ from mklserve.schemas import (
     RocPoint,
 )
 
-USUAL_DELTA = 0.05
 _MOST_GROUPS_SHOWN = 50
 _CURVE_POINTS = 1000  # For all the classes together.
 _BINS = 10
@@ -147,15 +147,16 @@ def class_curves(
 ) -> ClassCurves:
     """`ranking` holds probabilities if `calibrated`. The areas are exact; the points are
     thinned."""
-    true, false = ranked_counts(is_positive, ranking)
-    recall, alarms = true / true[-1], false / false[-1]
-    precision = np.append(1, true[1:] / (true + false)[1:])
+    from sklearn import metrics  # Slow to import, and predictions do without.
+
+    alarms, recall, _ = metrics.roc_curve(is_positive, ranking, drop_intermediate=False)
+    precision = metrics.precision_recall_curve(is_positive, ranking)[0][::-1]
     along = np.searchsorted(recall + alarms, np.linspace(0, 2, most_points))
-    shown = np.unique(np.minimum(along, len(true) - 1))
+    shown = np.unique(np.minimum(along, len(recall) - 1))
     return ClassCurves(
         label=label,
-        auc=area_under_roc(true, false),
-        average_precision=float(np.diff(recall) @ precision[1:]),
+        auc=metrics.auc(alarms, recall),
+        average_precision=metrics.average_precision_score(is_positive, ranking),
         roc=[RocPoint(false_positive_rate=alarms[i], true_positive_rate=recall[i]) for i in shown],
         precision_recall=[PrecisionPoint(recall=recall[i], precision=precision[i]) for i in shown],
         calibration=_calibration(is_positive, ranking) if calibrated else [],

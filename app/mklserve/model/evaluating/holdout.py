@@ -1,6 +1,6 @@
 """Labelled rows that a model did not train on, encoded as any rows to predict would be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +15,9 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Absences, Array, Matrix, among
 from mklserve.learn.classifier import Classifier
 from mklserve.model.evaluating.evaluation import Tested, evaluate
+from mklserve.model.predicting.answers import skipped_rows
 from mklserve.model.predicting.reading import read_rows
-from mklserve.notices import counted, listing
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions, Selector
 from mklserve.schemas import ClassLabel, Evaluation
 
@@ -29,16 +30,16 @@ class Holdout:
     unseen: Sequence[ClassLabel] = ()
     groups: Array | None = None
     group_names: Sequence[str] = ()
-    rows: Array | None = None  # In the table that it was taken from. A queued job has none.
+    rows: Array | None = None  # In the table that it was taken from.
 
     def evaluate(
         self, classifier: Classifier, classes: Sequence[ClassLabel], was_trained_on: bool = False
     ) -> Evaluation:
-        verdict = classifier.judge(self.features, self.absent)
-        if not np.isfinite(verdict.scores).all():
+        scored = classifier.score(self.features, self.absent)
+        if not np.isfinite(scored.scores).all():
             raise InvalidInputError("A held-out row has values too large for the model's kernels.")
-        chances = verdict.probabilities() if classifier.calibration else None
-        tested = Tested(verdict.scores, chances, self.labels, self.groups)
+        chances = scored.probabilities() if classifier.calibration else None
+        tested = Tested(scored.scores, chances, self.labels, self.groups)
         found = evaluate(tested, [*classes, *self.unseen], self.group_names, seen_by_tuning=False)
         return found.model_copy(update={"seen_by_training": was_trained_on})
 
@@ -48,13 +49,13 @@ def second_table(
     schema: Schema,
     classes: Sequence[ClassLabel],
     options: PredictOptions,
-    warnings: list[str],
+    warnings: list[Notice],
     target: Selector | None = None,
     group_column: Selector | None = None,
     rows: Array | None = None,
-) -> Holdout:
-    """The labels and groups are where training had them, unless they are named. `rows` leaves out
-    all others."""
+) -> tuple[Holdout, Mapping[int, str]]:
+    """Also gives why any row was skipped. The labels and groups are where training had them,
+    unless they are named. `rows` leaves out all others."""
     index, read = ColumnIndex(table.own_names), options.read
     position = table.roles.get("target")
     if target is not None:
@@ -72,27 +73,30 @@ def second_table(
         raise InvalidInputError(f"The test rows have none of the classes {listing(classes)}.")
     if unseen := [label for label, at in zip(labels.classes, positions, strict=True) if at < 0]:
         positions[positions < 0] = len(classes) + np.arange(len(unseen))
-        warnings.append(
-            "The holdout has classes that training lacks, which count as errors: "
-            f"{listing(unseen)}."
-        )
-    labelled = np.flatnonzero(labels.codes >= 0)
-    if rows is None and len(labelled) < table.n_rows:
-        warnings.append(
-            f"Left out {counted(table.n_rows - len(labelled), 'test row')} without a label."
-        )
-    rows = labelled if rows is None else np.intersect1d(rows, labelled)
-    found = read_rows(schema, table, options)
-    warnings += [f"In the holdout: {warning}" for warning in found.warnings]
+        warnings.append(notice("test_classes_unseen", labels=unseen))
+    found, rows_given = read_rows(schema, table, options), rows is not None
+    labelled = np.setdiff1d(np.flatnonzero(labels.codes >= 0), list(found.errors))
+    if not len(rows := labelled if rows is None else np.intersect1d(rows, labelled)):
+        raise InvalidInputError(f"No row can be read. {next(iter(found.errors.values()), '')}")
+    if not rows_given and (count := table.n_rows - len(labelled) - len(found.errors)):
+        warnings.append(notice("test_rows_unlabelled", count=count))
+    warnings += [each.about("In the test rows") for each in found.warnings]
+    warnings += skipped_rows(table, found.errors)
+    absent = among(found.absent, rows)
+    warnings += [
+        notice("test_view_absent", view=view, count=int(lacking.sum()), rows=len(rows))
+        for view, lacking in absent.items()
+    ]
     group = table.roles.get("group", index.find(schema.group_column or ""))
     group = group if group_column is None else index.require(group_column, "group_column")
     grouping = None if group is None else read_groups(table, group, rows)
-    return Holdout(
+    holdout = Holdout(
         found.features[rows],
-        among(found.absent, rows),
+        absent,
         positions[labels.codes[rows]],
         unseen,
         grouping.codes[rows] if grouping else None,
         grouping.names if grouping else (),
         rows,
     )
+    return holdout, found.errors

@@ -1,48 +1,80 @@
 """Whether test rows were also trained on, which flatters a model."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from mklserve.data.columns.schema import Schema
 from mklserve.learn.arrays import Array, Matrix
+from mklserve.learn.classifier import by_pattern
 from mklserve.learn.parallel import spans
 from mklserve.model.evaluating.holdout import Holdout
-from mklserve.notices import listing
+from mklserve.model.state import ModelState
+from mklserve.notices import Notice, notice
 
-NOTABLE_SHARE = 0.05  # So few known rows hardly move an accuracy.
+_NOTABLE_SHARE = 0.05  # So few known rows hardly move an accuracy.
 _CELLS_AT_ONCE = 10**6
+_MOST_PATTERNS = 20  # Of absent views. Each costs a pass over the known rows.
 
 
-def shared_groups(tested: Holdout, trained: Collection[str]) -> list[str]:
-    used = () if tested.groups is None else np.unique(tested.groups).tolist()
-    shared = [tested.group_names[group] for group in used if tested.group_names[group] in trained]
-    message = f"The holdout shares the groups {listing(shared)} with training, which flatters it."
-    return [message] if shared else []
+@dataclass(frozen=True)
+class Known:
+    """What is known of the rows that a model was trained on."""
+
+    schema: Schema
+    groups: Collection[str]
+    sample: Matrix  # Of those rows, drawn at random.
+    n_rows: int
+    others: Sequence[Matrix] = ()  # More of them, not at random.
+
+    @classmethod
+    def to(cls, state: ModelState) -> "Known":
+        support = [region.support for region in state.classifier.expansion.regions]
+        sample, others = (
+            (state.familiarity.reference, support) if state.familiarity else (support[0], [])
+        )
+        groups = state.provenance.trained_groups if state.provenance else ()
+        return cls(state.schema, {*groups}, sample, state.summary.n_rows, others)
+
+    def overlaps(self, tested: Holdout) -> list[Notice]:
+        used = () if tested.groups is None else np.unique(tested.groups).tolist()
+        shared = [name for group in used if (name := tested.group_names[group]) in self.groups]
+        found = [notice("test_groups_trained_on", groups=shared)] if shared else []
+        if share := self._notable_share(tested):
+            found.append(notice("test_rows_trained_on", share=share))
+        return found
+
+    def _notable_share(self, tested: Holdout) -> float:
+        """Of test rows that equal a known row, on the views that they have; 0 if chance explains
+        it. Rows of few categories are equal by chance too: as often as within the sample."""
+        n_tested, schema = len(tested.labels), self.schema
+        width = min(rows.shape[1] for rows in (self.sample, *self.others))
+        has_view = ~np.array([np.zeros(n_tested, bool), *tested.absent.values()])
+        patterns = sorted(by_pattern(has_view), key=lambda pair: -len(pair[1]))[:_MOST_PATTERNS]
+        # Against the sample alone, and against all that is known.
+        equal, by_chance = np.zeros((2, 2))
+        for pattern, rows in patterns if width else ():
+            lacked = [view for v, view in enumerate(tested.absent, 1) if v not in pattern]
+            hidden = np.isin(schema.owners, [c for v in lacked for c in schema.views[v].columns])
+            shown = np.setdiff1d(np.arange(width), np.flatnonzero(hidden))
+            own, sample, *others = (
+                _fingerprints(part, shown)
+                for part in (tested.features[rows], self.sample, *self.others)
+            )
+            counts = np.unique(sample, return_counts=True)[1]
+            unique = np.mean(np.repeat(counts, counts) == 1)
+            by_chance += len(rows) * (1 - unique ** np.array([1, self.n_rows / len(sample)]))
+            equal += [np.isin(own, known).sum() for known in (sample, np.hstack([sample, *others]))]
+        shares, by_chance = equal / n_tested, by_chance / n_tested
+        noise = 3 * np.sqrt(by_chance * (1 - by_chance) * (1 / n_tested + 2 / self.sample.shape[0]))
+        return float(shares.max()) * bool(np.any(shares > by_chance + noise + _NOTABLE_SHARE))
 
 
-def shared_rows(tested: Holdout, trained: Matrix) -> list[str]:
-    """In data of few categories, rows are equal by chance too: as often as within training."""
-    known = _fingerprints(trained)
-    counts = np.unique(known, return_counts=True)[1]
-    by_chance = counts[counts > 1].sum() / len(known)
-    noise = 3 * np.sqrt(by_chance * (1 - by_chance) / len(tested.labels))
-    share = np.isin(_fingerprints(tested.features), known).mean()
-    message = f"{share:.0%} of the holdout's rows equal a training row, which flatters it."
-    return [message] if share > by_chance + noise + NOTABLE_SHARE else []
-
-
-def share_among(rows: Matrix, others: Sequence[Matrix]) -> float:
-    width = min(other.shape[1] for other in others)
-    if not width:
-        return 0.0
-    known = np.concatenate([_fingerprints(other[:, :width]) for other in others])
-    return float(np.isin(_fingerprints(rows[:, :width]), known).mean())
-
-
-def _fingerprints(rows: Matrix) -> Array:
+def _fingerprints(rows: Matrix, features: Array) -> Array:
     """Equal for equal rows, whether dense or sparse: sums of integers have no rounding."""
-    odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) | 1
+    odd = np.random.default_rng(0).integers(2**63, size=len(features), dtype=np.uint64) | 1
 
     def of_block(block: Matrix) -> Array:
         bits = np.nan_to_num(block.data, nan=np.pi).astype(np.float64).view(np.uint64)
@@ -50,5 +82,5 @@ def _fingerprints(rows: Matrix) -> Array:
         return np.asarray(np.diff(np.append(np.uint64(0), np.cumsum(terms))[block.indptr]))
 
     blocks = spans(rows.shape[0], _CELLS_AT_ONCE * rows.shape[0] // max(rows.size, 1))
-    found = [of_block(sparse.csr_array(rows[block])) for block in blocks]
+    found = [of_block(sparse.csr_array(rows[block][:, features])) for block in blocks]
     return np.concatenate([np.zeros(0, np.uint64), *found])

@@ -73,7 +73,7 @@ def _check_schema(state: ModelState, limits: Limits) -> None:
     limits.check_shape(
         max((g.size for g in schema.grams.values()), default=0), len(schema.names), 0
     )
-    orjson.dumps([labels, schema.names, dict(state.summary.params), list(state.summary.warnings)])
+    orjson.dumps([labels, schema.names, dict(state.summary.params), list(state.summary.notices)])
 
 
 def _check_classifier(state: ModelState) -> None:
@@ -169,8 +169,8 @@ def _try_out(state: ModelState) -> None:
     row = sparse.csr_array(row) if sparse.issparse(classifier.expansion.regions[0].support) else row
     views = list(state.schema.views)[:3]
     for absent in ({}, *({view: np.ones(1, dtype=bool)} for view in views)):
-        verdict = classifier.judge(row, absent)
-        classifier.contributions(row, verdict)
+        scored = classifier.score(row, absent)
+        classifier.contributions(row, scored)
     if state.familiarity:
         state.familiarity.remoteness(row)
     replies.report(state, 1.0, 0.05).model_dump_json()

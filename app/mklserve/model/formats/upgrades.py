@@ -1,6 +1,6 @@
 """Conversions from the stored forms of earlier formats. What a format never had stays null."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,54 @@ from mklserve.errors import UnreadableModelError
 from mklserve.learn.kernels.specs import group_name
 from mklserve.model.evaluating.evaluation import from_confusion
 from mklserve.model.formats.archive import FORMAT_VERSION, Stored
+from mklserve.notices import Notice, as_fields
 from mklserve.schemas import Histogram
 
 _SCALARS = ("numeric", "boolean", "date")
 
 
 def current_model(stored: Stored) -> Stored:
-    return _model_from_1(stored) if _version(stored) == 1 else stored
+    return _converted(stored, [_model_from_1, _model_from_2])
 
 
 def current_job(stored: Stored) -> Stored:
-    return _job_from_1(stored) if _version(stored) == 1 else stored
+    return _converted(stored, [_job_from_1, _job_from_2])
 
 
-def _version(stored: Stored) -> int:
+def _converted(stored: Stored, steps: Sequence[Callable[[Stored], Stored]]) -> Stored:
     version: int = stored["format_version"]
     if version > FORMAT_VERSION:
         raise UnreadableModelError(
             f"The file has format {version}, from a newer mklserve; this one reads up to format "
             f"{FORMAT_VERSION}. Upgrade mklserve."
         )
-    return version
+    for step in steps[version - 1 :]:
+        stored = step(stored)
+    return stored
+
+
+def _uncoded(warnings: Sequence[str]) -> list[Stored]:
+    return as_fields(map(Notice.uncoded, warnings))["notices"]
+
+
+def _model_from_2(old: Stored) -> Stored:
+    summary, origin, evidence = old["summary"], old["provenance"], old["evidence"]
+    if origin:
+        names = origin["group_names"]
+        if evidence["holdout"]:  # The names are its groups too, so only those on record are sure.
+            tested, kept = (part or {} for part in (evidence["out_of_fold"], old["familiarity"]))
+            codes = () if kept.get("groups") is None else kept["groups"]
+            names = sorted({*(tested.get("groups") or ()), *(names[code] for code in codes)})
+        origin = {**origin, "trained_groups": names}
+    summary = {**summary, "notices": _uncoded(summary["warnings"])}
+    return {**old, "summary": summary, "provenance": origin}
+
+
+def _job_from_2(old: Stored) -> Stored:
+    prepared = old["prepared"]
+    ids = prepared["ids"].tolist() if isinstance(prepared["ids"], np.ndarray) else prepared["ids"]
+    prepared = {**prepared, "ids": ids, "warnings": _uncoded(prepared["warnings"])}
+    return {**old, "prepared": prepared, "comparison": old["contest"]}
 
 
 def model_of_estimator_1(pickled: Stored) -> Stored:
@@ -200,7 +227,5 @@ def _job_from_1(old: Stored) -> Stored:
             "warnings": [],
         },
         "budget": old["budget"],
-        "comparison": {name: old[name] for name in ("methods", "splits")}
-        if is_comparison
-        else None,
+        "contest": {name: old[name] for name in ("methods", "splits")} if is_comparison else None,
     }

@@ -16,7 +16,7 @@ from mklserve.data.study.join import join_for_prediction, labelled_by_position
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Table
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Matrix
-from mklserve.notices import Remark, listing
+from mklserve.notices import Notice, notice
 from mklserve.options import PredictOptions
 
 _TELLING_ROWS = 10  # In fewer rows a column is easily empty by chance.
@@ -26,7 +26,7 @@ _TELLING_ROWS = 10  # In fewer rows a column is easily empty by chance.
 class NewRows:
     features: Matrix
     absent: Absences = field(default_factory=lambda: NONE_ABSENT)
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Notice] = ()
     errors: Mapping[int, str] = field(default_factory=dict)
     match: Match | None = None  # None if the table was the features already.
     gaps: Matrix | None = None  # As in `Encoded`.
@@ -52,16 +52,21 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     cells = Cells(match.table, schema.missing if read.missing is None else read.missing)
     reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
     encoded = encode(schema, reading, match.sources, options.allow_absent_views)
-    warnings = [*table.notes, *match.warnings, *reading.warnings, *_empty_columns(schema, encoded)]
+    warnings = [
+        *table.notices,
+        *match.warnings,
+        *reading.warnings,
+        *_empty_columns(schema, encoded),
+    ]
     warnings += [
-        f"View file {name!r} has none of these samples, so that view is absent from all of them."
+        notice("view_file_unmatched", view_file=name)
         for name, file in table.view_files.items()
         if not file.has.any()
     ]
     return NewRows(encoded.features, encoded.absent, warnings, reading.errors, match, encoded.gaps)
 
 
-def _empty_columns(schema: Schema, encoded: Encoded) -> list[str]:
+def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
     """Those of absent views aside, which the reply names anyway."""
     if encoded.gaps is None:
         return []
@@ -72,8 +77,8 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[str]:
     empty = [
         schema.names[p] for p in columns[encoded.gaps.sum(axis=0) == n_rows] if p not in absent
     ]
-    kind = str if n_rows >= _TELLING_ROWS else Remark
-    return [kind(f"These columns are empty in every row: {listing(empty)}.")] if empty else []
+    code = "columns_empty" if n_rows >= _TELLING_ROWS else "cells_empty"
+    return [notice(code, columns=empty)] if empty else []
 
 
 def expected_by(schema: Schema, keeps_broken_rows: bool = False) -> Expected:

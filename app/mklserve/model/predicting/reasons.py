@@ -4,6 +4,7 @@ A quick estimate for all the features picks the candidates. Each candidate's eff
 exactly, by predicting the row again with that column at its typical value.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from scipy import sparse
 from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, dense
-from mklserve.learn.classifier import Route, Scored
+from mklserve.learn.classifier import Scored, Term, weighted_scores
 from mklserve.learn.evidence.effects import contrasts, feature_effects
 from mklserve.learn.evidence.familiarity import typical_row
 from mklserve.learn.parallel import single_threaded_blas, spans
@@ -25,7 +26,7 @@ _ENTRIES_AT_ONCE = 4_000_000
 
 
 def reasons(
-    state: ModelState, rows: NewRows, verdict: Scored, choices: Array, count: int
+    state: ModelState, rows: NewRows, scored: Scored, choices: Array, count: int
 ) -> list[list[dict[str, Any]]]:
     schema = state.schema
     if not schema.used:
@@ -34,7 +35,7 @@ def reasons(
         )
     support = state.classifier.expansion.regions[0].support
     known = state.familiarity.reference if state.familiarity else support
-    typical, contrast = np.zeros(len(schema.owners)), contrasts(verdict.scores, choices)
+    typical, contrast = np.zeros(len(schema.owners)), contrasts(scored.scores, choices)
     typical[: known.shape[1]] = typical_row(known)[: len(typical)]
     # A word is a reason by itself; the other features count with the rest of their column.
     keys = np.where(schema.roles == "words", -1 - np.arange(len(typical)), schema.owners)
@@ -45,30 +46,27 @@ def reasons(
     value_of = _Values(state, rows)
     found: list[list[dict[str, Any]]] = [[] for _ in choices]
     with single_threaded_blas():
-        for route, members in verdict.routes:
-            readable = np.setdiff1d(np.arange(len(choices))[members], list(rows.errors))
-            for block in spans(len(readable) if route.terms else 0, step):
-                some = readable[block]
-                parts, effects = _measure(
-                    route,
-                    rows.features[some],
-                    typical,
-                    contrast[some],
-                    part_of,
-                    nameable,
-                    n_candidates,
-                )
-                for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
-                    found[row] = [
-                        {**value_of(row, own[i]), "effect": float(sizes[i])}
-                        for i in np.argsort(-sizes, kind="stable")[:count]
-                        if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
-                    ]
+        answered = np.flatnonzero(
+            sum((term.shares for term in scored.terms), np.zeros(len(choices)))
+        )
+        readable = np.setdiff1d(answered, list(rows.errors))
+        for block in spans(len(readable), step):
+            some = readable[block]
+            terms = [Term(scorer, shares[some]) for scorer, shares in scored.terms]
+            parts, effects = _measure(
+                terms, rows.features[some], typical, contrast[some], part_of, nameable, n_candidates
+            )
+            for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
+                found[row] = [
+                    {**value_of(row, own[i]), "effect": float(sizes[i])}
+                    for i in np.argsort(-sizes, kind="stable")[:count]
+                    if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
+                ]
     return found
 
 
 def _measure(
-    route: Route,
+    terms: Sequence[Term],
     rows: Matrix,
     typical: Array,
     contrast: Array,
@@ -76,15 +74,17 @@ def _measure(
     nameable: Array,
     n_candidates: int,
 ) -> tuple[Array, Array]:
-    """Each row's candidate parts and their effects; -inf for a part that the route does not
-    read."""
+    """Each row's candidate parts and their effects; -inf for a part that is not read for it."""
     n_rows, width = rows.shape[0], len(typical)
-    estimates, is_read = np.zeros((n_rows, width)), np.zeros(width)
-    for share, scorer in route.terms:
-        for expansion, some in scorer.pieces(rows):
+    estimates, is_read = np.zeros((2, n_rows, width))
+    for scorer, shares in terms:
+        using = np.flatnonzero(shares)
+        for expansion, members in scorer.pieces(rows[using]) if len(using) else ():
+            some = using[members]
             for family, effects in feature_effects(expansion, rows[some], typical, contrast[some]):
-                estimates[np.ix_(some, family.scaler.features)] += share * effects
-                is_read[family.scaler.features] = 1
+                cells = np.ix_(some, family.scaler.features)
+                estimates[cells] += shares[some, None] * effects
+                is_read[cells] = 1
     summing = sparse.csr_array((np.ones(width), (np.arange(width), part_of)))
     estimates = np.where(
         nameable & (is_read @ summing > 0), np.nan_to_num(estimates @ summing), -np.inf
@@ -93,8 +93,12 @@ def _measure(
 
     changed = np.repeat(dense(rows), n_candidates, axis=0)
     np.copyto(changed[:, :width], typical, where=parts.reshape(-1, 1) == part_of)
-    scores = route.scores(sparse.csr_array(changed) if sparse.issparse(rows) else changed)
-    falls = route.scores(rows)[:, None] - scores.reshape(n_rows, n_candidates, -1)
+    changed = sparse.csr_array(changed) if sparse.issparse(rows) else changed
+    repeated = [Term(scorer, np.repeat(shares, n_candidates)) for scorer, shares in terms]
+    scores = weighted_scores(repeated, changed, contrast.shape[1])
+    falls = weighted_scores(terms, rows, contrast.shape[1])[:, None] - scores.reshape(
+        n_rows, n_candidates, -1
+    )
     effects = np.einsum("rck,rk->rc", falls, contrast).round(12)
     return parts, np.where(np.take_along_axis(estimates, parts, 1) > -np.inf, effects, -np.inf)
 

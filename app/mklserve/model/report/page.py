@@ -27,7 +27,7 @@ def render(state: ModelState, listed: Listed | None) -> str:
         state=state,
         report=report,
         fit=state.summary.fit or (listed and listed.fit),
-        warnings=listed.warnings if listed else state.summary.warnings,
+        notices=listed.notices if listed else state.summary.notices,
         evaluations=evaluations,
         lead=lead,
         views=findings.view_findings(report, lead),

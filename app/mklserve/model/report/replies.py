@@ -3,8 +3,8 @@
 import numpy as np
 
 from mklserve.errors import InvalidInputError
-from mklserve.learn.evidence import bounds
 from mklserve.model.evaluating.evaluation import at_confidence, histogram
+from mklserve.model.report import bounds
 from mklserve.model.state import ModelState
 from mklserve.notices import listing
 from mklserve.schemas import ColumnImportance, ColumnRanking, OutOfFoldRow, OutOfFoldTable, Report

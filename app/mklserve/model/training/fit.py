@@ -1,26 +1,20 @@
 """The only way to train: for workers, estimators, the command line and benchmarks."""
 
 import platform
-from collections.abc import Sequence
 
 import numba
 import numpy as np
 import scipy
 
 from mklserve import __version__
-from mklserve.data.columns.leaks import ADVICE
-from mklserve.data.limits import Limits
-from mklserve.data.tables.table import Table
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.evidence.replicates import MANY_TWINS, twinned_share
-from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.training.train import Trained, train
 from mklserve.learn.training.tuning import OutOfFold, Progress
 from mklserve.model.evaluating.evaluation import Tested, evaluate
-from mklserve.model.evaluating.overlap import shared_groups, shared_rows
-from mklserve.model.model import Model
+from mklserve.model.evaluating.overlap import Known
 from mklserve.model.state import (
     ColumnEffects,
     Evidence,
@@ -29,13 +23,11 @@ from mklserve.model.state import (
     Summary,
     TestedRows,
 )
-from mklserve.model.training.prepare import Prepared, prepare
-from mklserve.model.training.study import Study
-from mklserve.notices import Remark, listing
-from mklserve.options import FitOptions
-from mklserve.schemas import Evaluation, KernelWeights
+from mklserve.model.training import results
+from mklserve.model.training.prepare import Prepared
+from mklserve.notices import Notice, notice
+from mklserve.schemas import Evaluation, KernelWeights, ViewWeight
 
-_DEFAULT_BUDGET = DEFAULT_BUDGET_MB * 2**20
 # In cross-validation each row also trains the model that answers the others, so their errors go
 # together. On labels of pure chance the accuracy varies this much more than on independent rows.
 _FOLD_OVERLAP = 1.5
@@ -45,24 +37,18 @@ def _no_progress(fraction: float, stage: str) -> None:
     pass
 
 
-def fit(data: Table | Study, options: FitOptions, budget: int = _DEFAULT_BUDGET) -> Model:
-    """`budget` is the memory for kernel matrices, in bytes."""
-    study = data if isinstance(data, Study) else Study(data)
-    return fit_prepared(prepare(study, options, Limits()), budget)
-
-
 def fit_prepared(
     prepared: Prepared, budget: int, progress: Progress = _no_progress, model_id: str = ""
-) -> Model:
-    """The second half of `fit`, which a worker runs after the API has run the first."""
+) -> ModelState:
+    """A worker runs this after the API has run `prepare`."""
     options, samples = prepared.options, prepared.samples
     trained = train(samples, prepared.plan, budget, progress)
-    findings, candidate = trained.findings, trained.findings.candidate
+    findings, candidate = trained.findings, trained.fit.candidate
     folds, holdout = findings.out_of_fold, prepared.holdout
     overlaps = _overlaps(prepared)
     evidence = Evidence(
-        trained.theory,
-        findings.tuning,
+        results.theory(trained.fit, candidate.zeta),
+        results.tuning(findings.search, options.scoring) if findings.search else None,
         _cross_validation(prepared, folds) if folds else None,
         holdout.evaluate(trained.classifier, prepared.classes, bool(overlaps)) if holdout else None,
         trained.notes,
@@ -75,7 +61,7 @@ def fit_prepared(
             name: getattr(candidate, name)
             for name in ("kernel_set", "alpha", "beta", "zeta", "p", "balanced")
         },
-        "solver": trained.summary.solvers[-1],
+        "solver": trained.fit.solvers[-1],
     }
     warnings = [
         *prepared.warnings,
@@ -85,31 +71,39 @@ def fit_prepared(
         *baseline_warnings(evidence),
         *_weighted(prepared),
     ]
+    kernels = results.kernel_weights(trained.fit, candidate.zeta)
+    views = [
+        ViewWeight(
+            name=name,
+            weight=sum(kernel.weight for kernel in kernels if kernel.view == name),
+            **findings.views.get(name, {}),
+        )
+        for name in prepared.plan.views
+    ]
     weights = KernelWeights(
         model_id=model_id,
         algorithm=candidate.algorithm,
         p=candidate.p,
-        kernels=trained.kernels,
-        views=trained.views,
+        kernels=kernels,
+        views=views,
     )
     features = _distance_features(prepared)
     familiarity, ids = None, []
     if len(features):
         familiarity, rows = Familiarity.of(samples, features, options.params.seed)
         ids = [prepared.ids[row] for row in rows.tolist()] if len(prepared.ids) else []
-    ids = np.array(ids).tolist() if isinstance(prepared.ids, np.ndarray) else ids
-    summary = Summary(params, trained.summary, len(samples), warnings)
-    return Model(
-        ModelState(
-            prepared.classes,
-            prepared.schema,
-            trained.classifier,
-            familiarity,
-            weights,
-            evidence,
-            summary,
-            Provenance(_versions(), ids, list(prepared.group_names)),
-        )
+
+    fitted = results.fit_summary(trained.fit, options.params.tol, trained.seconds)
+    summary = Summary(params, fitted, len(samples), warnings)
+    return ModelState(
+        prepared.classes,
+        prepared.schema,
+        trained.classifier,
+        familiarity,
+        weights,
+        evidence,
+        summary,
+        Provenance(_versions(), ids, list(prepared.group_names), _trained_groups(prepared)),
     )
 
 
@@ -136,7 +130,7 @@ def _tested_rows(prepared: Prepared, folds: OutOfFold) -> TestedRows:
     order = np.argsort(folds.rows)
     rows, groups = folds.rows[order], prepared.samples.groups_of(folds.rows[order])
     return TestedRows(
-        np.asarray(prepared.ids, dtype=object)[rows].tolist(),
+        [prepared.ids[row] for row in rows.tolist()],
         None if groups is None else [prepared.group_names[group] for group in groups],
         folds.fold_of[order],
         prepared.samples.labels[rows],
@@ -161,55 +155,53 @@ def _distance_features(prepared: Prepared) -> np.ndarray:
     return np.flatnonzero(measured | ~measured.any())
 
 
-def _overlaps(prepared: Prepared) -> list[str]:
-    holdout, groups = prepared.holdout, prepared.samples.groups
+def _trained_groups(prepared: Prepared) -> list[str]:
+    groups = prepared.samples.groups
+    return [] if groups is None else [prepared.group_names[g] for g in np.unique(groups)]
+
+
+def _overlaps(prepared: Prepared) -> list[Notice]:
+    holdout, features = prepared.holdout, prepared.samples.features
     if holdout is None:
         return []
-    trained = set() if groups is None else {prepared.group_names[g] for g in np.unique(groups)}
-    return shared_groups(holdout, trained) + shared_rows(holdout, prepared.samples.features)
+    known = Known(prepared.schema, _trained_groups(prepared), features, features.shape[0])
+    return known.overlaps(holdout)
 
 
-def _replicates(prepared: Prepared) -> Sequence[str]:
+def _replicates(prepared: Prepared) -> list[Notice]:
     samples, features = prepared.samples, np.flatnonzero(prepared.plan.layout.measurements)
     is_measured = evaluates(prepared.options) or prepared.holdout
-    already_said = any(ADVICE in warning for warning in prepared.warnings)
+    already_said = any(warning.code == "ids_repeat" for warning in prepared.warnings)
     if samples.groups is not None or not is_measured or already_said or not len(features):
         return []
     with single_threaded_blas():
         share = twinned_share(samples, features, np.random.default_rng(0))
-    message = (
-        f"The rows look like replicates: about {share:.0%} have a near copy of the same class."
-    )
-    return [f"{message} {ADVICE}"] if share >= MANY_TWINS else []
+    return [notice("replicates", share=share)] if share >= MANY_TWINS else []
 
 
-def _weighted(prepared: Prepared) -> Sequence[str]:
+def _weighted(prepared: Prepared) -> list[Notice]:
     weights = prepared.samples.class_weights
     if np.ptp(weights) == 0 or not evaluates(prepared.options):
         return []
-    by_class = listing(
-        f"{label}: {weight:.3g}" for label, weight in zip(prepared.classes, weights, strict=True)
-    )
-    return [
-        Remark(
-            "Because of class_weight, the probabilities are those of a population in which each "
-            f"class is more common by its weight ({by_class}). They overstate the rare classes. "
-            "For the true chances, divide each by its weight and rescale; or train without "
-            "class_weight, and give costs when you predict."
-        )
-    ]
+    by_class = [f"{label}: {w:.3g}" for label, w in zip(prepared.classes, weights, strict=True)]
+    return [notice("classes_weighted", weights=by_class)]
 
 
-def baseline_warnings(evidence: Evidence) -> Sequence[str]:
+def baseline_warnings(evidence: Evidence) -> list[Notice]:
     """Judged on the evaluation with the more rows, since a small holdout proves nothing."""
     tested = {"cross-validated": evidence.cross_validation, "holdout": evidence.holdout}
     measured = [(name, found) for name, found in tested.items() if found and found.baseline]
     failed = [(name, f) for name, f in measured if f.interval[0] <= (f.baseline or 0)]
     largest = max((found.rows for _, found in measured), default=0)
     return [
-        f"The model is not clearly better than the baseline of always answering the commonest "
-        f"class: its {name} accuracy is {found.accuracy:.1%} ({found.interval[0]:.1%} to "
-        f"{found.interval[1]:.1%}), against {found.baseline:.1%}."
+        notice(
+            "not_above_baseline",
+            test=name,
+            accuracy=found.accuracy,
+            low=found.interval[0],
+            high=found.interval[1],
+            baseline=found.baseline,
+        )
         for name, found in failed
         if found.rows == largest or found.accuracy <= (found.baseline or 0)
     ][:1]

@@ -30,7 +30,7 @@ from mklserve.model.evaluating.holdout import Holdout, second_table
 from mklserve.model.predicting.reading import with_view_files
 from mklserve.model.training.rows import Division, check_training_rows, class_weights, divide
 from mklserve.model.training.study import Study, gather_views, join_warnings, with_text_views
-from mklserve.notices import Remark, counted, listing
+from mklserve.notices import Notice, notice
 from mklserve.options import (
     DEFAULT_KMER,
     FitOptions,
@@ -50,10 +50,10 @@ class Prepared:
     schema: Schema
     classes: list[ClassLabel]
     samples: Samples
-    ids: Sequence[Any] | Array  # Of the samples; their rows, if they have none.
+    ids: Sequence[Any]  # Of the samples; their rows, if they have none.
     group_names: Sequence[str] = ()
     holdout: Holdout | None = None
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Notice] = ()
 
     @cached_property
     def plan(self) -> Plan:
@@ -62,6 +62,19 @@ class Prepared:
         if self.options.kernels == "auto":
             layout = replace(layout, filled=_filled_shares(features[:_SURVEYED_ROWS]))
         return make_plan(self.options, layout)
+
+
+@dataclass(frozen=True)
+class MethodsCompared:
+    methods: list[str]
+    splits: int
+
+
+@dataclass(frozen=True)
+class JobInput:
+    prepared: Prepared
+    budget: int  # The memory for kernel matrices, in bytes.
+    comparison: MethodsCompared | None = None
 
 
 def _filled_shares(features: Matrix) -> Array:
@@ -83,7 +96,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     stated = table.origin.read.model_dump(include={"missing", "day_first"})
     read = options.read.model_copy(update=stated | options.read.model_dump(exclude_none=True))
     options = options.model_copy(update={"read": read})
-    cells, warnings = Cells(table, options.read.missing), table.notes
+    cells, warnings = Cells(table, options.read.missing), table.notices
     roles = find_roles(cells, options, warnings)
     division = divide(cells, roles, options, limits, warnings)
     warnings += join_warnings(table, division.labels.codes >= 0)
@@ -168,7 +181,7 @@ def _is_sparse(schema: Schema, table: Table, positions: Sequence[int]) -> bool:
     return worded or (in_block and sparse.issparse(table.block))
 
 
-def _as_read_by(plan: Plan, schema: Schema, warnings: list[str]) -> Schema:
+def _as_read_by(plan: Plan, schema: Schema, warnings: list[Notice]) -> Schema:
     """With the plan's views. Prediction should not ask for what no kernel reads."""
     gram_at = {features[0]: name for name, features in plan.layout.grams.items()}
     views = {
@@ -184,8 +197,7 @@ def _as_read_by(plan: Plan, schema: Schema, warnings: list[str]) -> Schema:
     }
     unused = set(schema.used).difference(*(parts.columns for parts in views.values()))
     if unused:
-        names = listing(schema.names[position] for position in sorted(unused))
-        warnings.append(Remark(f"No view or kernel uses {names}."))
+        warnings.append(notice("columns_unused", columns=[schema.names[p] for p in sorted(unused)]))
     read = {name for parts in views.values() for name in parts.grams}
     return replace(
         schema,
@@ -204,7 +216,7 @@ def _encode(
     sources: dict[int, int],
     options: FitOptions,
     division: Division,
-    warnings: list[str],
+    warnings: list[Notice],
 ) -> tuple[Schema, Encoded]:
     """Only training rows must be readable: in the others, a cell that is not counts as missing."""
     rows, trains = division.train, np.zeros(cells.table.n_rows, dtype=bool)
@@ -213,10 +225,8 @@ def _encode(
     encoded = encode(schema, reading, sources)
     warnings += reading.warnings
     if unread := [row for row in division.held_out.tolist() if row in reading.errors]:
-        warnings.append(
-            f"In {counted(len(unread), 'held-out row')} a cell cannot be read, and counts as "
-            f"missing. Row {unread[0] + 1}: {reading.errors[unread[0]]}"
-        )
+        first = {"row": unread[0] + 1, "detail": reading.errors[unread[0]]}
+        warnings.append(notice("test_cells_unreadable", count=len(unread), **first))
     if not among(encoded.absent, rows):
         return schema, encoded
     # With one view, empty rows are a case to learn; but not those that its file does not have.
@@ -243,7 +253,7 @@ def _without_flags_of_absence(schema: Schema, encoded: Encoded, trains: Array) -
     return replace(schema, columns=[unflagged.get(p, c) for p, c in enumerate(schema.columns)])
 
 
-def _with_a_view(schema: Schema, encoded: Encoded, rows: Array, warnings: list[str]) -> Array:
+def _with_a_view(schema: Schema, encoded: Encoded, rows: Array, warnings: list[Notice]) -> Array:
     for view, lacking in encoded.absent.items():
         if lacking[rows].all():
             raise InvalidInputError(f"View {view!r} is absent from every training row.")
@@ -251,9 +261,7 @@ def _with_a_view(schema: Schema, encoded: Encoded, rows: Array, warnings: list[s
         return rows
     blank = np.all([lacking[rows] for lacking in encoded.absent.values()], axis=0)
     if blank.any():
-        warnings.append(
-            f"Left out the rows that have no view at all: {listing((rows[blank] + 1).tolist())}."
-        )
+        warnings.append(notice("rows_without_views", rows=(rows[blank] + 1).tolist()))
     return np.asarray(rows[~blank])
 
 
@@ -264,13 +272,13 @@ def _holdout(
     schema: Schema,
     division: Division,
     encoded: Encoded,
-    warnings: list[str],
+    warnings: list[Notice],
 ) -> Holdout | None:
     labels, grouping, rows = division.labels, division.grouping, division.held_out
     if study.holdout:
         table = with_view_files(schema, study.holdout, study.view_files, limits)
         asked = PredictOptions(read=options.read)
-        return second_table(table, schema, labels.classes, asked, warnings)
+        return second_table(table, schema, labels.classes, asked, warnings)[0]
     if not len(rows):
         return None
     groups, names = (grouping.codes[rows], grouping.names) if grouping else (None, ())

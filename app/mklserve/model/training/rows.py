@@ -19,7 +19,7 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
 from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.splits import hold_out
-from mklserve.notices import Remark, counted, listing
+from mklserve.notices import Notice, counted, listing, notice
 from mklserve.options import FitOptions
 
 
@@ -33,7 +33,7 @@ class Division:
 
 
 def divide(
-    cells: Cells, roles: Roles, options: FitOptions, limits: Limits, warnings: list[str]
+    cells: Cells, roles: Roles, options: FitOptions, limits: Limits, warnings: list[Notice]
 ) -> Division:
     table, labels = cells.table, read_labels(cells, roles.target)
     check_labels(labels, table.names[roles.target], limits)
@@ -42,7 +42,7 @@ def divide(
     if roles.weight is not None:
         weights = read_weights(cells, roles.weight, rows, options.read.decimal)
         if weightless := int(np.sum(weights[rows] == 0)):
-            warnings.append(Remark(f"Left out {counted(weightless, 'row')} of weight zero."))
+            warnings.append(notice("rows_weightless", count=weightless))
         rows = rows[weights[rows] > 0]
     grouping = None if roles.group is None else read_groups(table, roles.group, rows)
     train, held_out = rows, rows[:0]
@@ -62,7 +62,7 @@ def divide(
     return Division(labels, train, held_out, grouping, weights)
 
 
-def check_training_rows(division: Division, rows: Array, options: FitOptions) -> list[str]:
+def check_training_rows(division: Division, rows: Array, options: FitOptions) -> list[Notice]:
     """Raises if these rows cannot be trained on; returns what is worth knowing of their groups."""
     labels, classes = division.labels.codes[rows], division.labels.classes
     if len(present := np.unique(labels)) < 2:
@@ -80,16 +80,10 @@ def check_training_rows(division: Division, rows: Array, options: FitOptions) ->
             f"{'nested ' * options.nested}folds that keep groups whole need {needed}."
         )
     if count < options.folds:
-        warnings.append(
-            f"There are only {count} groups, fewer than the {options.folds} folds, so each fold "
-            "leaves out one group."
-        )
+        warnings.append(notice("groups_few", groups=count, folds=options.folds))
     spread = np.bincount(np.unique(np.c_[labels, groups], axis=0)[:, 0])
     if lone := [classes[label] for label in np.flatnonzero(spread == 1)]:
-        warnings.append(
-            f"These classes are found in only one group each: {listing(lone)}. The fold that tests "
-            "such a group has never seen its class, and the model cannot tell the two apart."
-        )
+        warnings.append(notice("class_in_one_group", labels=lone))
     return warnings
 
 

@@ -13,7 +13,7 @@ from mklserve.data.readers.gmt import GeneSets
 from mklserve.data.study.join import join_for_training, labelled_by_position
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import Remark, counted, listing
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import FitOptions, as_list
 
 OTHER_COLUMNS = "other columns"
@@ -38,23 +38,24 @@ class Study:
         )
 
 
-def join_warnings(table: Table, labelled: np.ndarray) -> list[str]:
+def join_warnings(table: Table, labelled: np.ndarray) -> list[Notice]:
     warnings = []
     for name, file in table.view_files.items():
         matched, lacking = (int(np.sum(labelled & has)) for has in (file.has, ~file.has))
         unlabelled = file.unmatched + int(np.sum(~labelled & file.has))
+        code = "view_file_partly_joined" if lacking or unlabelled else "view_file_joined"
         warnings.append(
-            (str if lacking or unlabelled else Remark)(
-                f"View file {name!r}: {counted(matched, 'sample')} matched, {lacking:,} "
-                f"{'lacks' if lacking == 1 else 'lack'} this view, and {unlabelled:,} "
-                f"{'has' if unlabelled == 1 else 'have'} no label."
-            )
+            notice(code, view_file=name, matched=matched, lacking=lacking, unlabelled=unlabelled)
         )
     return warnings
 
 
 def gather_views(
-    table: Table, target: int, options: FitOptions, gene_sets: GeneSets | None, warnings: list[str]
+    table: Table,
+    target: int,
+    options: FitOptions,
+    gene_sets: GeneSets | None,
+    warnings: list[Notice],
 ) -> tuple[dict[str, list[int]], set[str]]:
     """Each view's input columns; and which views are implied, and may turn out to have none.
 
@@ -99,7 +100,7 @@ def with_text_views(
 
 
 def _measured(
-    gene_sets: GeneSets, sources: list[dict[str, int]], warnings: list[str]
+    gene_sets: GeneSets, sources: list[dict[str, int]], warnings: list[Notice]
 ) -> dict[str, list[int]]:
     columns: dict[str, list[int]] = {}
     for source in sources:
@@ -118,9 +119,10 @@ def _measured(
         )
     if unmeasured:
         warnings.append(
-            f"gene_sets: {len(unmeasured):,} of the {len(members):,} members were not measured, "
-            f"and are left out: {listing(unmeasured, 3)}."
+            notice(
+                "members_unmeasured", count=len(unmeasured), total=len(members), members=unmeasured
+            )
         )
     if empty := [name for name, found in sets.items() if not found]:
-        warnings.append(f"gene_sets: no member of {listing(empty)} was measured.")
+        warnings.append(notice("gene_sets_unmeasured", sets=empty))
     return {name: found for name, found in sets.items() if found}
