@@ -231,6 +231,40 @@ WORDINGS = {
         "Column {column!r} has categories that the model does not know: {categories:3}."
     ),
     "not_boolean": Wording("Column {column!r} is true or false, so {words:3} counts as missing."),
+    # Counts and intensities.
+    "counts_detected": Wording(
+        "The {count:,} columns of {view!r} were taken for counts or proportions: each row is "
+        "divided by its total, and then logged.",
+        "measurements overrules that.",
+        True,
+    ),
+    "intensities_detected": Wording(
+        "The {count:,} columns of {view!r} were taken for intensities, and are logged.",
+        "measurements overrules that.",
+        True,
+    ),
+    "totals_predict_label": Wording(
+        "In {view!r} a row's total alone tells {label!r} from the rest (AUC {auc:.2f}). That is "
+        "usually an artefact of how the samples were processed. The model does not read the "
+        "totals, but what else came with them may flatter it."
+    ),
+    "counts_taken_as_zero": Wording(
+        "The data lacks {count:,} of the {total:,} columns of {view!r}, which were taken as zero: "
+        "{columns:3}."
+    ),
+    "counts_without_totals": Wording(
+        "The data lacks the other counts of {view!r}, so the rows' totals are unknown. The panel's "
+        "values were taken to be out of {total:,.4g} in every row. If they are not, scale them to "
+        "that, or send all the counts."
+    ),
+    "looks_logged": Wording(
+        "The values of {view!r} look like logarithms, but the model expects {kind} as they were "
+        "measured. If so, its answers are wrong."
+    ),
+    "looks_unlogged": Wording(
+        "The values of {view!r} look like raw counts or intensities, but the model was trained on "
+        "far more even ones, such as their logarithms. If so, its answers are wrong."
+    ),
     # The fit.
     "not_converged": Wording(
         "The fit did not converge: it stopped at a duality gap of {gap:.3g}, above tol = {tol:g}.",
@@ -273,6 +307,26 @@ WORDINGS = {
         "class: its {test} accuracy is {accuracy:.1%} ({low:.1%} to {high:.1%}), against "
         "{baseline:.1%}."
     ),
+    "signal_in_few_groups": Wording(
+        "There is signal within these {groups} groups, each tested by a model that had not seen it "
+        "(AUC {auc:.2f}). But they are too few or too unlike to say how a new group would do: its "
+        "accuracy may be {low:.1%} to {high:.1%} ({accuracy:.1%} here), against {baseline:.1%} for "
+        "always answering the commonest class."
+    ),
+    "confounded": Wording(
+        "The model may have learned no more than the covariates {columns}, which alone give an AUC "
+        "of {auc_alone:.2f}: {why}."
+    ),
+    "versus_optimistic": Wording(
+        "The figures of model {model} are optimistic, since its tuning or training saw these rows.",
+        "Train it with nested.",
+    ),
+    "versus_one_ungrouped": Wording(
+        "Only one of the models was tested with groups kept whole, which flatters the other."
+    ),
+    "versus_by_row_number": Wording(
+        "The samples have no ids, so they were paired by their row numbers.", is_slight=True
+    ),
     "test_classes_unseen": Wording(
         "The test rows have classes that training lacks, which count as errors: {labels}."
     ),
@@ -304,6 +358,10 @@ WORDINGS = {
     "rows_far": Wording(
         "Far from every training row, so that the answer is a guess: {rows:#row} ({rows}). Check "
         "the units, and the order of the columns."
+    ),
+    "rows_mostly_unfamiliar": Wording(
+        "{count:,} of the {rows:,} rows are unlike the training rows, where one in a hundred is "
+        "usual. Check the units, the normalisation and the batch before you trust the answers."
     ),
     "answered_by_priors": Wording(
         "With no value in any view, the answer is the class priors for {rows:#row} ({rows})."

@@ -39,7 +39,8 @@ KernelTypeName = Literal[
     "spectrum",
     "precomputed",
 ]
-Scale = Literal["auto", "standard", "minmax", "rank", "tfidf", "none"]
+Scale = Literal["auto", "standard", "log", "minmax", "rank", "tfidf", "none"]
+Measurement = Literal["counts", "intensities", "plain"]
 Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro", "auc", "log_loss"]
 
 DEFAULT_KMER = 3
@@ -95,7 +96,7 @@ class KernelSpec(Strict):
     terms: Literal["words", "letters"] | None = None
     """Makes it a kernel on text columns: their words and word pairs, or their runs of letters."""
     scale: Scale = "auto"
-    metric: Literal["relevance", "whitened"] | None = None
+    metric: Literal["relevance", "whitened", "correlation"] | None = None
     """A distance learned from the training labels."""
     center: bool = False
 
@@ -132,12 +133,28 @@ class LearningOptions(Strict):
     evaluate: bool | None = None
     """Run folds for accuracy, probabilities and importance. Default: if anything is tuned."""
     nested: bool = False
-    """Repeat the whole search inside each fold, for an accuracy that tuning has not seen."""
+    """Repeat the whole search inside each fold, for figures that tuning has not seen."""
+    repeats: Annotated[int, Field(ge=1, le=100)] | None = None
+    """How often the outer folds are drawn anew. Default: by the number of rows."""
+    covariates: Selectors | None = None
+    """Columns such as age or site. The model does not read them, and is judged against them."""
+    panel: OneOrMany[Annotated[int, Field(ge=1, le=1000, strict=True)]] | None = None
+    """The most columns that the model may read. Of a list, the fewest that do as well as any."""
+    permutations: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    """How many times to shuffle the labels, for a p-value."""
+    learning_curve: bool = False
+    """Also fit on parts of the rows."""
     scoring: Scoring = "accuracy"
     """The metric that tuning optimises."""
     folds: Annotated[int, Field(ge=2, le=20)] = 5
     time_budget: Annotated[float, Field(gt=0, le=1e7)] | None = None
-    """Seconds after which the search tries nothing new. The final fit still runs."""
+    """Seconds that all searches share; then they try nothing new. The final fit still runs."""
+
+    @property
+    def asked(self) -> list[str]:
+        """The fields that are set and need outer folds."""
+        names = ("nested", "covariates", "panel", "permutations", "learning_curve", "repeats")
+        return [name for name in names if getattr(self, name)]
 
 
 class ReadOptions(Strict):
@@ -172,6 +189,8 @@ class ColumnOptions(Strict):
     """Columns to use even if they look like identifiers or are constant."""
     types: dict[str, ColumnKind] = {}
     """Column name or glob to type, in place of the detected one."""
+    measurements: Measurement | dict[Label, Measurement] | None = None
+    """What the numbers are, for all views or for each. Default: detected."""
 
     @property
     def known_names(self) -> list[str]:

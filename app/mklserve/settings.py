@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     max_classes: PositiveInt = 1000
     max_kernels: PositiveInt = 1000
     max_grid: PositiveInt = 500
+    max_fits: PositiveInt = 10_000
     max_queue: PositiveInt = 1000
 
     body_timeout_seconds: PositiveFloat = 30

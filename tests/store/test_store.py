@@ -107,7 +107,9 @@ def test_a_bad_model_file_fails_alone(local, tmp_path):
     joblib.dump({"format_version": 99}, tmp_path / newer.file)
     with (tmp_path / newer.file).open("rb") as file, local.database.write() as connection:
         connection.execute(
-            sa.update(tables.jobs).where(tables.jobs.c.id == newer.id).values(checksum=checksum_of(file))
+            sa.update(tables.jobs)
+            .where(tables.jobs.c.id == newer.id)
+            .values(checksum=checksum_of(file))
         )
     with pytest.raises(errors.UnreadableModelError, match="corrupt"):
         ready_model(local, corrupt.id)

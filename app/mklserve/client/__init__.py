@@ -29,6 +29,7 @@ from mklserve.schemas import (
     Prediction,
     Report,
     Retest,
+    Versus,
 )
 
 AnyJob = TypeVar("AnyJob", bound=Job)
@@ -137,11 +138,16 @@ class Client:
     def kernel_weights(self, model: str | Model) -> KernelWeights:
         return KernelWeights(**self._send("GET", f"{_path('models', model)}/kernel-weights").json())
 
-    def report(self, model: str | Model, rho: float = 1.0, delta: float = 0.05) -> Report:
-        reply = self._send(
-            "GET", f"{_path('models', model)}/report", params={"rho": rho, "delta": delta}
-        )
-        return Report(**reply.json())
+    def report(
+        self, model: str | Model, rho: float = 1.0, delta: float = 0.05, specificity: float = 0.95
+    ) -> Report:
+        given = {"rho": rho, "delta": delta, "specificity": specificity}
+        return Report(**self._send("GET", f"{_path('models', model)}/report", params=given).json())
+
+    def versus(self, model: str | Model, other: str | Model) -> Versus:
+        """The paired differences, on the samples that both held out."""
+        path = _path("models", model) + _path("versus", other)
+        return Versus(**self._send("GET", path).json())
 
     def report_html(self, model: str | Model) -> str:
         """One self-contained page."""
@@ -159,8 +165,9 @@ class Client:
             **self._send("GET", f"{_path('models', model)}/columns", params=given).json()
         )
 
-    def out_of_fold(self, model: str | Model) -> OutOfFoldTable:
-        return OutOfFoldTable(**self._send("GET", f"{_path('models', model)}/out-of-fold").json())
+    def out_of_fold(self, model: str | Model, repeat: int = 1) -> OutOfFoldTable:
+        path = f"{_path('models', model)}/out-of-fold"
+        return OutOfFoldTable(**self._send("GET", path, params={"repeat": repeat}).json())
 
     def export(self, model: str | Model, path: str | os.PathLike[str]) -> None:
         """Save a file that `mklserve.load` opens."""

@@ -20,6 +20,7 @@ class Limits:
     max_classes: float = float("inf")
     max_kernels: float = float("inf")
     max_grid: float = float("inf")
+    max_fits: float = float("inf")
 
     def check_unpacked(self, size: int) -> None:
         enforce(size / 2**20, self.max_unpacked_mb, "MB when unpacked", "max_unpacked_mb")

@@ -2,12 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -27,7 +28,14 @@ from mklserve.model.model import Model, fit
 from mklserve.model.predicting.answers import Answer
 from mklserve.notices import Notice, notice
 from mklserve.options import FitOptions, Params, PredictOptions, parse
-from mklserve.schemas import ColumnRanking, KernelWeights, OutOfFoldTable, Prediction, Report
+from mklserve.schemas import (
+    ColumnRanking,
+    KernelWeights,
+    OutOfFoldTable,
+    Prediction,
+    Report,
+    Versus,
+)
 
 _PLAINLY = PredictOptions()
 _GROUPS = "Pass the subjects to fit as groups, or name their column in group_column."
@@ -52,12 +60,15 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     kernels, algorithm, views, scale, evaluate, nested, scoring, folds, time_budget, holdout :
         The training fields of POST /train, described in docs/api.md.
+    repeats, covariates, panel, permutations, learning_curve :
+        A study's questions, described in docs/questions.md. Each implies `nested`.
     alpha, beta, zeta, p, solver, tol, max_epochs, class_weight, seed :
         The fields of its `params`. None is tuned, and a list of values is searched.
-    id_column, group_column, weight_column, drop, keep, types, read :
+    id_column, group_column, weight_column, drop, keep, types, measurements, read :
         How the columns are read, described in docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
     memory_mb : The room for kernel matrices.
+    n_jobs : How many of the outer folds' fits joblib runs at once. It never changes the model.
     random_state : If it is not None, it takes the place of `seed`.
 
     Attributes
@@ -86,6 +97,11 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     class_weight: Any = None
     evaluate: bool | None = None
     nested: bool = False
+    repeats: int | None = None
+    covariates: Any = None
+    panel: Any = None
+    permutations: int | None = None
+    learning_curve: bool = False
     scoring: str = "accuracy"
     folds: int = 5
     time_budget: float | None = None
@@ -96,9 +112,11 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     drop: Any = None
     keep: Any = None
     types: Any = None
+    measurements: Any = None
     read: Any = None
     gene_sets: Any = None
     memory_mb: float = DEFAULT_BUDGET_MB
+    n_jobs: int | None = None
     seed: int = 0
     random_state: Any = None
 
@@ -125,7 +143,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Rows of one of `groups` are never on both sides of a split."""
         study = study_of(self, X, y, sample_weight, groups)
         options = self._options(class_weight=self._class_weight(), seed=self._seed())
-        self.model_ = fit(study, options, int(self.memory_mb * 2**20))
+        self.model_ = fit(study, options, int(self.memory_mb * 2**20), self._spread)
 
         weights, summary = self.model_.state.weights, self.model_.state.summary
         assert summary.fit is not None
@@ -143,6 +161,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def notices_(self) -> list[Notice]:
         return list(self._fitted().state.summary.notices)
+
+    def _spread(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterable[Any]:
+        return list(Parallel(self.n_jobs)(delayed(function)(part) for part in parts))
 
     def _seed(self) -> Any:
         state = self.seed if self.random_state is None else self.random_state
@@ -202,17 +223,21 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """As GET /models/{id}/kernel-weights gives them."""
         return self._fitted().kernel_weights()
 
-    def report(self, rho: float = 1.0, delta: float = 0.05) -> Report:
+    def report(self, rho: float = 1.0, delta: float = 0.05, specificity: float = 0.95) -> Report:
         """As GET /models/{id}/report gives it."""
-        return self._fitted().report(rho, delta)
+        return self._fitted().report(rho, delta, specificity)
+
+    def versus(self, other: "MKLClassifier") -> Versus:
+        """As GET /models/{id}/versus/{other} gives it."""
+        return self._fitted().versus(other._fitted())
 
     def columns(self, view: str | None = None, limit: int | None = None) -> ColumnRanking:
         """As GET /models/{id}/columns gives them."""
         return self._fitted().columns(view, limit)
 
-    def out_of_fold(self) -> OutOfFoldTable:
+    def out_of_fold(self, repeat: int = 1) -> OutOfFoldTable:
         """As GET /models/{id}/out-of-fold gives it."""
-        return self._fitted().out_of_fold()
+        return self._fitted().out_of_fold(repeat)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Save a file that `mklserve.load` opens."""

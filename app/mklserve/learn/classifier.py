@@ -139,6 +139,11 @@ class Classifier:
     refits: Mapping[Pattern, Expansion] = field(default_factory=dict)
     router: Router | None = None
 
+    @property
+    def features_read(self) -> Array:
+        read = [f.scaler.features for part in self.expansion.regions for f in part.families]
+        return np.unique(np.concatenate(read))
+
     def score(self, features: Matrix, absent: Absences = NONE_ABSENT) -> Scored:
         n_rows, everything = features.shape[0], tuple(range(len(self.views)))
         if not absent:

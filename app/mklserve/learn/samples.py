@@ -19,6 +19,7 @@ class Samples:
     groups: Array | None = None  # Group numbers. No split may part the rows of one group.
     absent: Absences = field(default_factory=dict)
     origins: Array | None = None  # Each row's own column in a precomputed kernel.
+    owners: Array | None = None  # Each feature's column.
 
     def __len__(self) -> int:
         return len(self.labels)

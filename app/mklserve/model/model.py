@@ -11,7 +11,9 @@ from mklserve.data.tables.inline import from_grams, from_records
 from mklserve.data.tables.python import form_of, matrices_of, table_of, view_tables
 from mklserve.data.tables.table import Table
 from mklserve.learn.arrays import Array
+from mklserve.learn.evaluation.outer_folds import Spread
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
+from mklserve.model.evaluating.versus import versus
 from mklserve.model.formats import archive
 from mklserve.model.formats.checks import check_model
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
@@ -31,6 +33,7 @@ from mklserve.schemas import (
     KernelWeights,
     OutOfFoldTable,
     Report,
+    Versus,
 )
 from mklserve.schemas import Model as Listed
 
@@ -91,15 +94,19 @@ class Model:
     def kernel_weights(self) -> KernelWeights:
         return self.state.weights.model_copy(deep=True)
 
-    def report(self, rho: float = 1.0, delta: float = 0.05) -> Report:
-        return replies.report(self.state, rho, delta)
+    def report(self, rho: float = 1.0, delta: float = 0.05, specificity: float = 0.95) -> Report:
+        return replies.report(self.state, rho, delta, specificity)
+
+    def versus(self, other: "Model") -> Versus:
+        """The paired differences from another model, on the samples that both held out."""
+        return versus(self.state, other.state)
 
     def columns(self, view: str | None = None, limit: int | None = None) -> ColumnRanking:
         """The columns by their importance."""
         return replies.column_ranking(self.state, view, limit)
 
-    def out_of_fold(self) -> OutOfFoldTable:
-        return replies.out_of_fold(self.state)
+    def out_of_fold(self, repeat: int = 1) -> OutOfFoldTable:
+        return replies.out_of_fold(self.state, repeat)
 
     def inputs(self) -> Inputs:
         return inputs_of(self.state)
@@ -122,7 +129,7 @@ class Model:
         if (
             schema.transposed
             and options.transpose is None
-            and set(table.names).isdisjoint(schema.names[p] for p in schema.used)
+            and set(table.names).isdisjoint(schema.names[p] for p in schema.read)
         ):
             return read_table(file, options.model_copy(update={"transpose": True}), limits)
         return table
@@ -152,10 +159,15 @@ class Model:
 Predictor = Model  # Its name in release 1.
 
 
-def fit(data: Table | Study, options: FitOptions, budget: int = DEFAULT_BUDGET_MB * 2**20) -> Model:
+def fit(
+    data: Table | Study,
+    options: FitOptions,
+    budget: int = DEFAULT_BUDGET_MB * 2**20,
+    spread: Spread = map,
+) -> Model:
     """`budget` is the memory for kernel matrices, in bytes."""
     study = data if isinstance(data, Study) else Study(data)
-    return Model(fit_prepared(prepare(study, options, Limits()), budget))
+    return Model(fit_prepared(prepare(study, options, Limits()), budget, spread=spread))
 
 
 def _read_view(path: str | os.PathLike[str], options: ReadOptions) -> Table:

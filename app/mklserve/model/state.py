@@ -1,7 +1,7 @@
 """What a Model consists of. formats/stored.py says how it is written down."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mklserve.data.columns.schema import Schema
@@ -15,6 +15,7 @@ from mklserve.schemas import (
     FitSummary,
     KernelSpectrum,
     KernelWeights,
+    StudyAnswers,
     TracePoint,
     Tuning,
 )
@@ -37,15 +38,16 @@ class ColumnEffects:
     columns: Array
     views: Array
     values: Array
+    stability: Array | None = None
 
 
 @dataclass(frozen=True)
 class TestedRows:
     ids: Sequence[Any]
     groups: Sequence[str] | None
-    folds: Array
+    folds: Array  # repeats x rows
     labels: Array
-    probabilities: Array
+    probabilities: Array  # repeats x rows x classes
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Evidence:
     notes: Sequence[str]
     column_effects: ColumnEffects | None
     out_of_fold: TestedRows | None
+    held_out: TestedRows | None = None
+    answers: StudyAnswers = field(default_factory=StudyAnswers)
 
 
 @dataclass(frozen=True)

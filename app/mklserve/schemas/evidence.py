@@ -1,8 +1,8 @@
 """What a model says of itself: weights, evaluations, tuning and theory."""
 
-from typing import Any
+from typing import Any, Literal
 
-from mklserve.schemas.base import Cell, ClassLabel, Reply
+from mklserve.schemas.base import Cell, ClassLabel, Noticed, Reply
 
 
 class KernelWeight(Reply):
@@ -28,6 +28,13 @@ class ViewWeight(Reply):
     loss_without: float | None = None
     """The out-of-fold accuracy that is lost by a model that is fitted without this view."""
     loss_without_interval: tuple[float, float] | None = None
+    brier_loss_without: float | None = None
+    """The rise in the Brier score without it, on which the verdict rests."""
+    brier_loss_without_interval: tuple[float, float] | None = None
+    verdict: Literal["needed", "droppable", "undecided"] | None = None
+    """Null without `nested`: the search's own folds are a first look."""
+    enough_alone: bool | None = None
+    """Whether a model on it alone does as well as one on all views. Null if that is unsure."""
 
 
 class KernelWeights(Reply):
@@ -81,6 +88,37 @@ class GroupResult(Reply):
     group: str
     rows: int
     accuracy: float
+    auc: float | None = None
+
+
+class Design(Reply):
+    """How an evaluation was made."""
+
+    kind: Literal["nested", "cross-validation", "split", "holdout"]
+    """A split tests the final fit's method on some folds of a large table, and not on all."""
+    folds: int
+    repeats: int = 1
+    stratified: bool
+    grouped: bool
+
+
+class OperatingPoint(Reply):
+    label: ClassLabel
+    specificity: float
+    """As reached: at least what was asked for."""
+    sensitivity: float
+    interval: tuple[float, float]
+    """Of the sensitivity. It allows for the threshold being set on these same rows."""
+    threshold: float
+    """A row is called positive if the class's probability is above this."""
+
+
+class WithinGroups(Reply):
+    """Whether there is signal in these groups, which says less than how a new group would do."""
+
+    auc: float
+    """Among rows of the same group."""
+    interval: tuple[float, float]
 
 
 class Evaluation(Reply):
@@ -111,6 +149,12 @@ class Evaluation(Reply):
     """For up to 50 groups."""
     effective_rows: float | None = None
     """How many independent rows would measure the accuracy as precisely."""
+    design: Design | None = None
+    auc_interval: tuple[float, float] | None = None
+    auc_effective_rows: float | None = None
+    within_groups: WithinGroups | None = None
+    """For up to 50 groups."""
+    operating_points: list[OperatingPoint] | None = None
 
 
 class Trial(Reply):
@@ -172,7 +216,76 @@ class Rates(Reply):
     note: str
 
 
-class Report(Reply):
+class WithinCovariate(Reply):
+    column: str
+    auc: float | None
+    """Among rows that share its value. Null if those never differ in class."""
+    interval: tuple[float, float] | None
+
+
+class CovariateResult(Reply):
+    columns: list[str]
+    auc_alone: float
+    auc_alone_interval: tuple[float, float]
+    auc_together: float
+    gain: float
+    gain_interval: tuple[float, float]
+    within: list[WithinCovariate]
+
+
+class PanelResult(Reply):
+    size: int
+    accuracy: float
+    interval: tuple[float, float]
+    auc: float
+    auc_interval: tuple[float, float]
+    chosen: bool
+
+
+class PermutationResult(Reply):
+    count: int
+    p_value: float
+    auc: float
+    """Of the true labels, on the first draw of the folds; each shuffle also gets one draw."""
+    shuffled_aucs: list[float]
+
+
+class LearningPoint(Reply):
+    rows: int
+    """Trained on, in the mean."""
+    accuracy: float
+    interval: tuple[float, float]
+    auc: float
+
+
+class StudyAnswers(Reply):
+    """Each is null unless it was asked for."""
+
+    covariates: CovariateResult | None = None
+    panels: list[PanelResult] | None = None
+    permutation: PermutationResult | None = None
+    learning_curve: list[LearningPoint] | None = None
+
+
+class PairedDifference(Reply):
+    model: float
+    other: float
+    difference: float
+    """The model's, less the other's."""
+    interval: tuple[float, float]
+
+
+class Versus(Noticed):
+    model_id: str
+    other_id: str
+    rows: int
+    """The samples that both have held out."""
+    grouped: bool
+    accuracy: PairedDifference
+    auc: PairedDifference | None
+
+
+class Report(StudyAnswers):
     model_id: str
     cross_validation: Evaluation | None
     holdout: Evaluation | None
@@ -192,6 +305,8 @@ class ColumnImportance(Reply):
     view: str
     importance: float
     """The mean fall in the true class's log odds, out of fold, were the column typical."""
+    stability: float | None = None
+    """With `panel`, the share of outer folds that picked it."""
 
 
 class ColumnRanking(Reply):
@@ -216,3 +331,5 @@ class OutOfFoldTable(Reply):
     classes: list[ClassLabel]
     rows: list[OutOfFoldRow] | None
     """Null if no folds were run."""
+    repeats: int = 1
+    """How often the folds were drawn. These rows are of one draw; the report is their mean."""

@@ -67,6 +67,8 @@ class EvaluateRequest(LabelledData):
     allow_absent_views: bool = False
     on_error: Literal["fail", "skip"] = "fail"
     """With skip, a row that cannot be read is listed in errors, and does not count."""
+    specificity: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    """Of the operating points."""
 
 
 class DriftRequest(InlineData, PredictOptions):

@@ -11,6 +11,7 @@ from mklserve.schemas.base import (
     Reply,
     Status,
 )
+from mklserve.schemas.evidence import Design
 
 
 class Problem(Reply):
@@ -93,6 +94,10 @@ class Model(Job):
     holdout_accuracy: float | None = None
     optimistic: bool | None = None
     """Whether tuning or training saw the rows of holdout_accuracy, or else of cv_accuracy."""
+    cv_design: Design | None = None
+    """How cv_accuracy was measured."""
+    measurements: dict[str, str] = {}
+    """What each view's numbers were taken for: counts, intensities or plain."""
     dataset_id: str | None = None
     """The stored upload that it was trained on."""
     request: dict[str, Any] = {}

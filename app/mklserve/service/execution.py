@@ -11,7 +11,7 @@ from mklserve.model.training.fit import fit_prepared
 from mklserve.model.training.prepare import JobInput, MethodsCompared
 from mklserve.notices import as_fields
 from mklserve.schemas import MethodResult
-from mklserve.service.summaries import fit_summary
+from mklserve.service.summaries import fit_summary, read_columns
 from mklserve.store.files import DamagedFileError, Files
 
 
@@ -60,6 +60,7 @@ def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Pr
     state = fit_prepared(job.prepared, job.budget, progress, job_id)
     summary = {
         **fit_summary(state),
+        **read_columns(state.schema),
         **as_fields(state.summary.notices[len(job.prepared.warnings) :]),
     }
     path = model_path(job_id, attempt)

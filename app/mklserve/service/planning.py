@@ -140,7 +140,7 @@ def _accuracy_on_holdout(
     tested, _ = second_table(table, rival.schema, rival.classes, asked, [], target, rows=held.rows)
     if rival.schema.grams or Known.to(rival).overlaps(tested):
         raise InvalidInputError("it was trained on some of these rows.")
-    return tested.evaluate(rival.classifier, rival.classes).accuracy
+    return tested.evaluate(rival.classifier, rival.classes)[0].accuracy
 
 
 def _holdout_table(

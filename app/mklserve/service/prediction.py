@@ -115,7 +115,9 @@ def evaluate(
         read=request.read, allow_absent_views=request.allow_absent_views, on_error=request.on_error
     )
     table = with_side_columns(table, request, needs_labels=request.columns is None)
-    return retest(model.state, table, options, request.target, request.group_column)
+    return retest(
+        model.state, table, options, request.target, request.group_column, request.specificity
+    )
 
 
 def drift(context: Context, reference: str, request: DriftRequest, uploads: Uploads) -> Drift:

@@ -59,6 +59,9 @@ def _compare(new: Summary, rival: Rival) -> tuple[bool, str]:
             f"Its {our_kind} accuracy is {ours:.1%}; the {their_kind} accuracy of {rival.id}, on "
             f"that model's own data, is {theirs:.1%}."
         )
+        if unlike := _unlike(new, old, our_kind, their_kind):
+            remedy = "Train both alike, or give a holdout to compare them on."
+            return False, f"{reason} These cannot be compared: {unlike}. {remedy}"
         if new.get("holdout_accuracy") is not None:
             why = trial.get("obstacle") if trial.get("model_id") == rival.id else None
             reason += (
@@ -67,6 +70,24 @@ def _compare(new: Summary, rival: Rival) -> tuple[bool, str]:
     if ours >= theirs and new.get("beats_baseline") is False and old.get("beats_baseline", True):
         return False, f"{reason} But it is not clearly better than answering the commonest class."
     return ours >= theirs, reason
+
+
+def _unlike(new: Summary, old: Summary, our_kind: str, their_kind: str) -> str | None:
+    """Why the new figure is flattered beside the old. If the old one is, a win still counts."""
+
+    def is_optimistic(summary: Summary, kind: str) -> bool:
+        if kind == "holdout" or summary.get("holdout_accuracy") is None:
+            return bool(summary.get("optimistic"))
+        return (summary.get("cv_design") or {}).get("kind") != "nested"
+
+    def is_grouped(summary: Summary) -> bool:
+        return bool(summary.get("grouped") or summary.get("request", {}).get("group_column"))
+
+    if is_optimistic(new, our_kind) and not is_optimistic(old, their_kind):
+        return "its own figure is optimistic, since tuning saw those rows, and the other is not"
+    if is_grouped(old) and not is_grouped(new):
+        return "only the other model's test kept groups whole, which is the harder test"
+    return None
 
 
 def _measured(summary: Summary, shared: list[str]) -> tuple[float | None, str]:

@@ -7,6 +7,7 @@ import psutil
 from scipy import sparse
 
 from mklserve.errors import LimitExceededError
+from mklserve.learn.evaluation.questions import training_count
 from mklserve.learn.gram.footprint import plan_footprint
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
@@ -21,6 +22,7 @@ _MB = 2**20
 _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
 _COPIES_OF_DATA = 6  # As loaded, as scaled for up to three distances, and two temporaries.
 _COPIES_IN_A_FOLD = 3  # Its rows, and those scaled for two distances. It counts on wide data.
+_SMALLEST_FIT = 100  # In rows: a fit on fewer takes no less time.
 _SHORT_ENTRIES, _SHORT_CELLS = 8_000_000, 1_000_000  # Some seconds, and some hundred MB.
 
 
@@ -29,8 +31,14 @@ def is_short(samples: Samples, plan: Plan) -> bool:
     options, params = plan.options, plan.options.params
     listed = (params.alpha, params.beta, params.zeta, params.p)
     repeats: float = math.prod(len(as_list(values)) or 1 for values in listed)
-    repeats *= (1 + options.folds * options.nested) * (1 + samples.n_classes / 20)
-    entries = len(samples) ** 2 * len(families(plan.kernels)) * repeats * options.folds / 5
+    repeats *= training_count(options, samples) * (1 + samples.n_classes / 20)
+    entries = (
+        max(len(samples), _SMALLEST_FIT) ** 2
+        * len(families(plan.kernels))
+        * repeats
+        * options.folds
+        / 5
+    )
     stops_soon = params.tol >= Params().tol and params.max_epochs is None
     return stops_soon and entries <= _SHORT_ENTRIES and samples.features.size <= _SHORT_CELLS
 

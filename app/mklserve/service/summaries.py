@@ -5,7 +5,7 @@ from typing import Any
 
 from mklserve.data.columns.schema import Schema
 from mklserve.model.state import ModelState
-from mklserve.model.training.fit import baseline_warnings
+from mklserve.model.training.answers import baseline_warnings
 from mklserve.notices import Notice, as_fields
 from mklserve.schemas import ClassLabel
 
@@ -13,16 +13,24 @@ from mklserve.schemas import ClassLabel
 def data_summary(
     schema: Schema, classes: Sequence[ClassLabel], n_rows: int, warnings: Sequence[Notice]
 ) -> dict[str, Any]:
-    used = [schema.columns[position] for position in schema.used]
     return {
         "target": schema.target,
         "classes": classes,
-        "columns": [column.name for column in used],
+        **read_columns(schema),
         "input_columns": schema.names,
-        "column_types": {column.name: column.kind for column in used if column.kind != "numeric"},
         "id_column": schema.id_column,
+        "measurements": {block.name: block.kind for block in schema.measured},
         "n_rows": n_rows,
         **as_fields(warnings),
+    }
+
+
+def read_columns(schema: Schema) -> dict[str, Any]:
+    """A panel's are known only once it is trained."""
+    read = [schema.columns[position] for position in schema.read]
+    return {
+        "columns": [column.name for column in read],
+        "column_types": {column.name: column.kind for column in read if column.kind != "numeric"},
     }
 
 
@@ -36,5 +44,11 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
         "optimistic": quoted and (quoted.seen_by_tuning or quoted.seen_by_training),
-        "beats_baseline": not baseline_warnings(state.evidence),
+        "cv_design": cross_validation
+        and cross_validation.design
+        and cross_validation.design.model_dump(),
+        "grouped": bool(quoted and quoted.groups),
+        "beats_baseline": all(
+            n.code != "not_above_baseline" for n in baseline_warnings(state.evidence)
+        ),
     }

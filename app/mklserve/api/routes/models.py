@@ -24,6 +24,7 @@ from mklserve.schemas import (
     Report,
     Retest,
     Status,
+    Versus,
 )
 from mklserve.schemas.as_csv import out_of_fold_csv
 from mklserve.service import models, prediction
@@ -106,9 +107,17 @@ def get_report(
         float, Query(ge=1e-9, le=1e9, description="The margin of the margin bound.")
     ] = 1.0,
     delta: Annotated[float, Query(ge=1e-12, lt=1, description="1 - the confidence.")] = 0.05,
+    specificity: Annotated[float, Query(gt=0, lt=1, description="Of the operating points.")] = 0.95,
 ) -> Report:
     """Accuracy, margins, tuning, convergence, spectra and bounds."""
-    return ready_model(context_of(request), model_id).report(rho, delta)
+    return ready_model(context_of(request), model_id).report(rho, delta, specificity)
+
+
+@router.get("/models/{model_id}/versus/{other}")
+def get_versus(request: Request, model_id: str, other: str) -> Versus:
+    """The paired differences in accuracy and AUC, on the samples that both models held out."""
+    context = context_of(request)
+    return ready_model(context, model_id).versus(ready_model(context, other))
 
 
 @router.get("/models/{model_id}/report.html", response_class=HTMLResponse)
@@ -139,9 +148,13 @@ def get_columns(
     response_model=OutOfFoldTable,
     responses={200: {"content": {"text/csv": {}}}},
 )
-def get_out_of_fold(request: Request, model_id: str) -> Response:
+def get_out_of_fold(
+    request: Request,
+    model_id: str,
+    repeat: Annotated[int, Query(description="Which draw of the folds.")] = 1,
+) -> Response:
     """What cross-validation answered for each row. With `Accept: text/csv`, as CSV."""
-    table = ready_model(context_of(request), model_id).out_of_fold()
+    table = ready_model(context_of(request), model_id).out_of_fold(repeat)
     return table_reply(request, table, out_of_fold_csv(table))
 
 

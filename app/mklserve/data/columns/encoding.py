@@ -44,6 +44,11 @@ def encode(
     gaps = [_is_nan(scalars)]
     parts = [scalars, gaps[0][:, schema.flagged]]
     for position, column in schema.worded.items():
+        if position not in sources:  # A panel does not read it.
+            parts.append(sparse.csr_array((table.n_rows, len(column.words))))
+            parts[-1] = parts[-1] if column.is_sparse else parts[-1].toarray()
+            gaps.append(np.zeros((table.n_rows, 1), dtype=bool))
+            continue
         texts, codes = reading.cells.categories(sources[position])
         parts.append(column.features(reading, texts)[codes])
         gaps.append(codes[:, None] < 0)
@@ -68,15 +73,23 @@ def _is_nan(values: Matrix) -> Matrix:
 
 
 def _scalars(schema: Schema, reading: Reading, sources: Mapping[int, int]) -> Matrix:
-    columns, at = list(schema.scalars.values()), np.array([sources[p] for p in schema.scalars])
+    """A column without a source is zero."""
+    columns, at = (
+        list(schema.scalars.values()),
+        np.array([sources.get(p, -1) for p in schema.scalars]),
+    )
     by_kind: dict[type[ScalarColumn], list[int]] = {}
-    for i, column in enumerate(columns):
-        by_kind.setdefault(type(column), []).append(i)
+    for i in np.flatnonzero(at >= 0).tolist():
+        by_kind.setdefault(type(columns[i]), []).append(i)
     parts = [
         (some, kind.values_of_all([columns[i] for i in some], reading, at[some]))
         for kind, some in by_kind.items()
     ]
-    values = side_by_side(parts, reading.cells.table.n_rows)
+    n_rows = reading.cells.table.n_rows
+    if zeros := np.flatnonzero(at < 0).tolist():
+        make = sparse.csr_array if any(sparse.issparse(part) for _, part in parts) else np.zeros
+        parts.append((zeros, make((n_rows, len(zeros)))))
+    values = side_by_side(parts, n_rows)
     stored = values.data if sparse.issparse(values) else values
     if not (np.any(stored > _LARGEST_NUMBER) or np.any(stored < -_LARGEST_NUMBER)):
         return values

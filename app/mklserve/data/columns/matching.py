@@ -1,11 +1,13 @@
 """Finds a Schema's columns in a table that is to be predicted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.measurements import may_be_zeros
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
@@ -15,9 +17,10 @@ from mklserve.notices import Notice, listing, notice
 @dataclass(frozen=True)
 class Match:
     table: Table  # With a column of gaps or zeros added, if one has to stand in for others.
-    sources: dict[int, int]  # For each used column of the Schema, its position in the table.
+    sources: dict[int, int]  # For each column that is read, its position in the table.
     id_position: int | None = None
     warnings: tuple[Notice, ...] = ()
+    without_totals: tuple[str, ...] = ()  # The counts of which the table has only a panel's.
 
 
 def match_columns(schema: Schema, table: Table, allow_absent_views: bool = False) -> Match:
@@ -45,18 +48,47 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
         at = own_index.find(column.own_name)
         return None if at is None else positions[at]
 
-    found = {position: find(position) for position in schema.used}
+    found = {position: find(position) for position in _wanted(schema)}
     lacking = {position for position, at in found.items() if at is None}
     if len(lacking) == len(found) and not schema.named:
         return None
-    if lacking:
+    zeros, without_totals, warnings = _lacking_counts(schema, lacking)
+    if lacking := lacking - zeros:
         _check_lacking(schema, table, lacking, allow_absent_views)
         table = table.with_column("", [None] * table.n_rows)
-    sources = {p: len(table.names) - 1 if at is None else at for p, at in found.items()}
+    blank = len(table.names) - 1
+    sources = {p: blank if at is None else at for p, at in found.items() if p not in zeros}
     table.require_readable(sources.values())
     _check_lengths(schema, table, sources)
     named_id = index.find(schema.id_column) if schema.id_column else None
-    return Match(table, sources, named_id if table.id_position is None else table.id_position)
+    id_position = named_id if table.id_position is None else table.id_position
+    return Match(table, sources, id_position, tuple(warnings), tuple(without_totals))
+
+
+def _wanted(schema: Schema) -> Sequence[int]:
+    """A panel's counts need the other counts of their row, for its total."""
+    if schema.panel is None:
+        return schema.used
+    return sorted({*schema.panel}.union(*(block.columns for block in schema.counts)))
+
+
+def _lacking_counts(schema: Schema, lacking: set[int]) -> tuple[set[int], list[str], list[Notice]]:
+    """The lacking columns that can be done without, and the counts left without totals."""
+    zeros, without_totals, warnings = set[int](), [], []
+    for block in schema.counts if lacking else ():
+        lost, unread = lacking.intersection(block.columns), {*block.columns}.difference(schema.read)
+        if not lost:
+            continue
+        if not (unread and lost >= unread) and may_be_zeros(block, lost):
+            zeros |= lost
+            names = [schema.columns[position].own_name for position in sorted(lost)]
+            about = {"count": len(lost), "total": len(block.columns), "columns": names}
+            warnings.append(notice("counts_taken_as_zero", view=block.name, **about))
+        elif unread:
+            zeros |= unread
+            without_totals.append(block.name)
+            warnings.append(notice("counts_without_totals", view=block.name, total=block.total))
+    return zeros, without_totals, warnings
 
 
 def _check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> None:
@@ -77,7 +109,9 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
     if len(whole) == len(schema.views):
         whole = {}
     excused = {p for columns in whole.values() for p in columns} if allowed else set()
-    if table.view_files:  # Leaving out a file says that its view is absent.
+    if (
+        table.view_files and schema.panel is None
+    ):  # Leaving out a file says that its view is absent.
         excused |= {p for p in lacking if schema.columns[p].source not in table.view_files}
     if needed := sorted(lacking - excused):
         hint = (
@@ -109,7 +143,7 @@ def _by_position(schema: Schema, table: Table) -> Match:
 
     has_id = schema.id_column in schema.names
     id_position = source(schema.names.index(schema.id_column or "")) if has_id else None
-    return Match(table, {position: source(position) for position in schema.used}, id_position)
+    return Match(table, {position: source(position) for position in _wanted(schema)}, id_position)
 
 
 def _by_index(schema: Schema, table: Table) -> Match:

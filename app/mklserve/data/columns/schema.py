@@ -30,6 +30,18 @@ class ViewParts:
 
 
 @dataclass(frozen=True)
+class Measured:
+    """Numeric columns that were measured together, such as a view file's."""
+
+    name: str
+    kind: str  # counts, intensities or plain
+    columns: Sequence[int]
+    peak: float  # A typical row's largest value over its mean, which a logarithm would flatten.
+    total: float  # A typical row's.
+    detected: Array | None = None  # For counts, each column's share of rows above zero.
+
+
+@dataclass(frozen=True)
 class Schema:
     """The features are the scalar columns, then their flags, the word columns and the kernels."""
 
@@ -45,6 +57,8 @@ class Schema:
     grams: Mapping[str, GramColumns] = field(default_factory=dict)
     views: Mapping[str, ViewParts] = field(default_factory=dict)  # Those that a row may lack.
     encoding: str | None = None
+    measured: Sequence[Measured] = ()
+    panel: Sequence[int] | None = None  # The used columns that the model reads, if not all.
 
     @cached_property
     def names(self) -> list[str]:
@@ -53,6 +67,20 @@ class Schema:
     @cached_property
     def used(self) -> list[int]:
         return [position for position, column in enumerate(self.columns) if not column.left_out]
+
+    @property
+    def read(self) -> Sequence[int]:
+        return self.used if self.panel is None else self.panel
+
+    @cached_property
+    def counts(self) -> list[Measured]:
+        return [block for block in self.measured if block.kind == "counts"]
+
+    @cached_property
+    def features_of(self) -> dict[str, Array]:
+        """Those of each block of `measured`."""
+        scalars = self.owners[: len(self.scalars)]
+        return {block.name: np.searchsorted(scalars, block.columns) for block in self.measured}
 
     @cached_property
     def scalars(self) -> dict[int, ScalarColumn]:
@@ -71,7 +99,9 @@ class Schema:
     def is_plain(self) -> bool:
         """Whether the features are simply the columns."""
         numeric = all(column.kind == "numeric" and not column.left_out for column in self.columns)
-        return numeric and not (self.flagged or self.grams or self.missing)
+        return numeric and not (
+            self.flagged or self.grams or self.missing or self.counts or self.panel
+        )
 
     @cached_property
     def owners(self) -> Array:

@@ -1,5 +1,6 @@
 """The columns that are not features: the target, the ids, the groups and the weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,11 +22,13 @@ class Roles:
     id: int | None = None
     group: int | None = None
     weight: int | None = None
+    covariates: Sequence[int] = ()
 
     @property
     def set_aside(self) -> dict[int, str]:
         named = {self.id: "identifier", self.group: "group", self.weight: "weight"}
-        return {position: why for position, why in named.items() if position is not None}
+        found = {position: why for position, why in named.items() if position is not None}
+        return dict.fromkeys(self.covariates, "covariate") | found
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,28 @@
-"""Confidence intervals for an accuracy, and for the difference of two on the same rows.
+"""Confidence intervals for a measure, and for the difference of two on the same rows.
 
-Rows of one group are not independent, so they count as fewer rows. Source: Korn and Graubard,
-"Confidence intervals for proportions with small expected number of positive counts estimated from
-survey data", Survey Methodology 1998.
+Rows of one group are not independent, so they count as fewer rows (Korn and Graubard, Survey
+Methodology 1998). Nor are the rows of a cross-validation: each also trains the models that answer
+the others (Nadeau and Bengio, 2003; Bates, Hastie and Tibshirani, 2023).
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 from mklserve.learn.arrays import Array
+from mklserve.learn.evaluation.measures import Estimate
 
 USUAL_DELTA = 0.05
+Interval = tuple[float, float]
+
+# How much more a measure varies in folds than on independent rows; and a difference, in which the
+# rows' own luck cancels and that of the fits is left. Set on the "setting" family of studies in
+# benchmarks/questions.py.
+_FOLD_OVERLAP, _PAIRED_FOLD_OVERLAP = 1.5, 1.5
 
 
-def accuracy_interval(right: float, total: float, delta: float) -> tuple[float, float]:
+def accuracy_interval(right: float, total: float, delta: float) -> Interval:
     """Clopper and Pearson's exact interval, with probability delta / 2 beyond each end."""
     wrong = max(total - right, 0)
     return accuracy_floor(right, total, delta / 2), 1 - accuracy_floor(wrong, total, delta / 2)
@@ -24,32 +33,50 @@ def accuracy_floor(right: float, total: float, delta: float) -> float:
     return float(betaincinv(right, total - right + 1, delta)) if right else 0.0
 
 
-def effective_rows(right: Array, groups: Array | None) -> float:
-    """How many independent rows would measure the accuracy as precisely."""
-    n_rows, accuracy = len(right), right.mean()
-    if groups is None:
-        return n_rows
-    variance, n_groups = _variance_of_mean(right, groups)
-    if n_groups < 2 or accuracy in (0, 1):  # Nothing shows how alike a group's rows are.
-        return n_groups
-    # The variance is itself estimated, and from few groups badly.
-    doubt = (stdtrit(n_rows - 1, 0.975) / stdtrit(n_groups - 1, 0.975)) ** 2
-    rows = min(n_rows, accuracy * (1 - accuracy) / max(variance, 1e-300))
-    return float(max(1, rows * doubt))
+@dataclass(frozen=True)
+class Dependence:
+    """What keeps some tested rows from being independent."""
 
+    groups: Array | None = None
+    in_folds: bool = False
 
-def difference_interval(differences: Array, groups: Array | None) -> tuple[float, float]:
-    """At 95%, for the mean of values that are -1, 0 or 1. Half a row of each sign is added to the
-    variance (Agresti and Min, 2005), so that no difference seen is not none proved."""
-    variance, units = _variance_of_mean(differences, groups)
-    half = stdtrit(max(units - 1, 1), 0.975) * np.sqrt(variance + 1 / (len(differences) + 2) ** 2)
-    mean = differences.mean()
-    return float(max(mean - half, -1)), float(min(mean + half, 1))
+    def among(self, rows: Array) -> "Dependence":
+        return Dependence(None if self.groups is None else self.groups[rows], self.in_folds)
 
+    def effective_rows(self, share: Estimate, most: float = np.inf) -> float:
+        """How many independent trials would measure this share as precisely."""
+        (variance, units), n_rows = self._variance(share), share.influence.shape[1]
+        if self.groups is None and most <= n_rows:
+            rows = most
+        elif units < 2 or share.value in (0, 1) or not variance:  # Nothing shows how rows vary.
+            rows = min(units, share.fewest)
+        else:  # The variance is itself estimated, and from few groups badly.
+            doubt = (stdtrit(n_rows - 1, 0.975) / stdtrit(units - 1, 0.975)) ** 2
+            rows = doubt * min(most, 4 * n_rows, share.value * (1 - share.value) / variance)
+        return float(max(1, rows / (_FOLD_OVERLAP if self.in_folds else 1)))
 
-def _variance_of_mean(values: Array, groups: Array | None) -> tuple[float, int]:
-    totals = values - values.mean()
-    if groups is not None:
-        totals = np.bincount(np.unique(groups, return_inverse=True)[1], totals)
-    units = len(totals)
-    return float(totals @ totals * units / max(units - 1, 1) / len(values) ** 2), units
+    def of_accuracy(self, accuracy: Estimate) -> Interval:
+        rows = self.effective_rows(accuracy, accuracy.fewest)
+        return accuracy_interval(accuracy.value * rows, rows, USUAL_DELTA)
+
+    def of_auc(self, auc: Estimate) -> Interval:
+        rows = self.effective_rows(auc)
+        return accuracy_interval(auc.value * rows, rows, USUAL_DELTA)
+
+    def of_difference(self, difference: Estimate, step: float = 1) -> Interval:
+        """One row that differs by `step` is added to the variance (Agresti and Min, 2005), so that
+        no difference seen is not none proved."""
+        variance, units = self._variance(difference)
+        variance *= _PAIRED_FOLD_OVERLAP if self.in_folds else 1
+        variance += (step / (difference.influence.shape[1] + 2)) ** 2
+        half = stdtrit(max(units - 1, 1), 0.975) * np.sqrt(variance)
+        return float(max(difference.value - half, -1)), float(min(difference.value + half, 1))
+
+    def _variance(self, estimate: Estimate) -> tuple[float, int]:
+        """Of one repeat, since the others reuse its rows; and how many independent units it has."""
+        totals = estimate.influence
+        if self.groups is not None:
+            group_of = np.unique(self.groups, return_inverse=True)[1]
+            totals = np.array([np.bincount(group_of, each) for each in totals])
+        units, n_rows = totals.shape[1], estimate.influence.shape[1]
+        return float(np.mean(totals**2) * units**2 / max(units - 1, 1) / n_rows**2), units

@@ -1,9 +1,9 @@
 """Kernels fitted to training rows: their scalers, their resolved widths, and their values."""
 
-from typing import Any
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
 from mklserve.learn.gram.lookup import Grid
 from mklserve.learn.kernels.kernel import Kernel, families
 from mklserve.learn.kernels.measures import Measure, measure_against
+from mklserve.learn.kernels.panel import pick_panel
 from mklserve.learn.kernels.scaling import Scaler, fit_scaler, with_metric
 from mklserve.learn.samples import Samples
 
@@ -108,6 +109,14 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
         return np.flatnonzero(~absent[view]) if has_some else slice(None)
 
     @cache
+    def read_by(features: tuple[int, ...], panel: int | None) -> tuple[int, ...]:
+        if panel is None:
+            return features
+        assert samples.owners is not None
+        given = (reference, samples.labels[rows], np.array(features), samples.owners, panel)
+        return tuple(pick_panel(*given).tolist())
+
+    @cache
     def scaler_for(features: tuple[int, ...], view: str, scale: str, metric: str | None) -> Scaler:
         known = reference[having(view)] if view in absent else reference
         if metric is None:
@@ -122,7 +131,8 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
         if first.type == "precomputed":
             scaler = _pass_through(np.array(first.features)[samples.origins_of(rows)])
         else:
-            scaler = scaler_for(first.features, first.group, first.scale, first.metric)
+            features = read_by(first.features, first.panel)
+            scaler = scaler_for(features, first.group, first.scale, first.metric)
         family = Family(positions, members, scaler, reference, 0, absent.get(first.group))
         known = np.arange(len(rows))[having(first.group)]
         fitted.append(_with_widths(family, known) if first.kind.decays else family)

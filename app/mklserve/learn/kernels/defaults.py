@@ -7,9 +7,14 @@ relevance, for useless ones; and Manhattan on ranks, which shrugs off skew and o
 A very wide kernel is, but for a constant, its distance. So a very wide Gaussian acts as a linear
 kernel, and a very wide Laplacian as a sum of one kernel for each column, and neither needs a matrix
 of its own.
+
+On a few hundred rows of many columns, choosing among those is mostly noise. Such a study gets one
+set, "weighted", with two kernels for each view: one counts all columns alike, for a signal that is
+spread thinly, and one weighs them by their rank correlation with the label, for a few markers.
 """
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mklserve.learn.kernels.kernel import Kernel
@@ -22,7 +27,9 @@ Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
 NEARLY_LINEAR = ("additive", "linear")
-SET_NAMES = ("mixed", "smooth", *NEARLY_LINEAR)
+WEIGHTED = "weighted"
+_SEARCHED = ("mixed", "smooth", *NEARLY_LINEAR)
+_MOST_ROWS_UNSEARCHED = 600
 
 
 def _family(**fields: Any) -> Family:
@@ -34,10 +41,13 @@ _relevant = _family(type="rbf", metric="relevance")
 _rough = _family(type="exponential", metric="relevance")
 _ranked = _family(type="laplacian", metric="relevance", scale="rank")
 _plain = _family(type="rbf")
+_correlated = _family(type="rbf", metric="correlation")
+_rank_correlated = _family(type="rbf", metric="correlation", scale="rank")
 _counted = _family(type="rbf", scale="tfidf")
 _telling = _family(type="rbf", scale="tfidf", metric="relevance")
 
 _USUAL: Recipe = {
+    WEIGHTED: [_plain(1.5), _rank_correlated(1.5)],
     "mixed": [_whitened(8, 1), _rough(2, 0.5), _ranked(8, 1, 0.25)],
     "smooth": [_whitened(8, 2, 0.5), _relevant(8, 2), _rough(1)],
     "additive": [_whitened(16), _ranked(16)],
@@ -45,18 +55,21 @@ _USUAL: Recipe = {
 }
 # Manhattan distances cost ten times what Euclidean ones do, and a third matrix for each view.
 _LARGE: Recipe = {
+    WEIGHTED: _USUAL[WEIGHTED],
     "mixed": [_whitened(8, 1), _rough(2, 0.5)],
     "smooth": [_rough(2, 0.5)],
     "additive": [_whitened(16, 2), _relevant(16, 2)],
     "linear": [_whitened(16, 2)],
 }
 _SPARSE: Recipe = {
+    WEIGHTED: [_plain(1.5), _correlated(1.5)],
     "mixed": [_plain(2, 0.5), _rough(2)],
     "smooth": [_rough(2, 0.5)],
     "additive": [_plain(16, 2)],
     "linear": [KernelSpec(type="cosine")],
 }
-_COUNTS: Recipe = {
+_TERMS: Recipe = {
+    WEIGHTED: [_counted(2), _telling(2)],
     "mixed": [_counted(2), _telling(2)],
     "smooth": [_counted(0.5)],
     "additive": [_telling(16)],
@@ -67,19 +80,19 @@ _MOST_VIEWS_WITH_RANKS = 16
 
 
 def default_kernel_sets(
-    views: Mapping[str, list[int]], layout: Layout, scale: str
+    views: Mapping[str, list[int]], layout: Layout, scale: str, panel: int | None = None
 ) -> tuple[list[Kernel], dict[str, list[int]]]:
     """All the kernels, and each candidate set that differs from the others, as their positions."""
     kernels: dict[Kernel, int] = {}
-    sets: dict[str, list[int]] = {name: [] for name in SET_NAMES}
+    sets: dict[str, list[int]] = {name: [] for name in _set_names(views, layout, panel)}
     for view, columns in views.items() if views else [(None, None)]:
         features = layout.features(columns)
         others = [spec for spec in _TEXT if layout.features(columns, spec.terms)]
         others += [KernelSpec(type="spectrum")] * bool(
             layout.features(columns, f"{DEFAULT_KMER}-mer")
         )
-        recipe = _recipe(features, layout, len(views))
-        for name in SET_NAMES:
+        recipe = _USUAL if panel else _recipe(features, layout, len(views), scale)
+        for name in sets:
             specs = [
                 spec.model_copy(
                     update={"view": view} | ({} if scale == "auto" else {"scale": "auto"})
@@ -94,9 +107,25 @@ def default_kernel_sets(
     }
 
 
-def _recipe(features: tuple[int, ...], layout: Layout, n_views: int) -> Recipe:
-    if layout.are_counts(features):
-        return _COUNTS
+def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None) -> Sequence[str]:
+    scopes = [layout.features(columns) for columns in views.values()] or [layout.features(None)]
+    has_logs, n_rows = any(map(layout.need_logs, scopes)), layout.n_rows or math.inf
+    width = len({f for scope in scopes if not layout.are_terms(scope) for f in scope})
+    import os
+
+    if n_rows <= _MOST_ROWS_UNSEARCHED and (
+        has_logs or panel or width >= n_rows * float(os.environ.get("X_WIDE", 1))
+    ):
+        return [WEIGHTED]
+    return [
+        *[s for s in _SEARCHED if s not in os.environ.get("X_NO", "")],
+        *[WEIGHTED] * (has_logs or "X_W" in os.environ),
+    ]
+
+
+def _recipe(features: tuple[int, ...], layout: Layout, n_views: int, scale: str) -> Recipe:
+    if scale == "tfidf" or (layout.are_terms(features) and not layout.need_logs(features)):
+        return _TERMS
     if stays_sparse(features, layout):
         return _SPARSE
     is_large = len(features) > WIDEST_FULLY_WHITENED or n_views > _MOST_VIEWS_WITH_RANKS

@@ -58,6 +58,7 @@ class Kernel:
     k: int | None = None
     terms: str | None = None
     center: bool = False
+    panel: int | None = None  # If set, each fit picks this many columns, and reads no others.
 
     @property
     def kind(self) -> KernelType:

@@ -22,6 +22,8 @@ class Layout:
     gram_sizes: Mapping[str, int] = field(default_factory=dict)
     sparse: bool = False
     filled: Array | None = None  # Each feature's share of rows above 0; NaN if any is below.
+    logged: Array | None = None  # Which features are counts or intensities.
+    n_rows: int | None = None
 
     @cached_property
     def index(self) -> ColumnIndex:
@@ -32,7 +34,7 @@ class Layout:
         return np.asarray(self.roles == "indicator")
 
     @cached_property
-    def measurements(self) -> Array:
+    def tabular(self) -> Array:
         """Which features are neither k-mers nor words."""
         return np.asarray(self.indicators | (self.roles == "value"))
 
@@ -45,7 +47,13 @@ class Layout:
             for (name, size), end in zip(self.gram_sizes.items(), ends.tolist(), strict=True)
         }
 
-    def are_counts(self, features: Sequence[int]) -> bool:
+    def need_logs(self, features: Sequence[int]) -> bool:
+        if self.logged is None or not len(features):
+            return False
+        at = np.array(features)
+        return bool(2 * self.logged[at].sum() > np.sum(~self.indicators[at]))
+
+    def are_terms(self, features: Sequence[int]) -> bool:
         """Whether these are many counts that are mostly zero, as of words or of reads in a cell."""
         if self.filled is None or len(features) < _FEWEST_COUNTS:
             return False
@@ -54,7 +62,7 @@ class Layout:
 
     def features(self, columns: Iterable[int] | None, role: str | None = None) -> tuple[int, ...]:
         """The features of these columns that have `role`; by default, their measurements."""
-        wanted = self.measurements if role is None else self.roles == role
+        wanted = self.tabular if role is None else self.roles == role
         if columns is not None:
             wanted = wanted & np.isin(self.owners, list(columns))
         return tuple(np.flatnonzero(wanted).tolist())

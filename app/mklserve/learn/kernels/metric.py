@@ -1,6 +1,7 @@
 """Distances learned from the training labels, on any number of features.
 
 - `relevance` weighs a feature by how much a pilot model's scores move with it.
+- `correlation` weighs it by the share of its variance that lies between the classes.
 - `whitened` shrinks the directions in which rows of one class vary most.
 
 Relevance is the diagonal of the average gradient outer product of Radhakrishnan, Beaglehole, Pandit
@@ -31,7 +32,7 @@ _DAMPED_DIRECTIONS = 16
 
 def metric_rows(name: str, labels: Array, n_features: int) -> Array:
     """The sample that a metric is learned from."""
-    is_cheap = name == "whitened" and n_features <= WIDEST_FULLY_WHITENED
+    is_cheap = name != "relevance" and n_features <= WIDEST_FULLY_WHITENED
     order = stratified_order(labels, np.random.default_rng(0))
     return order[: _WHITENING_ROWS if is_cheap else _PILOT_ROWS]
 
@@ -66,6 +67,15 @@ def _ridge(residuals: Array, values: Array) -> float:
     """With few rows a feature the smallest variances are chance, so more of them are damped."""
     share = max(_WHITENING_RIDGE, values.shape[1] / len(values))
     return float(max(share * np.mean(residuals**2), 1e-9 * values.var(), 1e-200))
+
+
+def correlation(values: Matrix, labels: Array) -> Array:
+    """Each feature's squared correlation ratio with the label."""
+    members = (labels == np.unique(labels)[:, None]).astype(float)
+    counts, sums = members.sum(axis=1), members @ values
+    level = sums.sum(axis=0) ** 2 / len(labels)
+    between, total = (1 / counts) @ sums**2 - level, (values * values).sum(axis=0) - level
+    return np.asarray(np.divide(between, total, out=np.zeros(len(total)), where=total > 0).clip(0))
 
 
 def relevance(values: Matrix, labels: Array) -> Array:
@@ -116,3 +126,6 @@ def _gradient_energy(values: Matrix, targets: Array) -> Array:
     blocks = (values[:, some] for some in spans(n_features, _FEATURES_AT_ONCE))
     energy: Array = np.concatenate([(block * (squares @ block)).sum(axis=0) for block in blocks])
     return energy.clip(min=0)
+
+
+WEIGHTINGS = {"relevance": relevance, "correlation": correlation}

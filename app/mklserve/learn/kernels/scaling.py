@@ -28,6 +28,7 @@ class Scaler:
     projection: Array | None = None
     damper: Array | None = None  # D, in place of the projection I - D Dᵀ.
     counts: bool = False  # Whether values are taken by their logarithm, and rows to unit length.
+    floors: Array | None = None  # What is added before a logarithm; 0 where none is taken.
 
     def __call__(self, rows: Matrix) -> Matrix:
         return self.project(self.by_feature(rows))
@@ -39,6 +40,8 @@ class Scaler:
             return self._of_sparse(sparse.csr_array(picked, dtype=np.float64))
         values = dense(picked)
         values = np.where(np.isnan(values), self.fill, values)
+        if self.floors is not None:
+            values = _logarithms(values, self.floors)
         if self.quantiles is not None:
             values = np.ascontiguousarray(values)
             _to_ranks(values, np.ascontiguousarray(self.quantiles))
@@ -48,6 +51,8 @@ class Scaler:
 
     def _of_sparse(self, picked: Matrix) -> Matrix:
         values = np.nan_to_num(picked.data)
+        if self.floors is not None:
+            values = _logarithms(values, self.floors[picked.indices])
         values = np.copysign(np.log1p(np.abs(values)), values) if self.counts else values
         picked.data = values * self.factor[picked.indices]
         if self.counts:
@@ -85,16 +90,27 @@ def fit_scaler(rows: Matrix, features: Array, scale: str, indicators: Array) -> 
     zeros, ones = np.zeros(len(features)), np.ones(len(features))
     if scale == "tfidf" or (sparse.issparse(rows) and len(features) > WIDEST_DENSIFIED):
         unscaled = Scaler(features, zeros, zeros, ones, keeps_sparse=True)
+        if scale == "log":
+            values, least = unscaled(rows), np.full(len(features), np.inf)
+            np.minimum.at(least, values.indices[values.data > 0], values.data[values.data > 0])
+            return replace(unscaled, floors=np.nan_to_num(least, posinf=0) / 2)
         return replace(
             unscaled, factor=_sparse_factor(unscaled(rows), scale), counts=scale == "tfidf"
         )
 
-    scaler = Scaler(features, medians(dense(rows[:, features])), zeros, ones)
+    given = dense(rows[:, features])
+    ordered = np.sort(given, axis=0)
+    scaler = Scaler(features, _middles(ordered), zeros, ones)
     if scale == "none":
         return scaler
     one_hot = indicators[features]
     if scale == "rank":
-        scaler = replace(scaler, quantiles=_quantiles(scaler(rows), one_hot))
+        ordered = np.sort(scaler(rows), axis=0) if np.isnan(ordered[-1]).any() else ordered
+        scaler = replace(scaler, quantiles=_quantiles(ordered, one_hot))
+    if scale == "log":  # Half the least value seen stands for what was too small to detect.
+        least = np.min(ordered, axis=0, where=ordered > 0, initial=np.inf)
+        is_logged = np.isfinite(least) & (ordered[0] >= 0) & ~one_hot
+        scaler = replace(scaler, floors=np.where(is_logged, least / 2, 0))
     values = scaler(rows)
     low, high = values.min(axis=0), values.max(axis=0)
     if scale == "minmax":
@@ -111,8 +127,8 @@ def with_metric(scaler: Scaler, name: str, rows: Matrix, labels: Array) -> Scale
     """Add a metric learned from the labels of the training rows."""
     sample = metric.metric_rows(name, labels, len(scaler.features))
     values, labels = scaler(rows[sample]), labels[sample]
-    if name == "relevance":
-        return replace(scaler, factor=scaler.factor * metric.relevance(values, labels))
+    if weigh := metric.WEIGHTINGS.get(name):
+        return replace(scaler, factor=scaler.factor * weigh(values, labels))
     if len(scaler.features) > metric.WIDEST_FULLY_WHITENED:
         return replace(scaler, damper=metric.damper(values, labels))
     return replace(scaler, projection=metric.whitener(values, labels))
@@ -120,16 +136,25 @@ def with_metric(scaler: Scaler, name: str, rows: Matrix, labels: Array) -> Scale
 
 def medians(values: Array) -> Array:
     """Of each column's known values; 0 where it has none."""
-    ordered = np.sort(values, axis=0)  # Missing values sort last.
-    known = np.count_nonzero(~np.isnan(values), axis=0)
-    features = np.arange(values.shape[1])
+    return _middles(np.sort(values, axis=0))
+
+
+def _middles(ordered: Array) -> Array:
+    known = np.count_nonzero(~np.isnan(ordered), axis=0)  # Missing values sort last.
+    features = np.arange(ordered.shape[1])
     lower, upper = ordered[(known - 1) // 2, features], ordered[known // 2, features]
     return np.asarray(np.nan_to_num((lower + upper) / 2))
 
 
-def _quantiles(values: Array, one_hot: Array) -> Array:
+def _logarithms(values: Array, floors: Array) -> Array:
+    """log(value + floor), but for a constant: zero stays zero."""
+    logs = np.log1p(np.abs(values) / np.where(floors > 0, floors, np.inf))
+    return np.where(floors > 0, np.copysign(logs, values), values)
+
+
+def _quantiles(ordered: Array, one_hot: Array) -> Array:
     levels = np.linspace(0, 1, _QUANTILES)
-    knots = np.sort(values, axis=0)[np.round(levels * (len(values) - 1)).astype(int)].T
+    knots = ordered[np.round(levels * (len(ordered) - 1)).astype(int)].T
     # Equal values share their middle rank.
     rises = np.diff(knots, axis=1) > 0
     firsts = np.maximum.accumulate(np.pad(rises, ((0, 0), (1, 0))) * levels, axis=1)

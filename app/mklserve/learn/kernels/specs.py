@@ -75,7 +75,7 @@ def expand(
                     else None,
                     view=view,
                     group=view or "all",
-                    scale=_scale(spec, scale, stays_sparse(features, layout)),
+                    scale=_scale(spec, scale, features, layout),
                     metric=spec.metric,
                     terms=spec.terms,
                     center=spec.center,
@@ -164,25 +164,27 @@ def _no_features(spec: KernelSpec, field: str, view: str | None) -> str:
     )
 
 
-def _scale(spec: KernelSpec, shared: str, is_sparse: bool) -> str:
+def _scale(spec: KernelSpec, shared: str, features: Sequence[int], layout: Layout) -> str:
     if spec.type == "spectrum":
         return "none"
-    scale = spec.scale if spec.scale != "auto" else shared
+    scale, is_sparse = (
+        spec.scale if spec.scale != "auto" else shared,
+        stays_sparse(features, layout),
+    )
     scale = "tfidf" if spec.terms and spec.scale == "auto" else scale
     if (is_sparse or scale == "tfidf") and (spec.metric == "whitened" or scale == "rank"):
         raise InvalidInputError(
-            "Rank scaling and whitening cannot keep wide input or tfidf sparse."
+            "Rank scaling and whitening cannot keep wide input or tfidf sparse. Choose another "
+            "scale or metric; for counts, leave both out and set measurements."
         )
     if scale != "auto":
         return scale
+    if KERNEL_TYPES[spec.type].needs_raw_values:
+        return "none"
+    if layout.need_logs(features):
+        return "log"
     # Standardising would blow up the rare columns of which wide sparse data is made.
-    return (
-        "none"
-        if KERNEL_TYPES[spec.type].needs_raw_values
-        else "minmax"
-        if is_sparse
-        else "standard"
-    )
+    return "minmax" if is_sparse else "standard"
 
 
 def _with_defaults(kernel: Kernel) -> Kernel:

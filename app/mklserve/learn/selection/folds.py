@@ -71,13 +71,22 @@ class CrossValidation:
         return float(np.mean([found[m].mean_tail(candidate.zeta) for m in members])) or 1
 
     def run(
-        self, candidate: Candidate, members: Sequence[int], starts: Sequence[Optimum] | None
+        self,
+        candidate: Candidate,
+        members: Sequence[int],
+        starts: Sequence[Optimum] | None,
+        counted: Array | None = None,
     ) -> list[Optimum]:
-        """Fit a candidate on its kernels in each fold, warm from another's optima."""
+        """Fit a candidate on its kernels in each fold, warm from another's optima. `counted` marks
+        the samples to train on, if not all."""
         candidate = self.at_this_size(candidate)
         return map_threads(
             lambda k: self.folds[k].workspace.fit(
-                candidate, members, starts[k] if starts else None, TOLERANCE
+                candidate,
+                members,
+                starts[k] if starts else None,
+                TOLERANCE,
+                None if counted is None else counted[self.folds[k].train],
             ),
             range(len(self.folds)),
         )

@@ -1,7 +1,7 @@
 """Checks a request against its data, and lays out the kernels that training may use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from math import prod
@@ -12,13 +12,14 @@ from scipy import sparse
 from mklserve.catalog import ALGORITHMS
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
-from mklserve.learn.kernels.defaults import default_kernel_sets
+from mklserve.learn.kernels.defaults import WEIGHTED, default_kernel_sets
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.specs import PAPER, count_kernels, expand, resolve_views
 from mklserve.learn.samples import Samples
 from mklserve.options import KernelSpec, LearningOptions, as_list
 
+PANEL = "panel"  # The one view of a model that picks its columns.
 _SEARCHABLE = ("alpha", "beta", "zeta", "p")
 
 
@@ -43,6 +44,27 @@ class Plan:
     def kernels_of(self, kernel_set: str) -> list[Kernel]:
         return [self.kernels[position] for position in self.kernel_sets[kernel_set]]
 
+    @cached_property
+    def view_numbers(self) -> Array:
+        """Of each kernel."""
+        numbers = {view: number for number, view in enumerate(self.views)}
+        return np.array([numbers[kernel.group] for kernel in self.kernels])
+
+    def members(self, kernel_set: str, views: Sequence[int]) -> list[int]:
+        """The positions of a set's kernels on some of the views."""
+        members = np.array(self.kernel_sets[kernel_set])
+        return list(members[np.isin(self.view_numbers[members], views)].tolist())
+
+    @property
+    def is_small_study(self) -> bool:
+        """Whether the rows are too few to choose among many settings."""
+        return list(self.kernel_sets) == [WEIGHTED]
+
+    def with_panel(self, size: int | None) -> "Plan":
+        if size is None:
+            return self
+        return replace(self, kernels=[replace(kernel, panel=size) for kernel in self.kernels])
+
 
 def algorithms(options: LearningOptions) -> list[str]:
     if options.algorithm != "auto":
@@ -63,7 +85,7 @@ def tunes(options: LearningOptions) -> bool:
 
 
 def evaluates(options: LearningOptions) -> bool:
-    return options.nested or (tunes(options) if options.evaluate is None else options.evaluate)
+    return bool(options.asked) or (tunes(options) if options.evaluate is None else options.evaluate)
 
 
 def grid_size(options: LearningOptions) -> int:
@@ -83,8 +105,10 @@ def make_plan(options: LearningOptions, layout: Layout) -> Plan:
     views = resolve_views(options.views, layout)
     specs: Sequence[KernelSpec]
     scale = options.scale
+    if panel := max(as_list(options.panel), default=None):
+        layout = replace(layout, sparse=False)  # The few columns that are picked are made dense.
     if options.kernels == "auto" and not layout.grams:
-        kernels, kernel_sets = default_kernel_sets(views, layout, scale)
+        kernels, kernel_sets = default_kernel_sets(views, layout, scale, panel)
         return Plan(options, kernels, kernel_sets, layout)
     if options.kernels == "auto":
         name, specs = "precomputed", [KernelSpec(type="precomputed")]
@@ -98,8 +122,8 @@ def make_plan(options: LearningOptions, layout: Layout) -> Plan:
 
 def _check_algorithm(options: LearningOptions) -> None:
     params, name = options.params, options.algorithm
-    if options.nested and options.evaluate is False:
-        raise InvalidInputError("nested is a way to evaluate, so evaluate cannot be false.")
+    if options.asked and options.evaluate is False:
+        raise InvalidInputError(f"{options.asked[0]} needs folds, so evaluate cannot be false.")
     if name != "auto":
         algorithm = ALGORITHMS[name]
         if not algorithm.penalty and any(as_list(params.beta)):
@@ -120,9 +144,10 @@ def _check_algorithm(options: LearningOptions) -> None:
 
 
 def may_use_regions(plan: Plan, samples: Samples) -> bool:
-    """Regions change the objective, so a user who gave its constants never gets them. Neither do
-    sparse rows, which no cut on a few directions keeps near their neighbours."""
+    """Regions change the objective, so a user who gave its constants never gets them. Nor does a
+    panel, of which each region would pick its own; nor do sparse rows, which no cut on a few
+    directions keeps near their neighbours."""
     params = plan.options.params
-    is_tuned = params.alpha is None and params.beta is None
+    is_tuned = params.alpha is None and params.beta is None and not plan.options.panel
     are_local = all(kernel.kind.decays and not kernel.center for kernel in plan.kernels)
     return is_tuned and are_local and not sparse.issparse(samples.features)

@@ -4,13 +4,15 @@ Lists that the user gave are tried in full. What is left out is searched one coo
 each along a ladder that is climbed only while it pays, and each fit starts from its neighbour's.
 Alpha is searched as a *cost*: the C of an SVM whose kernel has a variance of 1, which means the
 same for any kernels and any number of rows.
+
+A small study starts from a setting that suits most, and leaves it only for a gain beyond luck.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -25,7 +27,7 @@ from mklserve.learn.kernels.kernel import families
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import CrossValidation
 from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
-from mklserve.learn.selection.refits import Refitter
+from mklserve.learn.selection.refits import Pattern
 from mklserve.learn.solvers.objective import default_p
 from mklserve.learn.solvers.workspace import Candidate, Optimum
 from mklserve.learn.splits import stratified_order
@@ -41,6 +43,16 @@ _PROMISING = 0.003  # A kernel set that is further behind the best is not worth 
 _LINEAR_COST = 0.25  # A nearly linear model is best when it is held tightly.
 _FEWEST_GROUPS_FOR_OFFSETS = 30
 _BALANCED_COST, _DOMINANCE = 0.125, 2.0
+import os
+
+_SMALL_COST, _SMALL_IMBALANCE = (
+    float(os.environ.get("X_COST", 0.75)),
+    float(os.environ.get("X_IMB", 1.5)),
+)
+_SMALL_LUCK = float(
+    os.environ.get("X_LUCK", 0.15)
+)  # Over the root of the rows: the gain in merit for which a small study moves.
+_FEWEST_JUDGED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -106,16 +118,23 @@ class Search:
         self.folds = CrossValidation(
             samples, rows, plan.kernels, options.folds, max(as_list(options.params.zeta)), rng
         )
+        self._worthwhile = (
+            _SMALL_LUCK / math.sqrt(len(rows)) if plan.is_small_study else _WORTHWHILE
+        )
+        # What a search on some of the views narrows: kernels, samples, and the rows of the folds.
+        self._members: Mapping[str, list[int]] = plan.kernel_sets
+        self._counted: Array | None = None
+        self._judged: Array | slice = slice(None)
 
     def run(self) -> Trial:
         plan, (first, *others) = self._plan, algorithms(self._plan.options)
-        (best,) = self._tune(first, self._sets)
-        if self._may_balance(best):
-            best = _best([best, *self._balanced(best)])
-        for algorithm in others:
-            best = _best([best, *self._rivals(best, algorithm)])
-        if tunes_p(plan.options):
-            best = _best([best, *self._try(replace(best.candidate, p=_SPARSE_P), best.cost, best)])
+        (best,) = self._tune_kernels(first, self._sets)
+        for algorithm in others if best.cost is None or not plan.is_small_study else ():
+            best = self._best([best, *self._rivals(best, algorithm)])
+        if tunes_p(plan.options) and (len(plan.views) > 1 or not plan.is_small_study):
+            best = self._best(
+                [best, *self._try(replace(best.candidate, p=_SPARSE_P), best.cost, best)]
+            )
         if ALGORITHMS[best.candidate.algorithm].penalty and plan.options.params.beta is None:
             best = self._raise_beta(best)
         return best
@@ -131,57 +150,93 @@ class Search:
         ]
         return sorted(others, key=lambda trial: -trial.merit)[:_MOST_RUNNERS_UP]
 
-    def refitter(self, best: Trial) -> Refitter:
-        plan = self._plan
-        if best.cost is None:
-            return Refitter(plan.views, {})
-        members = plan.kernel_sets[best.candidate.kernel_set]
-        strength = partial(self.folds.strength, best.candidate)
-        return Refitter.keeping_cost(plan.views, plan.kernels, members, strength)
+    def on_views(self, best: Trial, pattern: Pattern, may_change_kernels: bool) -> Trial:
+        """The best trial on some of the views. A setting that suits all of them together can
+        cripple a few, so it is kept only where several views lose nothing by it."""
+        search, plan = copy(self), self._plan
+        search._trials, search._leaders, search._progress = [], {}, lambda fraction: None
+        search._members = {name: plan.members(name, pattern) for name in self._sets}
+        search._counted = counted = np.asarray(
+            self._samples.has(plan.views[v] for v in pattern).any(0)
+        )
+        if np.sum(judged := counted[self.folds.rows]) >= _FEWEST_JUDGED_ROWS:
+            search._judged = judged
+        return search._tune_from(best, len(pattern) > 1, may_change_kernels)
+
+    def _tune_from(self, whole: Trial, has_several: bool, may_change_kernels: bool) -> Trial:
+        candidate = whole.candidate
+        # A beta that drops weak views in company would leave them no model of their own.
+        kept = self._trial(replace(candidate, beta=candidate.beta * has_several), whole.cost, whole)
+        if not all(optimum.mu.any() for optimum in kept.optima):
+            kept = self._trial(replace(candidate, beta=0.0), whole.cost, whole)
+        loss = self._judge(candidate, whole.optima)[1] - kept.merit
+        if whole.cost is None or (has_several and loss < max(_PROMISING, self._worthwhile)):
+            return kept
+        sets = self._sets if may_change_kernels else [candidate.kernel_set]
+        if len(sets) == 1 and not self._plan.is_small_study:
+            return self._walk_cost(kept)
+        found = self._tune_kernels(algorithms(self._plan.options)[0], sets)
+        return self._best([*found, kept])
 
     def record(self, best: Trial) -> SearchRecord:
         chosen = [(t.candidate, t.merit) for t in self._trials].index((best.candidate, best.merit))
         sizes = len(self.folds.folds), len(self.folds.rows)
         return SearchRecord(self._trials, chosen, *sizes, self._out_of_time)
 
-    def _tune(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
+    def _tune_kernels(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
+        if self._plan.is_small_study:
+            return self._tune(algorithm, sets, _SMALL_COST, self._may_balance(_SMALL_IMBALANCE, 0))
+        found = self._tune(algorithm, sets)
+        if found and self._may_balance(_DOMINANCE, -2):
+            return [self._best([*found, *self._balanced(found[0], sets)])]
+        return found
+
+    def _tune(
+        self,
+        algorithm: str,
+        sets: Sequence[str],
+        first_cost: float = _FIRST_COST,
+        balanced: bool = False,
+    ) -> list[Trial]:
         """The best trial, if there was time for any."""
-        cost = _FIRST_COST if self._plan.options.params.alpha is None else None
+        cost = first_cost if self._plan.options.params.alpha is None else None
         best: list[Trial] = []
         for name in sets:
             last = None
             for candidate in _starts(self._plan, name, algorithm, self._samples.n_classes):
                 if tried := self._try(
-                    self._with_beta(candidate),
+                    self._with_beta(replace(candidate, balanced=balanced)),
                     _LINEAR_COST if cost and name == "linear" else cost,
                     last,
                 ):
                     (last,) = tried
                     behind = len(sets) > 1 and best and last.merit < best[0].merit - _PROMISING
                     last = self._walk_cost(last) if cost and not behind else last
-                    best = [_best([*best, last])]
-            cost = best[0].cost
+                    best = [self._best([*best, last])]
+            cost = best[0].cost if best else cost
         return best
 
-    def _may_balance(self, best: Trial) -> bool:
-        options, counts = self._plan.options, np.bincount(self.folds.labels)
-        is_free = best.cost and options.kernels == "auto" and options.params.class_weight is None
+    def _may_balance(self, ratio: float, rank: int) -> bool:
+        """Whether the largest class is `ratio` times that of this rank, and the search is free."""
+        options, counts = self._plan.options, np.sort(np.bincount(self.folds.labels))
+        given = options.params.alpha, options.params.class_weight
         return bool(
-            is_free
+            given == (None, None)
+            and options.kernels == "auto"
             and options.scoring in ("accuracy", "auc", "log_loss")
-            and counts.max() >= _DOMINANCE * np.sort(counts)[-2]
+            and counts[-1] >= ratio * counts[rank]
         )
 
-    def _balanced(self, best: Trial) -> list[Trial]:
+    def _balanced(self, best: Trial, allowed: Sequence[str]) -> list[Trial]:
         """Where one class is the likelier nearly everywhere, the hinge loss has nothing to learn,
         and ranks the rows badly. With equal classes it has, and offsets then restore the priors."""
-        sets = [name for name in ("linear", "additive") if name in self._sets] or self._sets[:1]
+        sets = [name for name in ("linear", "additive") if name in allowed] or [allowed[0]]
         tried: list[Trial] = []
         for name in sets:
             candidate = replace(best.candidate, kernel_set=name, balanced=True)
             tried += self._try(candidate, _BALANCED_COST, None)
         close = [trial for trial in tried if trial.merit > best.merit - 5 * _PROMISING]
-        return [self._walk_cost(_best(close))] if close else []
+        return [self._walk_cost(self._best(close))] if close else []
 
     def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
         """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and
@@ -197,9 +252,7 @@ class Search:
         penalty = ALGORITHMS[candidate.algorithm].penalty
         if not penalty or self._plan.options.params.beta is not None:
             return candidate
-        size = math.sqrt(
-            self.folds.mean_tail(candidate, self._plan.kernel_sets[candidate.kernel_set])
-        )
+        size = math.sqrt(self.folds.mean_tail(candidate, self._members[candidate.kernel_set]))
         return replace(candidate, beta=_FIRST_BETA * (1 / size if penalty == "tail" else size))
 
     def _walk_cost(self, start: Trial) -> Trial:
@@ -207,7 +260,7 @@ class Search:
         for factor in (_COST_STEP, 1 / _COST_STEP):
             best = start
             while _COST_RANGE[0] <= (cost := factor * (best.cost or 0)) <= _COST_RANGE[1]:
-                step = _best([best, *self._try(best.candidate, cost, best)])
+                step = self._best([best, *self._try(best.candidate, cost, best)])
                 if step is best:
                     break
                 best = step
@@ -221,7 +274,7 @@ class Search:
         for _ in range(_BETA_STEPS):
             raised = replace(last.candidate, beta=last.candidate.beta * _BETA_STEP)
             (last,) = self._try(raised, last.cost, last) or [last]
-            best = _best([best, last])
+            best = self._best([best, last])
             if last.merit < best.merit - 0.005 or self._out_of_time:
                 break
         return best
@@ -231,28 +284,39 @@ class Search:
     ) -> list[Trial]:
         """The trial; or nothing, once the time budget is spent."""
         self._out_of_time = bool(self._trials) and time.monotonic() > self._deadline
-        if self._out_of_time:
-            return []
-        members = self._plan.kernel_sets[candidate.kernel_set]
+        return [] if self._out_of_time else [self._trial(candidate, cost, neighbour)]
+
+    def _trial(self, candidate: Candidate, cost: float | None, neighbour: Trial | None) -> Trial:
+        members = self._members[candidate.kernel_set]
         if cost is not None:
             candidate = replace(
                 candidate,
                 alpha=self.folds.strength(candidate, members) / (cost * len(self._samples)),
             )
-        optima = self.folds.run(candidate, members, neighbour.optima if neighbour else None)
-        samples, folds = self._samples, self.folds
-        scores, repeats = folds.scores(optima), samples.repeats(folds.rows)
-        if candidate.balanced:
-            scores += fit_offsets(scores, folds.labels, repeats)
-        scoring = self._plan.options.scoring
-        score, merit = judge(scoring, scores, folds.labels, repeats, samples.class_weights)
-        # The offsets were fitted on these very rows, and owe them about this much.
-        merit -= candidate.balanced * merit * (samples.n_classes - 1) / (2 * len(scores))
-        trial = Trial(candidate, cost, score, merit, optima)
+        starts = neighbour.optima if neighbour else None
+        optima = self.folds.run(candidate, members, starts, self._counted)
+        trial = Trial(candidate, cost, *self._judge(candidate, optima), optima)
         self._trials.append(replace(trial, optima=[]))
-        self._leaders[_kind(trial)] = _best([self._leaders.get(_kind(trial), trial), trial])
+        self._leaders[_kind(trial)] = self._best([self._leaders.get(_kind(trial), trial), trial])
         self._progress(len(self._trials) / (len(self._trials) + 6))
-        return [trial]
+        return trial
+
+    def _judge(self, candidate: Candidate, optima: Sequence[Optimum]) -> tuple[float, float]:
+        samples, rows = self._samples, self.folds.rows[self._judged]
+        scores, labels = self.folds.scores(optima)[self._judged], samples.labels[rows]
+        if candidate.balanced:
+            scores += fit_offsets(scores, labels, samples.repeats(rows))
+        scoring = self._plan.options.scoring
+        score, merit = judge(scoring, scores, labels, samples.repeats(rows), samples.class_weights)
+        # The offsets were fitted on these very rows, and owe them about this much.
+        return score, merit * (1 - candidate.balanced * (samples.n_classes - 1) / (2 * len(rows)))
+
+    def _best(self, trials: Iterable[Trial]) -> Trial:
+        """Earlier trials are the safer ones, so a later one has to be worth the change."""
+        best, *others = trials
+        for trial in others:
+            best = trial if trial.merit > best.merit + self._worthwhile else best
+        return best
 
 
 def most_tuning_rows(samples: Samples, plan: Plan, budget: int) -> int:
@@ -284,11 +348,3 @@ def shifting(candidate: Candidate, options: LearningOptions, groups: Array | Non
 def _kind(trial: Trial) -> tuple[str, str, float, bool]:
     candidate = trial.candidate
     return candidate.kernel_set, candidate.algorithm, candidate.p, candidate.balanced
-
-
-def _best(trials: Iterable[Trial]) -> Trial:
-    """Earlier trials are the safer ones, so a later one has to be worth the change."""
-    best, *others = trials
-    for trial in others:
-        best = trial if trial.merit > best.merit + _WORTHWHILE else best
-    return best

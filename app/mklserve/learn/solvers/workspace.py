@@ -31,7 +31,8 @@ class Candidate:
         if not self.balanced:
             return usual
         totals = np.bincount(labels, usual)
-        return np.asarray(usual / totals[labels] / np.count_nonzero(totals))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(usual * share / np.maximum(totals, 1e-300)[labels])
 
     def objective(
         self, spectra: Sequence[Spectrum], members: Sequence[int] | None = None
@@ -119,21 +120,26 @@ class Workspace:
 
     @cached_property
     def _variances(self) -> Array:
-        size = min(self.bank.n_rows, _VARIANCE_ROWS)
-        grams = (self.bank.gram(only, size) for only in np.eye(self.bank.n_kernels))
-        return np.array(
-            [max(np.mean(g.diagonal()) - g.mean(), 1e-9 * abs(g.mean())) for g in grams]
-        )
+        """Among the rows that have each kernel's view."""
+        size, found = min(self.bank.n_rows, _VARIANCE_ROWS), np.zeros(self.bank.n_kernels)
+        for family in self.bank.families:
+            has = np.ones(size, bool) if family.lacking is None else ~family.lacking[:size]
+            for position in family.positions:
+                gram = self.bank.gram(np.eye(1, len(found), position)[0], size)
+                gram = gram[has][:, has] if 1 < has.sum() < size else gram
+                found[position] = max(gram.diagonal().mean() - gram.mean(), 1e-9 * abs(gram.mean()))
+        return found
 
     def _begin(self, candidate: Candidate, coefficients: Array, counted: Array | None) -> None:
-        problem = self._problem
-        problem.coefficients, problem.bounds = (
-            coefficients,
-            candidate.bounds(self._bounds, problem.labels),
-        )
+        problem, bounds = self._problem, self._bounds
         if counted is not None and counted.any():
-            problem.bounds = problem.bounds * counted
-            coefficients[~counted] = 0
+            bounds = bounds * counted
+        problem.bounds = candidate.bounds(bounds, problem.labels)
+        # A start that was fitted on other rows may pass the bounds of these.
+        own = coefficients[np.arange(len(bounds)), problem.labels]
+        over = own > problem.bounds
+        coefficients[over] *= (problem.bounds[over] / own[over])[:, None]
+        problem.coefficients = coefficients
 
     def _held_out_scores(self) -> Array:
         return self._problem.scores[self.bank.n_rows :].copy()

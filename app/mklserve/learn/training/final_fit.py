@@ -15,7 +15,7 @@ from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import make_workspace
 from mklserve.learn.selection.plan import Plan, evaluates, may_use_regions
-from mklserve.learn.selection.refits import Pattern, Refitter
+from mklserve.learn.selection.refits import Pattern, Refits, refit_all
 from mklserve.learn.selection.search import tuning_rows
 from mklserve.learn.solvers.regions import region_size, solve_regions
 from mklserve.learn.solvers.solve import Fit, solve
@@ -42,7 +42,7 @@ class FinalFit:
     def run(
         self,
         samples: Samples,
-        refitter: Refitter | None,
+        refits: Refits | None,
         held: Array = NO_ROWS,
         progress: Callable[[float], None] = lambda fraction: None,
     ) -> tuple[Fit, dict[Pattern, Expansion]]:
@@ -50,8 +50,8 @@ class FinalFit:
         scores the `held` rows, before it trains on them."""
         eigenvalues = _REPORTED_EIGENVALUES * evaluates(self.plan.options)
         fit = self._solve(samples, self.plan.options.params, held, eigenvalues, progress)
-        refits = self._refit(samples, fit, refitter) if refitter else {}
-        return replace(fit, problem=None), refits
+        refitted = {} if refits is None else self._refit(samples, fit, refits)
+        return replace(fit, problem=None), refitted
 
     def _solve(
         self,
@@ -84,11 +84,16 @@ class FinalFit:
             return self._solve(part, loose).expansion
         return solve(*given, ["dual"], fit.landmarks).expansion
 
-    def _refit(self, samples: Samples, fit: Fit, refitter: Refitter) -> dict[Pattern, Expansion]:
-        """On the fit's matrices; where there are none, exactly on the rows of the search."""
-        candidate, kernels = fit.candidate, self.kernels
-        members = range(len(kernels))
-        if fit.problem:
+    def _refit(self, samples: Samples, fit: Fit, refits: Refits) -> dict[Pattern, Expansion]:
+        """On the fit's matrices, if it has all that are needed; else on the rows of the search."""
+        plan, candidate = self.plan, fit.candidate
+        names = dict.fromkeys(each.kernel_set for each in (candidate, *refits.values()))
+        used = plan.kernel_sets[candidate.kernel_set].copy()
+        for pattern, each in refits.items():
+            used += plan.members(each.kernel_set, pattern)
+        used = list(dict.fromkeys(used))
+        kernels, members = [plan.kernels[position] for position in used], range(len(self.kernels))
+        if fit.problem and len(used) == len(members):
             rows, workspace = np.arange(len(samples)), Workspace(fit.problem, fit.spectra)
             mu, coefficients = fit.solution.mu, fit.problem.coefficients
             weights, norms = mu * fit.objective.scales, mu * fit.solution.theta_norms
@@ -97,10 +102,16 @@ class FinalFit:
             rng = np.random.default_rng(self.plan.options.params.seed)
             rows = tuning_rows(samples, self.plan, self.budget, rng)
             workspace = make_workspace(samples, kernels, rows, rows[:0], candidate.zeta)
-            candidate = replace(candidate, alpha=candidate.alpha * len(samples) / len(rows))
+            factor = len(samples) / len(rows)
+            candidate = replace(candidate, alpha=candidate.alpha * factor)
+            refits = {p: replace(each, alpha=each.alpha * factor) for p, each in refits.items()}
             full = workspace.fit(candidate, members, None, _LOOSE_TOLERANCE)
         has_view = samples.has(self.plan.views)[:, rows]
-        optima = refitter.run(workspace, kernels, members, full, has_view, _LOOSE_TOLERANCE)
+        sets, view_of = (
+            {n: np.isin(used, plan.kernel_sets[n]) for n in names},
+            plan.view_numbers[used],
+        )
+        optima = refit_all(workspace, full, refits, view_of, sets, has_view, _LOOSE_TOLERANCE)
         return dict(zip(optima, compact([*map(workspace.expansion, optima.values())]), strict=True))
 
     def caveats(self, fit: Fit, n_rows: int) -> list[Notice]:

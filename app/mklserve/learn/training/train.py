@@ -1,6 +1,5 @@
 """The whole of training: search, assess, and fit the model on all rows."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -17,22 +16,23 @@ from mklserve.learn.selection.plan import Plan, evaluates
 from mklserve.learn.selection.refits import Pattern
 from mklserve.learn.selection.search import shifting
 from mklserve.learn.solvers.solve import Fit
+from mklserve.learn.training import large_folds
 from mklserve.learn.training.final_fit import NO_ROWS, FinalFit
-from mklserve.learn.training.outer_folds import nested_folds, rehearsal_rows, rehearse, rehearsed
-from mklserve.learn.training.tuning import Findings, OutOfFold, Progress, investigate, searches
+from mklserve.learn.training.tuning import OutOfFold, Progress, Tuned, searches, tune
 from mklserve.notices import Notice
 
-_SEARCHED, _FITTED = 0.75, 0.95  # Of the progress that outer folds leave.
+_SEARCHED, _FITTED = 0.75, 0.95
 
 
 @dataclass(frozen=True)
 class Trained:
     classifier: Classifier
-    findings: Findings
+    tuned: Tuned
     fit: Fit
-    seconds: float
+
     warnings: list[Notice]
     notes: list[str]  # How the figures differ from the model that is served.
+    tested: OutOfFold | None  # If the search's folds could not speak for this fit.
 
 
 def train(
@@ -42,68 +42,59 @@ def train(
     progress: Progress = lambda fraction, stage: None,
 ) -> Trained:
     """`budget` is the memory for kernel matrices, in bytes."""
-    start, options = time.perf_counter(), plan.options
+    options = plan.options
     reports, searched = evaluates(options), _SEARCHED * searches(plan)
-    outer_share = options.folds / (options.folds + 1) * options.nested
-    progress, outer = _within(progress, outer_share, 0.99), _within(progress, 0, outer_share)
-    rehearses = reports and not options.nested
-    held = rehearsal_rows(samples, options.params.seed) if rehearses else NO_ROWS
+    may_split = reports and not options.asked
+    held = large_folds.rows_to_hold_out(samples, options.params.seed) if may_split else NO_ROWS
 
     with single_threaded_blas():
-        nested = _nested(samples, plan, budget, outer) if options.nested else None
         refits = reports or bool(samples.absent)
-        findings = investigate(samples, plan, budget, refits, True, _within(progress, 0, searched))
-        final = FinalFit(plan, findings.candidate, budget)
-        fitting = _within(progress, searched, _FITTED)
+        tuned = tune(samples, plan, budget, refits, True, within(progress, 0, searched))
+        final = FinalFit(plan, tuned.candidate, budget)
+        fitting = within(progress, searched, _FITTED)
         fit, refitted = final.run(
-            samples, findings.refitter, held, lambda fraction: fitting(fraction, "fitting")
+            samples, tuned.refits, held, lambda fraction: fitting(fraction, "fitting")
         )
-        own, notes = findings.out_of_fold, []
-        if own and nested:
-            findings = replace(findings, out_of_fold=nested)
-            notes.append("The figures of views and columns are from the search's own folds.")
-        elif own and (not _is_exact(fit) or len(samples) > 2 * len(own.rows)):
+        first, notes, split = tuned.out_of_fold, [], None
+        if first and may_split and (not _is_exact(fit) or len(samples) > 2 * len(first.rows)):
             # The search's folds are too unlike the model that will be served to speak for it.
             progress(_FITTED, "evaluating")
-            if found := _rehearsal(samples, final, fit, held):
-                findings = replace(findings, out_of_fold=found[0], calibration=found[1])
-                notes += _untested(samples, found[0])
-        if own:
-            notes += _differences(samples, fit, len(own.rows), findings.out_of_fold is own)
+            if split := _test_final_fit(samples, final, fit, held):
+                tuned = replace(tuned, calibration=split[1])
+                notes += _untested(samples, split[0])
+        if first:
+            notes += _differences(samples, fit, len(first.rows), may_split and not split)
 
     return Trained(
-        _classifier(samples, plan, findings, fit, refitted),
-        findings,
+        _classifier(samples, plan, tuned, fit, refitted),
+        tuned,
         fit,
-        time.perf_counter() - start,
         [*fit.warnings, *final.caveats(fit, len(samples))],
         notes,
+        split[0] if split else None,
     )
 
 
-def _within(progress: Progress, start: float, end: float) -> Progress:
+def learn(samples: Samples, plan: Plan, budget: int, refits: bool) -> tuple[Classifier, Tuned]:
+    """`train` without its report, for an outer fold."""
+    with single_threaded_blas():
+        tuned = tune(samples, plan, budget, refits or bool(samples.absent))
+        fitted = FinalFit(plan, tuned.candidate, budget).run(samples, tuned.refits)
+    return _classifier(samples, plan, tuned, *fitted), tuned
+
+
+def within(progress: Progress, start: float, end: float) -> Progress:
     return lambda fraction, stage: progress(start + (end - start) * fraction, stage)
 
 
-def _nested(samples: Samples, plan: Plan, budget: int, progress: Progress) -> OutOfFold:
-    def learn(part: Samples) -> Classifier:
-        findings = investigate(part, plan, budget, refits=bool(samples.absent))
-        fitted = FinalFit(plan, findings.candidate, budget).run(part, findings.refitter)
-        return _classifier(part, plan, findings, *fitted)
-
-    return nested_folds(
-        samples, plan.options, learn, lambda fraction: progress(fraction, "nested evaluation")
-    )
-
-
-def _rehearsal(
+def _test_final_fit(
     samples: Samples, final: FinalFit, fit: Fit, held: Array
 ) -> tuple[OutOfFold, Calibration] | None:
     options, scores = final.plan.options, fit.held_scores
     shifts = shifting(final.candidate, options, samples.groups)
     if scores is not None and len(scores):
-        return rehearsed(samples, held, 0 * held, scores, shifts)
-    return rehearse(samples, options, shifts, lambda part: final.repeat(fit, part))
+        return large_folds.calibrated(samples, held, 0 * held, scores, shifts)
+    return large_folds.in_folds(samples, options, shifts, lambda part: final.repeat(fit, part))
 
 
 def _is_exact(fit: Fit) -> bool:
@@ -131,8 +122,8 @@ def _differences(samples: Samples, fit: Fit, n_searched: int, is_all_searched: b
 
 
 def _classifier(
-    samples: Samples, plan: Plan, findings: Findings, fit: Fit, refits: Mapping[Pattern, Expansion]
+    samples: Samples, plan: Plan, tuned: Tuned, fit: Fit, refits: Mapping[Pattern, Expansion]
 ) -> Classifier:
     counts = np.bincount(samples.labels, samples.row_weights, samples.n_classes)
-    router = findings.router or (Router(dict.fromkeys(refits), None) if refits else None)
-    return Classifier(fit.expansion, findings.calibration, plan.views, counts, refits, router)
+    router = tuned.router or (Router(dict.fromkeys(refits), None) if refits else None)
+    return Classifier(fit.expansion, tuned.calibration, plan.views, counts, refits, router)

@@ -45,7 +45,8 @@ def drift_of(answer: Answer) -> Drift:
         raise InvalidInputError(f"No row can be read. {next(iter(answer.errors.values()))}")
     rows = np.random.default_rng(0).permutation(answered)[:_MOST_ROWS]
     comparison = _Comparison(answer, rows)
-    shifts = [*comparison.scalars(), *comparison.words()]
+    read = {*state.schema.read}
+    shifts = [s for s in (*comparison.scalars(), *comparison.words()) if s.position in read]
     columns = [
         ColumnDrift(
             name=state.schema.names[position],

@@ -1,13 +1,14 @@
 """How well scores did on rows that their model did not train on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import intervals
-from mklserve.learn.evaluation.intervals import USUAL_DELTA
+from mklserve.learn.evaluation.intervals import USUAL_DELTA, Dependence
+from mklserve.learn.evaluation.measures import accuracy, auc
 from mklserve.learn.evidence.calibration import log_loss
 from mklserve.learn.evidence.scores import hard_confusion, score
 from mklserve.learn.solvers.objective import margins
@@ -16,11 +17,13 @@ from mklserve.schemas import (
     ClassCurves,
     ClassLabel,
     ClassResult,
+    Design,
     Evaluation,
     GroupResult,
     Histogram,
     PrecisionPoint,
     RocPoint,
+    WithinGroups,
 )
 
 _MOST_GROUPS_SHOWN = 50
@@ -30,7 +33,9 @@ _BINS = 10
 
 @dataclass(frozen=True)
 class Tested:
-    scores: Array
+    """Every figure is the mean over the repeats."""
+
+    scores: Array  # repeats x rows x classes
     probabilities: Array | None
     labels: Array  # A class that training never saw has a number past the scores' last.
     groups: Array | None = None
@@ -41,26 +46,41 @@ def evaluate(
     classes: Sequence[ClassLabel],
     group_names: Sequence[str],
     seen_by_tuning: bool,
-    overlap: float = 1,
+    design: Design,
 ) -> Evaluation:
-    """`overlap` is how much more the accuracy varies than it would on independent test rows."""
-    labels, groups, chances = tested.labels, tested.groups, tested.probabilities
-    predicted, known = tested.scores.argmax(axis=1), labels < tested.scores.shape[1]
-    right, curves = predicted == labels, _curves(tested, classes)
+    labels, groups, scores, chances = (
+        tested.labels,
+        tested.groups,
+        tested.scores,
+        tested.probabilities,
+    )
+    n_repeats, _, n_classes = scores.shape
+    ranking, pooled = scores if chances is None else chances, np.tile(labels, n_repeats)
+    known, dependence = pooled < n_classes, Dependence(groups, design.folds > 1)
+    right, area = accuracy(scores, labels), auc(ranking, labels)
     basic = from_confusion(
-        hard_confusion(labels, predicted, len(classes)),
+        hard_confusion(pooled, scores.argmax(axis=2).ravel(), len(classes)) / n_repeats,
         len(labels),
         classes,
         seen_by_tuning,
-        None if chances is None else log_loss(chances[known], labels[known]),
-        histogram(margins(tested.scores[known], labels[known])),
+        None if chances is None else log_loss(np.vstack([*chances])[known], pooled[known]),
+        histogram(margins(scores[0, labels < n_classes], labels[labels < n_classes])),
     )
+    curves = _curves(ranking, labels, classes, chances is not None)
+    are_few = groups is not None and len(np.unique(groups)) <= _MOST_GROUPS_SHOWN
+    within = auc(ranking, labels, groups) if are_few else None
     further = {
-        "effective_rows": intervals.effective_rows(right, groups) / overlap,
+        "design": design,
+        "effective_rows": dependence.effective_rows(right, len(labels)),
         "groups": None if groups is None else len(np.unique(groups)),
-        "by_group": None if groups is None else _by_group(right, groups, group_names),
+        "by_group": _by_group(tested, ranking, group_names) if are_few else None,
+        "within_groups": within
+        and WithinGroups(
+            auc=within.value, interval=replace(dependence, groups=None).of_auc(within)
+        ),
         "curves": curves,
-        "auc": float(np.mean([c.auc for c in curves])) if curves else None,
+        "auc": area and area.value,
+        "auc_effective_rows": area and dependence.effective_rows(area),
         "average_precision": float(np.mean([c.average_precision for c in curves]))
         if curves
         else None,
@@ -76,7 +96,7 @@ def from_confusion(
     loss: float | None,
     margin_counts: Histogram,
 ) -> Evaluation:
-    right, actual = int(np.trace(matrix)), matrix.sum(axis=1)
+    right, actual = float(np.trace(matrix)), matrix.sum(axis=1).round().astype(int)
     per_class = zip(classes, np.diag(matrix), actual, matrix.sum(axis=0), strict=True)
     return Evaluation(
         rows=rows,
@@ -97,18 +117,26 @@ def from_confusion(
             )
             for label, hits, count, answered in per_class
         ],
-        confusion=matrix.tolist(),
+        confusion=_in_whole_rows(matrix).tolist(),
         margins=margin_counts,
     )
+
+
+def _in_whole_rows(matrix: Array) -> Array:
+    """A mean over repeats, rounded so that each class keeps its number of rows."""
+    ends = np.round(np.cumsum(matrix, axis=1) + 1e-9).astype(int)
+    return np.asarray(np.diff(ends, axis=1, prepend=0))
 
 
 def at_confidence(found: Evaluation, delta: float) -> Evaluation:
     rows = found.effective_rows or found.rows
     right = found.accuracy * rows
-    bounds = {
+    bounds: dict[str, object] = {
         "interval": intervals.accuracy_interval(right, rows, delta),
         "lower_bound": intervals.accuracy_floor(right, rows, delta),
     }
+    if found.auc is not None and (trials := found.auc_effective_rows):
+        bounds["auc_interval"] = intervals.accuracy_interval(found.auc * trials, trials, delta)
     return found.model_copy(update=bounds)
 
 
@@ -120,53 +148,75 @@ def histogram(values: Array) -> Histogram:
     return Histogram(edges=edges.tolist(), counts=np.histogram(values, edges)[0].tolist())
 
 
-def _curves(tested: Tested, classes: Sequence[ClassLabel]) -> list[ClassCurves]:
+def _curves(
+    ranking: Array, labels: Array, classes: Sequence[ClassLabel], calibrated: bool
+) -> list[ClassCurves]:
     """Of the classes that have rows on both sides."""
-    scores, chances, present = tested.scores, tested.probabilities, np.unique(tested.labels)
-    ranking = scores if chances is None else chances
+    present = np.unique(labels)
     points = int(np.clip(_CURVE_POINTS // len(present), 10, 100))
     return [
-        class_curves(classes[c], tested.labels == c, ranking[:, c], chances is not None, points)
-        for c in present[present < scores.shape[1]]
+        class_curves(classes[c], labels == c, ranking[:, :, c], calibrated, points)
+        for c in present[present < ranking.shape[2]]
         if len(present) > 1
     ]
 
 
-def _by_group(right: Array, groups: Array, names: Sequence[str]) -> list[GroupResult] | None:
-    rows, hits = np.bincount(groups), np.bincount(groups, right)
-    if np.count_nonzero(rows) > _MOST_GROUPS_SHOWN:
-        return None
-    return [
-        GroupResult(group=names[group], rows=rows[group], accuracy=hits[group] / rows[group])
-        for group in np.flatnonzero(rows).tolist()
-    ]
+def _by_group(tested: Tested, ranking: Array, names: Sequence[str]) -> list[GroupResult]:
+    def of_group(group: int) -> GroupResult:
+        rows = np.flatnonzero(tested.groups == group)
+        right, area = (
+            accuracy(tested.scores[:, rows], tested.labels[rows]),
+            auc(ranking[:, rows], tested.labels[rows]),
+        )
+        return GroupResult(
+            group=names[group],
+            rows=len(rows),
+            accuracy=right.value,
+            auc=area.value if area else None,
+        )
+
+    assert tested.groups is not None
+    return [of_group(group) for group in np.unique(tested.groups).tolist()]
 
 
 def class_curves(
     label: ClassLabel, is_positive: Array, ranking: Array, calibrated: bool, most_points: int
 ) -> ClassCurves:
-    """`ranking` holds probabilities if `calibrated`. The areas are exact; the points are
-    thinned."""
+    """`ranking` is repeats x rows, and holds probabilities if `calibrated`. The areas are exact;
+    the points are thinned, and drawn from all repeats together."""
     from sklearn import metrics  # Slow to import, and predictions do without.
 
+    area, mean_precision = (
+        np.mean([measure(is_positive, each) for each in ranking])
+        for measure in (metrics.roc_auc_score, metrics.average_precision_score)
+    )
+    n_repeats, is_positive, ranking = (
+        len(ranking),
+        np.tile(is_positive, len(ranking)),
+        ranking.ravel(),
+    )
     alarms, recall, _ = metrics.roc_curve(is_positive, ranking, drop_intermediate=False)
     precision = metrics.precision_recall_curve(is_positive, ranking)[0][::-1]
     along = np.searchsorted(recall + alarms, np.linspace(0, 2, most_points))
     shown = np.unique(np.minimum(along, len(recall) - 1))
     return ClassCurves(
         label=label,
-        auc=metrics.auc(alarms, recall),
-        average_precision=metrics.average_precision_score(is_positive, ranking),
+        auc=area,
+        average_precision=mean_precision,
         roc=[RocPoint(false_positive_rate=alarms[i], true_positive_rate=recall[i]) for i in shown],
         precision_recall=[PrecisionPoint(recall=recall[i], precision=precision[i]) for i in shown],
-        calibration=_calibration(is_positive, ranking) if calibrated else [],
+        calibration=_calibration(is_positive, ranking, n_repeats) if calibrated else [],
     )
 
 
-def _calibration(is_positive: Array, chances: Array) -> list[CalibrationPoint]:
+def _calibration(is_positive: Array, chances: Array, n_repeats: int) -> list[CalibrationPoint]:
     bins = np.minimum((chances * _BINS).astype(int), _BINS - 1)
     rows, said, seen = (np.bincount(bins, weights) for weights in (None, chances, is_positive))
     return [
-        CalibrationPoint(probability=said[b] / rows[b], frequency=seen[b] / rows[b], rows=rows[b])
+        CalibrationPoint(
+            probability=said[b] / rows[b],
+            frequency=seen[b] / rows[b],
+            rows=-(-rows[b] // n_repeats),
+        )
         for b in np.flatnonzero(rows)
     ]

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.schema import Schema
+from mklserve.data.study.ids import sample_ids
 from mklserve.data.study.labels import class_positions, read_labels
 from mklserve.data.study.roles import read_groups
 from mklserve.data.tables.cells import Cells
@@ -17,9 +19,10 @@ from mklserve.learn.classifier import Classifier
 from mklserve.model.evaluating.evaluation import Tested, evaluate
 from mklserve.model.predicting.answers import skipped_rows
 from mklserve.model.predicting.reading import read_rows
+from mklserve.model.state import TestedRows
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions, Selector
-from mklserve.schemas import ClassLabel, Evaluation
+from mklserve.schemas import ClassLabel, Design, Evaluation
 
 
 @dataclass(frozen=True)
@@ -31,17 +34,32 @@ class Holdout:
     groups: Array | None = None
     group_names: Sequence[str] = ()
     rows: Array | None = None  # In the table that it was taken from.
+    ids: Sequence[Any] = ()
 
     def evaluate(
-        self, classifier: Classifier, classes: Sequence[ClassLabel], was_trained_on: bool = False
-    ) -> Evaluation:
+        self,
+        classifier: Classifier,
+        classes: Sequence[ClassLabel],
+        was_trained_on: bool = False,
+        is_drawn: bool = False,
+    ) -> tuple[Evaluation, TestedRows | None]:
+        """With each row's probabilities, if the model has any. `is_drawn` is for a part that we
+        took from the training table."""
         scored = classifier.score(self.features, self.absent)
         if not np.isfinite(scored.scores).all():
             raise InvalidInputError("A held-out row has values too large for the model's kernels.")
-        chances = scored.probabilities() if classifier.calibration else None
-        tested = Tested(scored.scores, chances, self.labels, self.groups)
-        found = evaluate(tested, [*classes, *self.unseen], self.group_names, seen_by_tuning=False)
-        return found.model_copy(update={"seen_by_training": was_trained_on})
+        chances = scored.probabilities()[None] if classifier.calibration else None
+        tested = Tested(scored.scores[None], chances, self.labels, self.groups)
+        design = Design(
+            kind="holdout", folds=1, stratified=is_drawn, grouped=self.groups is not None
+        )
+        found = evaluate(tested, [*classes, *self.unseen], self.group_names, False, design)
+        found = found.model_copy(update={"seen_by_training": was_trained_on})
+        if chances is None:
+            return found, None
+        names = None if self.groups is None else [self.group_names[g] for g in self.groups]
+        ids, folds = self.ids or [*range(1, len(self.labels) + 1)], 0 * self.labels[None]
+        return found, TestedRows(ids, names, folds, self.labels, chances)
 
 
 def second_table(
@@ -98,5 +116,6 @@ def second_table(
         grouping.codes[rows] if grouping else None,
         grouping.names if grouping else (),
         rows,
+        sample_ids(table, found.match.id_position if found.match else None, rows),
     )
     return holdout, found.errors

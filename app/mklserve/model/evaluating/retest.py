@@ -1,7 +1,9 @@
 """A trained model on further labelled rows."""
 
 from mklserve.data.tables.table import Table
+from mklserve.learn.evaluation.intervals import USUAL_DELTA
 from mklserve.model.evaluating.holdout import second_table
+from mklserve.model.evaluating.operating import USUAL_SPECIFICITY, with_operating_points
 from mklserve.model.evaluating.overlap import Known
 from mklserve.model.predicting.answers import row_errors
 from mklserve.model.state import ModelState
@@ -16,13 +18,15 @@ def retest(
     options: PredictOptions,
     target: Selector | None,
     group_column: Selector | None,
+    specificity: float = USUAL_SPECIFICITY,
 ) -> Retest:
     warnings: list[Notice] = []
     tested, errors = second_table(
         table, state.schema, state.classes, options, warnings, target, group_column
     )
     overlaps = Known.to(state).overlaps(tested)
-    found = tested.evaluate(state.classifier, state.classes, bool(overlaps))
+    found, rows = tested.evaluate(state.classifier, state.classes, bool(overlaps))
+    found = with_operating_points(found, rows, state.classes, specificity, USUAL_DELTA)
     skipped = row_errors(table, errors) if options.on_error == "skip" else None
     about = {
         "model_id": state.weights.model_id,

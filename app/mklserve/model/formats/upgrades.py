@@ -49,7 +49,10 @@ def _model_from_2(old: Stored) -> Stored:
             names = sorted({*(tested.get("groups") or ()), *(names[code] for code in codes)})
         origin = {**origin, "trained_groups": names}
     summary = {**summary, "notices": _uncoded(summary["warnings"])}
-    return {**old, "summary": summary, "provenance": origin}
+    if rows := evidence["out_of_fold"]:
+        once = {name: rows[name][None] for name in ("folds", "probabilities")}
+        evidence = {**evidence, "out_of_fold": rows | once}
+    return {**old, "summary": summary, "provenance": origin, "evidence": evidence}
 
 
 def _job_from_2(old: Stored) -> Stored:

@@ -177,6 +177,8 @@ def _doubts(
     warnings = []
     if remoteness is not None and remoteness.max() > _FAR and (far := numbered(remoteness > _FAR)):
         warnings.append(notice("rows_far", rows=far))
+    if remoteness is not None and len(odd := numbered(remoteness > 1)) > max(2, table.n_rows / 2):
+        warnings.append(notice("rows_mostly_unfamiliar", count=len(odd), rows=table.n_rows))
     if not rows.absent:
         return warnings
     for pattern, some, _ in scored.routes:

@@ -22,7 +22,9 @@ def inputs_of(state: ModelState) -> Inputs:
         else state.classifier.expansion.regions[0].support
     )
     usual = medians(dense(known[:_SAMPLE_ROWS])) if known.shape[0] else np.zeros(0)
-    place = {position: i for i, position in enumerate(schema.scalars)}
+    for block in schema.counts if len(usual) else ():
+        usual[schema.features_of[block.name]] *= block.total
+    place, read = {position: i for i, position in enumerate(schema.scalars)}, {*schema.read}
     columns = [
         InputColumn(
             name=column.name,
@@ -32,7 +34,7 @@ def inputs_of(state: ModelState) -> Inputs:
             example=_example(column, usual, place.get(position)),
         )
         for position, column in enumerate(schema.columns)
-        if not column.left_out
+        if position in read
     ]
     return Inputs(
         model_id=state.weights.model_id,

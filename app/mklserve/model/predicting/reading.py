@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import sparse
 
 from mklserve.data.columns.base import Reading
 from mklserve.data.columns.encoding import Encoded, encode, gap_columns, is_encoded
 from mklserve.data.columns.matching import Match, match_columns
+from mklserve.data.columns.measurements import as_shares, scale_warnings
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Expected
@@ -30,6 +32,7 @@ class NewRows:
     errors: Mapping[int, str] = field(default_factory=dict)
     match: Match | None = None  # None if the table was the features already.
     gaps: Matrix | None = None  # As in `Encoded`.
+    given: Matrix | None = None  # The features, with counts as they were sent.
 
 
 def with_view_files(
@@ -47,7 +50,7 @@ def with_view_files(
 def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     read = options.read
     if not read.missing and is_encoded(schema, table):
-        return NewRows(table.block)
+        return NewRows(table.block, warnings=scale_warnings(schema, table.block))
     match = match_columns(schema, table, options.allow_absent_views)
     cells = Cells(match.table, schema.missing if read.missing is None else read.missing)
     reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
@@ -57,13 +60,30 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
         *match.warnings,
         *reading.warnings,
         *_empty_columns(schema, encoded),
+        *scale_warnings(schema, encoded.features, match.without_totals),
     ]
     warnings += [
         notice("view_file_unmatched", view_file=name)
         for name, file in table.view_files.items()
         if not file.has.any()
     ]
-    return NewRows(encoded.features, encoded.absent, warnings, reading.errors, match, encoded.gaps)
+    features = in_panel(schema, as_shares(schema, encoded.features, match.without_totals))
+    return NewRows(
+        features, encoded.absent, warnings, reading.errors, match, encoded.gaps, encoded.features
+    )
+
+
+def in_panel(schema: Schema, features: Matrix) -> Matrix:
+    """With zeros for all that a panel does not read, so that it can change no answer."""
+    if schema.panel is None:
+        return features
+    is_read = np.isin(schema.owners, schema.panel)
+    if not sparse.issparse(features):
+        return np.where(is_read, features, 0)
+    kept = features.copy()
+    kept.data[~is_read[kept.indices]] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
@@ -73,7 +93,7 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
     n_rows, columns = encoded.gaps.shape[0], np.array(gap_columns(schema))
     absent = {
         p for v, rows in encoded.absent.items() if rows.all() for p in schema.views[v].columns
-    }
+    }.union({*schema.used}.difference(schema.read))
     empty = [
         schema.names[p] for p in columns[encoded.gaps.sum(axis=0) == n_rows] if p not in absent
     ]

@@ -118,7 +118,8 @@ class _Values:
                 int(feature - np.argmax(schema.owners == position))
             ]
         elif schema.columns[position].kind == "numeric":
-            number = float(self._rows.features[row, feature])
+            rows = self._rows
+            number = float((rows.features if rows.given is None else rows.given)[row, feature])
             value = None if np.isnan(number) else number
         else:
             value = self._texts(position)[row].as_py()

@@ -4,19 +4,37 @@ import numpy as np
 
 from mklserve.errors import InvalidInputError
 from mklserve.model.evaluating.evaluation import at_confidence, histogram
+from mklserve.model.evaluating.operating import USUAL_SPECIFICITY, with_operating_points
 from mklserve.model.report import bounds
-from mklserve.model.state import ModelState
-from mklserve.notices import listing
-from mklserve.schemas import ColumnImportance, ColumnRanking, OutOfFoldRow, OutOfFoldTable, Report
+from mklserve.model.state import ModelState, TestedRows
+from mklserve.notices import counted, listing
+from mklserve.schemas import (
+    ColumnImportance,
+    ColumnRanking,
+    Evaluation,
+    OutOfFoldRow,
+    OutOfFoldTable,
+    Report,
+)
 
 
-def report(state: ModelState, rho: float, delta: float) -> Report:
+def report(
+    state: ModelState, rho: float, delta: float, specificity: float = USUAL_SPECIFICITY
+) -> Report:
+    if not 0 < specificity < 1:
+        raise InvalidInputError(f"specificity must be between 0 and 1, not {specificity}.")
+
+    def completed(found: Evaluation | None, rows: TestedRows | None) -> Evaluation | None:
+        return found and with_operating_points(
+            at_confidence(found, delta), rows, state.classes, specificity, delta
+        )
+
     evidence, theory, n_classes = state.evidence, state.evidence.theory, len(state.classes)
     return Report(
         model_id=state.weights.model_id,
-        cross_validation=evidence.cross_validation
-        and at_confidence(evidence.cross_validation, delta),
-        holdout=evidence.holdout and at_confidence(evidence.holdout, delta),
+        **dict(evidence.answers),
+        cross_validation=completed(evidence.cross_validation, evidence.out_of_fold),
+        holdout=completed(evidence.holdout, evidence.held_out),
         views=state.weights.views,
         training_margins=histogram(theory.margins),
         tuning=evidence.tuning,
@@ -49,26 +67,35 @@ def column_ranking(state: ModelState, view: str | None, limit: int | None) -> Co
     totals = np.bincount(which, effects.values[entries])
     ranked = [
         ColumnImportance(
-            name=state.schema.columns[columns[i]].own_name,
-            view=views[effects.views[entries[strongest[i]]]],
+            name=(column := state.schema.columns[columns[i]]).own_name,
+            view=(state.schema.panel and column.source)
+            or views[effects.views[entries[strongest[i]]]],
             importance=totals[i],
+            stability=None
+            if effects.stability is None
+            else effects.stability[entries[strongest[i]]],
         )
         for i in np.argsort(-totals, kind="stable")[:limit]
     ]
     return ColumnRanking(model_id=model_id, columns=ranked, total=len(columns))
 
 
-def out_of_fold(state: ModelState) -> OutOfFoldTable:
+def out_of_fold(state: ModelState, repeat: int = 1) -> OutOfFoldTable:
     tested, classes = state.evidence.out_of_fold, state.classes
+    repeats = len(tested.folds) if tested else 1
+    if not 1 <= repeat <= repeats:
+        raise InvalidInputError(f"repeat: the folds were drawn {counted(repeats, 'time')}.")
     rows = tested and [
         OutOfFoldRow(
             id=tested.ids[row],
             group=tested.groups[row] if tested.groups else None,
-            fold=tested.folds[row] + 1,
+            fold=tested.folds[repeat - 1, row] + 1,
             label=classes[tested.labels[row]],
             prediction=classes[chances.argmax()],
             probabilities=chances.tolist(),
         )
-        for row, chances in enumerate(tested.probabilities)
+        for row, chances in enumerate(tested.probabilities[repeat - 1])
     ]
-    return OutOfFoldTable(model_id=state.weights.model_id, classes=classes, rows=rows)
+    return OutOfFoldTable(
+        model_id=state.weights.model_id, classes=classes, rows=rows, repeats=repeats
+    )

@@ -13,6 +13,7 @@ from mklserve.data.columns.base import Reading, Survey
 from mklserve.data.columns.detection import Needs, input_positions, learn_schema
 from mklserve.data.columns.encoding import Encoded, encode, gap_columns
 from mklserve.data.columns.leaks import leak_warnings, repeated_id_warnings
+from mklserve.data.columns.measurements import as_shares
 from mklserve.data.columns.schema import Schema, ViewParts
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.ids import sample_ids
@@ -25,9 +26,17 @@ from mklserve.learn.kernels.kernel import KERNEL_TYPES
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.precomputed import check_gram
 from mklserve.learn.samples import Samples
-from mklserve.learn.selection.plan import Plan, evaluates, grid_size, kernel_count, make_plan
+from mklserve.learn.selection.plan import PANEL, Plan, evaluates, grid_size, kernel_count, make_plan
 from mklserve.model.evaluating.holdout import Holdout, second_table
 from mklserve.model.predicting.reading import with_view_files
+from mklserve.model.training.asked import (
+    CovariateColumns,
+    check_questions,
+    covariate_columns,
+    panel_columns,
+    with_covariates,
+)
+from mklserve.model.training.measured import depth_warnings, measured_blocks
 from mklserve.model.training.rows import Division, check_training_rows, class_weights, divide
 from mklserve.model.training.study import Study, gather_views, join_warnings, with_text_views
 from mklserve.notices import Notice, notice
@@ -54,11 +63,15 @@ class Prepared:
     group_names: Sequence[str] = ()
     holdout: Holdout | None = None
     warnings: Sequence[Notice] = ()
+    covariates: CovariateColumns | None = None
+    is_holdout_drawn: bool = False  # From the training table.
 
     @cached_property
     def plan(self) -> Plan:
         features = self.samples.features
-        layout = layout_of(self.schema, sparse.issparse(features))
+        layout = replace(
+            layout_of(self.schema, sparse.issparse(features)), n_rows=len(self.samples)
+        )
         if self.options.kernels == "auto":
             layout = replace(layout, filled=_filled_shares(features[:_SURVEYED_ROWS]))
         return make_plan(self.options, layout)
@@ -85,7 +98,10 @@ def _filled_shares(features: Matrix) -> Array:
 
 def layout_of(schema: Schema, is_sparse: bool) -> Layout:
     sizes = {name: columns.size for name, columns in schema.grams.items()}
-    return Layout(schema.names, schema.owners, schema.roles, sizes, is_sparse)
+    logged = np.zeros(len(schema.owners), dtype=bool)
+    for block in schema.measured:
+        logged[schema.features_of[block.name]] = block.kind != "plain"
+    return Layout(schema.names, schema.owners, schema.roles, sizes, is_sparse, logged=logged)
 
 
 def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
@@ -97,7 +113,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     read = options.read.model_copy(update=stated | options.read.model_dump(exclude_none=True))
     options = options.model_copy(update={"read": read})
     cells, warnings = Cells(table, options.read.missing), table.notices
-    roles = find_roles(cells, options, warnings)
+    roles = with_covariates(table, find_roles(cells, options, warnings), options)
     division = divide(cells, roles, options, limits, warnings)
     warnings += join_warnings(table, division.labels.codes >= 0)
 
@@ -114,7 +130,8 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     if options.kernels == "auto":
         views = with_text_views(views, implied, schema)
     fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
-    learning = LearningOptions.model_construct(**{**fields, "views": views or None})
+    read_as = {PANEL: panel_columns(schema, views, options)} if options.panel else views
+    learning = LearningOptions.model_construct(**{**fields, "views": read_as or None})
     layout = layout_of(schema, _is_sparse(schema, table, positions))
     enforce(kernel_count(learning, layout), limits.max_kernels, "kernels", "max_kernels")
     schema = _as_read_by(make_plan(learning, layout), schema, warnings)
@@ -125,6 +142,12 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     rows = _with_a_view(schema, encoded, rows, warnings)
     warnings += check_training_rows(division, rows, options)
     labels, grouping = division.labels, division.grouping
+    groups, given = grouping.codes[rows] if grouping else None, encoded.features
+    blocks = measured_blocks(schema, views, study.gene_sets or (), options, given, rows, warnings)
+    schema = replace(schema, measured=blocks)
+    if schema.counts:
+        warnings += depth_warnings(schema, given[rows], labels.codes[rows], groups, labels.classes)
+        encoded = replace(encoded, features=as_shares(schema, given))
     samples = Samples(
         encoded.features if len(rows) == table.n_rows else encoded.features[rows],
         labels.codes[rows],
@@ -132,19 +155,33 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         schema.roles == "indicator",
         class_weights(options, division, rows),
         None if division.weights is None else division.weights[rows],
-        grouping.codes[rows] if grouping else None,
+        groups,
         among(encoded.absent, rows),
         rows if schema.grams else None,
+        schema.owners,
     )
+    check_questions(samples, options, limits)
+    covariates = covariate_columns(survey, roles, options, rows)
     warnings += leak_warnings(schema, cells, sources, samples.features, rows, samples.labels)
     if grouping is None and (evaluates(options) or options.holdout):
         warnings += repeated_id_warnings(schema, cells, sources, rows, samples.labels)
 
     holdout = _holdout(study, options, limits, schema, division, encoded, warnings)
     id_position = positions[schema.names.index(schema.id_column)] if schema.id_column else None
+    if holdout and not study.holdout:
+        holdout = replace(holdout, ids=sample_ids(table, id_position, division.held_out))
     ids, group_names = sample_ids(table, id_position, rows), grouping.names if grouping else ()
     prepared = Prepared(
-        learning, schema, labels.classes, samples, ids, group_names, holdout, warnings
+        learning,
+        schema,
+        labels.classes,
+        samples,
+        ids,
+        group_names,
+        holdout,
+        warnings,
+        covariates,
+        bool(options.holdout),
     )
     _check_kernels(prepared.plan, samples)
     return prepared

@@ -73,11 +73,11 @@ def check_training_rows(division: Division, rows: Array, options: FitOptions) ->
     if division.grouping is None or not (tunes(options) or evaluates(options)):
         return []
     groups, warnings = division.grouping.codes[rows], []
-    count, needed = len(np.unique(groups)), 3 if options.nested else 2
+    count, needed = len(np.unique(groups)), 3 if options.asked else 2
     if count < needed:
         raise InvalidInputError(
             f"The training rows are in only {counted(count, 'group')}, but "
-            f"{'nested ' * options.nested}folds that keep groups whole need {needed}."
+            f"{'nested ' * bool(options.asked)}folds that keep groups whole need {needed}."
         )
     if count < options.folds:
         warnings.append(notice("groups_few", groups=count, folds=options.folds))

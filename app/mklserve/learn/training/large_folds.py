@@ -1,43 +1,23 @@
-"""Folds that repeat what is done to all rows, where the search's own folds would mislead."""
+"""Tests of the final fit's own method, where the search's small exact fits are too unlike it."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from mklserve.learn.arrays import Array, among
-from mklserve.learn.classifier import Classifier
-from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate, probabilities
+from mklserve.learn.arrays import Array
+from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate, cross_calibrate
 from mklserve.learn.gram.patchwork import Scorer
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import assign_folds
 from mklserve.learn.training.tuning import OutOfFold
 from mklserve.options import LearningOptions
 
-# Each fold of a rehearsal costs a whole fit, so large data gets few and small ones.
+# Each of these folds costs a whole fit, so large data gets few and small ones.
 _ENOUGH_ROWS, _LARGEST_FOLD = 1500, 3000
-_FEWEST_ROWS = 30
+_FEWEST_ROWS, _CALIBRATION_FOLDS = 30, 5
 
 
-def nested_folds(
-    samples: Samples,
-    options: LearningOptions,
-    learn: Callable[[Samples], Classifier],
-    progress: Callable[[float], None],
-) -> OutOfFold:
-    """The whole search runs inside each fold, so no row helps to choose what answers it."""
-    rng = np.random.default_rng([options.params.seed, 1])
-    fold_of = assign_folds(samples.labels, samples.groups, options.folds, rng)
-    scores, chances = np.empty((2, len(samples), samples.n_classes))
-    for fold in range(fold_of.max() + 1):
-        progress(fold / (fold_of.max() + 1))
-        held = np.flatnonzero(fold_of == fold)
-        classifier = learn(samples.take(np.flatnonzero(fold_of != fold)))
-        scored = classifier.score(samples.features[held], among(samples.absent, held))
-        scores[held], chances[held] = scored.scores, scored.probabilities()
-    return OutOfFold(np.arange(len(samples)), fold_of, scores, chances)
-
-
-def rehearse(
+def in_folds(
     samples: Samples,
     options: LearningOptions,
     shifting: Shifting,
@@ -61,10 +41,10 @@ def rehearse(
         scores = np.vstack([scores, expansion.scores(samples.features[held])])
         if len(tested) >= _ENOUGH_ROWS and (not few_groups or fold + 1 >= options.folds):
             break
-    return rehearsed(samples, tested, fold_of[tested], scores, shifting)
+    return calibrated(samples, tested, fold_of[tested], scores, shifting)
 
 
-def rehearsal_rows(samples: Samples, seed: int) -> Array:
+def rows_to_hold_out(samples: Samples, seed: int) -> Array:
     """For a fit that can score some rows on its way. None with groups, which would crowd into few
     of its regions."""
     complete = np.flatnonzero(_complete(samples) & (samples.groups is None))
@@ -77,10 +57,10 @@ def _complete(samples: Samples) -> Array:
     return np.asarray(samples.has(["", *samples.absent]).all(axis=0))
 
 
-def rehearsed(
+def calibrated(
     samples: Samples, tested: Array, fold_of: Array, scores: Array, shifting: Shifting
 ) -> tuple[OutOfFold, Calibration]:
-    calibration = calibrate(scores, samples.labels[tested], samples.weights(tested), shifting)
-    scores = scores + calibration.offsets
-    chances = probabilities(scores, calibration.sharpness)
-    return OutOfFold(tested, fold_of, scores, chances), calibration
+    given = (scores, samples.labels[tested], samples.weights(tested), shifting)
+    parts = np.arange(len(tested)) % _CALIBRATION_FOLDS
+    shifted, chances = cross_calibrate(*given, parts, np.ones(len(tested), dtype=bool))
+    return OutOfFold(tested, fold_of[None], shifted[None], chances[None]), calibrate(*given)

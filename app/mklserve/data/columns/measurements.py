@@ -1,0 +1,148 @@
+"""What a block of numbers is: counts, intensities or plain numbers.
+
+Counts, and proportions, say only how a row's total is shared out, so each row is divided by its own
+total here. Kernels then take the logarithm of both counts and intensities, inside each fold.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.data.columns.schema import Measured, Schema
+from mklserve.data.tables.table import Array, Matrix
+from mklserve.errors import InvalidInputError
+from mklserve.notices import Notice, notice
+
+_FEWEST_COLUMNS = 20
+_JUDGED_ROWS, _JUDGED_CELLS, _CHECKED_ROWS = 500, 5_000_000, 50
+_LEAST_SPREAD = 0.5  # Of the logarithms in a column. Below it they would change little.
+_LEAST_DEPTH = 1000  # A document has fewer words.
+_LARGEST_PIXEL = 255
+
+
+def describe(
+    name: str, told: str | None, features: Matrix, rows: Array, columns: Array, places: Array
+) -> Measured:
+    """From the training `rows`. `places` are the features of `columns`."""
+    count = int(np.clip(_JUDGED_CELLS // len(places), 20, _JUDGED_ROWS))
+    values = _dense(features[rows[:: -(-len(rows) // count)]][:, places])
+    values = values[~np.isnan(values).all(axis=1)]
+    if told not in (None, "plain") and (features[rows][:, places] < 0).sum():
+        raise InvalidInputError(
+            f"measurements: {name!r} has negative values, so it cannot be {told}. If they are "
+            "logarithms already, it is plain."
+        )
+    kind = told or (_kind(values) if len(values) and len(columns) >= _FEWEST_COLUMNS else "plain")
+    if kind == "counts" and told is None:
+        are_counts = _follow_total(values)
+        values, columns = values[:, are_counts], columns[are_counts]
+    totals = np.nansum(np.abs(values), axis=1)
+    total = float(np.median(totals[totals > 0])) if totals.any() else 1.0
+    detected = np.mean(values > 0, axis=0) if kind == "counts" else None
+    return Measured(name, kind, columns.tolist(), _peak(values), total, detected)
+
+
+def _dense(values: Matrix) -> Array:
+    return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+
+def _kind(values: Array) -> str:
+    known = np.nan_to_num(values)
+    is_positive, totals = known > 0, known.sum(axis=1)
+    common = known[:, is_positive.sum(axis=0) >= 5]
+    if known.min() < 0 or not common.size:
+        return "plain"
+    logs = np.log(np.where(common > 0, common, np.nan))
+    low, total, high = np.percentile(totals, [10, 50, 90])
+    spread, means = np.median(np.nanstd(logs, axis=0)), known.mean(axis=0)
+    unevenness = means.max() / np.median(means[means > 0])
+    whole = np.mean(np.all(known % 1 == 0, axis=0)[means > 0])
+    sums_to_one = any(0.5 * unit < low and totals.max() < 1.001 * unit for unit in (1, 100))
+    if (high - low < 0.1 * total or sums_to_one) and spread >= _LEAST_SPREAD and unevenness > 4:
+        # Rows of unit length, as of weighted words, vary far less from their least to their most.
+        return "counts" if np.median(_spans(known)) > 50 else "plain"
+    # Reads are whole, go down to a few, and have no ceiling. Their columns differ by orders of
+    # magnitude, or their rows in depth.
+    has_few = np.median(np.min(known, axis=1, where=is_positive, initial=np.inf)) <= 50
+    is_deep = total >= _LEAST_DEPTH and known.max() > _LARGEST_PIXEL
+    is_open = np.sum(known == known.max()) <= 2 and np.median(known[is_positive]) > 2
+    is_uneven = (unevenness >= 30 and spread >= 0.3) or (unevenness > 2 and high > 2 * low)
+    if whole >= 0.9 and has_few and is_deep and is_open and is_uneven:
+        return "counts"
+    skew, log_skew = (np.median(_skews(each)) for each in (np.exp(logs), logs))
+    is_one_sort = whole <= 0.1 or not has_few  # Small whole numbers among others make a table.
+    is_skewed = spread >= _LEAST_SPREAD and skew > max(1.2, abs(log_skew))
+    return "intensities" if is_one_sort and is_skewed and is_positive.mean() > 0.4 else "plain"
+
+
+def _spans(values: Array) -> Array:
+    return np.asarray(values.max(axis=1) / np.min(values, 1, where=values > 0, initial=np.inf))
+
+
+def _skews(values: Array) -> Array:
+    centred = values - np.nanmean(values, axis=0)
+    standard = centred / np.maximum(np.nanstd(values, axis=0), 1e-300)
+    return np.asarray(np.nanmean(standard * standard * standard, axis=0))
+
+
+def _follow_total(values: Array) -> Array:
+    """Which columns may be shares of the total. An age among the genes varies less than it does."""
+    totals = np.nansum(values, axis=1)
+    logs = np.log(np.where(values > 0, values, 1e-9))
+    return np.asarray(logs.std(axis=0) >= np.log(totals[totals > 0]).std() / 2)
+
+
+def _peak(values: Array) -> float:
+    sizes = np.abs(values[~np.isnan(values).all(axis=1)])
+    sizes = sizes[np.nanmax(sizes, axis=1, initial=0) > 0]
+    return float(np.median(np.nanmax(sizes, 1) / np.nanmean(sizes, 1))) if len(sizes) else 1.0
+
+
+def row_totals(features: Matrix, places: Array) -> Array:
+    block = abs(features[:, places])
+    np.nan_to_num(block.data if sparse.issparse(block) else block, copy=False)
+    return np.asarray(block.sum(axis=1))
+
+
+def as_shares(schema: Schema, features: Matrix, without_totals: Collection[str] = ()) -> Matrix:
+    """Each count over its row's total; or, where that is unknown, over the typical one."""
+    shares = features.copy() if schema.counts else features
+    for block in schema.counts:
+        places = schema.features_of[block.name]
+        totals = row_totals(features, places)
+        totals[(totals == 0) | (block.name in without_totals)] = block.total
+        if sparse.issparse(shares):
+            inside = np.isin(shares.indices, places)
+            shares.data[inside] /= np.repeat(totals, np.diff(shares.indptr))[inside]
+        else:
+            shares[:, places] /= totals[:, None]
+    return shares
+
+
+def may_be_zeros(block: Measured, lacking: Collection[int]) -> bool:
+    """Whether a table that lacks these columns can have left them out for being undetected."""
+    assert block.detected is not None
+    is_lacking, ever_present = np.isin(block.columns, list(lacking)), block.detected > 0.95
+    has_most = block.detected[~is_lacking].sum() >= 0.4 * block.detected.sum()
+    return bool(has_most and np.sum(is_lacking & ever_present) <= 1 + 0.2 * ever_present.sum())
+
+
+def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = ()) -> list[Notice]:
+    """Of logarithms that were sent in place of measurements, or the reverse."""
+    found = []
+    for block in schema.measured:
+        is_told = block.kind != "plain"
+        if block.name in skipped or (not is_told and len(block.columns) < _FEWEST_COLUMNS):
+            continue
+        if schema.panel is not None and block.kind != "counts":
+            continue  # Its other columns were not read.
+        values = _dense(features[:_CHECKED_ROWS][:, schema.features_of[block.name]])
+        if not np.any(values > 0) and not np.any(values < 0):
+            continue
+        peak, has_negative = _peak(values), bool(np.any(values < 0))
+        if is_told and (has_negative or (block.peak > 4 and peak**2 < block.peak)):
+            found.append(notice("looks_logged", view=block.name, kind=block.kind))
+        elif not is_told and not has_negative and peak > block.peak * max(block.peak, 4):
+            found.append(notice("looks_unlogged", view=block.name))
+    return found

@@ -1,0 +1,131 @@
+"""What do the views add to the covariates, and does their signal hold within each covariate?
+
+The covariates get a model of their own. It is joined with the model of the views by a logistic
+regression on both models' out-of-fold answers (pre-validation: Tibshirani and Efron, 2002). As one
+more view, a few clinical columns would be drowned, and the gain would be understated.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from mklserve.learn.arrays import Array, Matrix
+from mklserve.learn.evaluation.intervals import Dependence, Interval
+from mklserve.learn.evaluation.measures import auc
+from mklserve.learn.samples import Samples
+from mklserve.learn.selection.plan import Plan
+from mklserve.learn.training.train import learn
+from mklserve.learn.training.tuning import OutOfFold
+
+_PRIOR = 1.0  # In rows' worth: it holds the two factors near 1 and the offsets near 0.
+
+
+@dataclass(frozen=True)
+class Covariates:
+    features: Matrix
+    plan: Plan
+    strata: Mapping[str, Array]  # For each categorical one, a number for each row; -1 if missing.
+
+    def answer(
+        self,
+        samples: Samples,
+        train: Array,
+        held: Array,
+        budget: int,
+        inner: OutOfFold,
+        from_views: Array,
+    ) -> tuple[Array, Array]:
+        """The probabilities of the `held` rows from the covariates alone, and with the views."""
+        layout = self.plan.layout
+        own = replace(
+            samples, features=self.features, indicators=layout.indicators, absent={}, owners=None
+        )
+        classifier, tuned = learn(own.take(train), self.plan, budget, refits=False)
+        assert tuned.out_of_fold is not None
+        alone = classifier.score(self.features[held]).probabilities()
+        rows, ours, theirs = np.intersect1d(tuned.out_of_fold.rows, inner.rows, return_indices=True)
+        known = [tuned.out_of_fold.probabilities[0, ours], inner.probabilities[0, theirs]]
+        return alone, _joined(known, samples.labels[train[rows]], [alone, from_views])
+
+
+def _joined(known: list[Array], labels: Array, new: list[Array]) -> Array:
+    """A factor for each model's log probabilities, and an offset for each class."""
+    from scipy.optimize import minimize  # Slow to import, and predictions do without.
+
+    logs, new_logs = (np.log(np.maximum(chances, 1e-6)) for chances in (known, new))
+    truth = labels[:, None] == np.arange(logs.shape[2])
+    usual = np.concatenate([[1, 1], -np.log((truth.sum(axis=0) + 1) / len(labels))])
+
+    def exponents(values: Array, inputs: Array) -> Array:
+        return np.asarray(np.tensordot(values[:2], inputs, 1) + values[2:])
+
+    def loss(values: Array) -> tuple[float, Array]:
+        fitted, away = log_softmax(exponents(values, logs), axis=1), values - usual
+        errors = np.exp(fitted) - truth
+        slopes = np.concatenate([np.tensordot(logs, errors, 2), errors.sum(axis=0)])
+        return -fitted[truth].sum() + _PRIOR * away @ away / 2, slopes + _PRIOR * away
+
+    return np.asarray(softmax(exponents(minimize(loss, usual, jac=True).x, new_logs), axis=1))
+
+
+@dataclass(frozen=True)
+class Within:
+    column: str
+    auc: float | None  # None if no rows that share a value differ in class.
+    interval: Interval | None
+    vanishes: bool
+
+
+@dataclass(frozen=True)
+class CovariateFigures:
+    auc_alone: float
+    auc_alone_interval: Interval
+    auc_together: float
+    gain: float
+    gain_interval: Interval
+    within: list[Within]
+
+    @property
+    def explain_the_label(self) -> bool:
+        """Covariates that say nothing of the label cannot be what a model has learned."""
+        return self.auc_alone_interval[0] > 0.5
+
+
+def covariate_figures(
+    strata: Mapping[str, Array],
+    from_views: Array,
+    alone: Array,
+    together: Array,
+    labels: Array,
+    dependence: Dependence,
+) -> CovariateFigures:
+    def within(column: str, codes: Array) -> Within:
+        rows = codes >= 0
+        given, among = (from_views[:, rows], labels[rows]), dependence.among(rows)
+        found, overall = auc(*given, codes[rows]), auc(*given)
+        if found is None or overall is None:
+            return Within(column, None, None, overall is not None)
+        # The question is about these very strata, so they are no sample of groups.
+        if among.groups is not None and _is_constant_in(among.groups, codes[rows]):
+            among = replace(among, groups=None)
+        interval = among.of_auc(found)
+        has_fallen = among.of_difference(overall - found)[0] > 0
+        return Within(column, found.value, interval, interval[0] <= 0.5 and has_fallen)
+
+    first, second = auc(alone, labels), auc(together, labels)
+    assert first is not None
+    assert second is not None
+    return CovariateFigures(
+        first.value,
+        dependence.of_auc(first),
+        second.value,
+        (second - first).value,
+        dependence.of_difference(second - first),
+        [within(column, codes) for column, codes in strata.items()],
+    )
+
+
+def _is_constant_in(values: Array, strata: Array) -> bool:
+    return len(np.unique(np.c_[values, strata], axis=0)) == len(np.unique(strata))
