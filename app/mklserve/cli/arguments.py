@@ -73,6 +73,9 @@ def _spec(condition: str, fields: str) -> str:
 REMEDIES = {
     "target_guessed": "--target chooses another.",
     "target_leak": "If new rows will not have it, leave it out with --drop.",
+    "counts_detected": "--measurements overrules that.",
+    "intensities_detected": "--measurements overrules that.",
+    "versus_optimistic": "Train it with --nested.",
     "ids_repeat": _GROUPS,
     "replicates": _GROUPS,
     "join_ids_repeat": f"Choose other ids with --id. {_GROUPS}",
@@ -122,6 +125,18 @@ def views_of(given: list[str] | None) -> dict[str, list[str]]:
             )
         views.setdefault(name, []).extend(columns.split(","))
     return views
+
+
+def listed(given: list[str] | None) -> list[str]:
+    """A flag that is repeated, or has commas."""
+    return [item.strip() for text in given or [] for item in text.split(",")]
+
+
+def measurements_of(given: list[str] | None) -> str | dict[str, str]:
+    by_view = dict(item.rpartition("=")[::2] for item in listed(given))
+    if "" in by_view and len(by_view) > 1:
+        raise errors.InvalidInputError("--measurements takes one KIND, or VIEW=KIND for each view.")
+    return by_view.get("") or by_view
 
 
 def options_of(spec: str | None, **flags: Any) -> dict[str, Any]:

@@ -31,6 +31,8 @@ from mklserve.cli.arguments import (
     Weight,
     backend_of,
     files_of,
+    listed,
+    measurements_of,
     number_of,
     opened,
     options_of,
@@ -126,8 +128,36 @@ def train(
     view_files: ViewFiles = None,
     gene_sets: GeneSets = None,
     nested: Annotated[
-        bool, typer.Option("--nested", help="Measure an accuracy that tuning has not seen.")
+        bool, typer.Option("--nested", help="Figures and verdicts that tuning has not seen.")
     ] = False,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="COUNT", help="Draw the outer folds this often.")
+    ] = None,
+    covariates: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--covariate",
+            "--covariates",
+            metavar="COL",
+            help="Judge the model against a column. May be repeated.",
+        ),
+    ] = None,
+    panel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COUNT", help="Read at most this many columns, or try 5,10,30."),
+    ] = None,
+    permutations: Annotated[
+        int | None, typer.Option(metavar="COUNT", help="Shuffle the labels, for a p-value.")
+    ] = None,
+    learning_curve: Annotated[
+        bool, typer.Option("--learning-curve", help="Also fit on parts of the rows.")
+    ] = False,
+    measurements: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[VIEW=]KIND", help="counts, intensities or plain. Default: detected."
+        ),
+    ] = None,
     spec: Spec = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -150,6 +180,12 @@ def train(
         group_column=group,
         weight_column=weight,
         nested=nested,
+        repeats=repeats,
+        covariates=listed(covariates),
+        panel=[int(size) if size.isdecimal() else size for size in listed(panel)],
+        permutations=permutations,
+        learning_curve=learning_curve,
+        measurements=measurements_of(measurements),
     )
     second_file = Path(holdout) if holdout and fraction is None else None
     with output.progress_bar() as progress:
@@ -222,6 +258,7 @@ def report(
         float, typer.Option(min=1e-9, max=1e9, help="The margin of the margin bound.")
     ] = 1.0,
     delta: Annotated[float, typer.Option(min=1e-12, max=0.999, help="1 - the confidence.")] = 0.05,
+    specificity: Annotated[float, typer.Option(help="Of the operating points.")] = 0.95,
     html: Annotated[
         bool, typer.Option("--html", help="Print a page that opens offline, or save it as PATH.")
     ] = False,
@@ -237,7 +274,19 @@ def report(
     elif path:
         raise errors.InvalidInputError("Only --html saves to a PATH.")
     else:
-        show(backend_of(url).report(model, rho, delta), as_json)
+        show(backend_of(url).report(model, rho, delta, specificity), as_json)
+
+
+@app.command()
+def versus(
+    model: ModelId,
+    other: Annotated[str, typer.Argument(metavar="OTHER", help="Another model's id or name.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two models on the samples that both held out."""
+
+    show(backend_of(url).versus(model, other), as_json)
 
 
 @app.command()
@@ -254,10 +303,15 @@ def columns(
 
 
 @app.command()
-def out_of_fold(model: ModelId, url: Url = None, as_json: AsJson = False) -> None:
+def out_of_fold(
+    model: ModelId,
+    repeat: Annotated[int, typer.Option(help="Which draw of the folds.")] = 1,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """Print what cross-validation answered for each training row, as CSV."""
 
-    show(backend_of(url).out_of_fold(model), as_json)
+    show(backend_of(url).out_of_fold(model, repeat), as_json)
 
 
 @app.command()

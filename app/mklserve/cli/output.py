@@ -28,6 +28,7 @@ from mklserve.schemas import (
     Prediction,
     Report,
     Retest,
+    Versus,
     ViewWeight,
 )
 from mklserve.schemas.as_csv import out_of_fold_csv, prediction_csv
@@ -125,10 +126,23 @@ def _(ranking: ColumnRanking) -> None:
         return warn([_NO_FOLDS if ranking.columns is None else "The model has no columns."])
     largest = ranking.columns[0].importance
     rows = (
-        (c.name, c.view, f"{c.importance:.3f}", _bar(max(c.importance, 0), abs(largest)))
+        (
+            c.name,
+            c.view,
+            f"{c.importance:.3f}",
+            _bar(max(c.importance, 0), abs(largest)),
+            _percent(c.stability),
+        )
         for c in ranking.columns
     )
-    return _table(("column", "view", "importance", ""), rows, (2,))
+    picked = "picked in folds" * (ranking.columns[0].stability is not None)
+    return _table(("column", "view", "importance", "", picked), rows, (2, 4))
+
+
+def _how_tested(model: Model) -> str:
+    if model.cv_design and model.cv_design.kind == "nested":
+        return "nested cross-validation"
+    return "cross-validated" + "; optimistic, as tuning saw these rows" * bool(model.cv_optimistic)
 
 
 @_render.register
@@ -139,7 +153,7 @@ def _(model: Model) -> None:
         "algorithm": model.algorithm,
         "data": f"{model.n_rows:,} rows, {len(model.columns):,} columns",
         "target": f"{model.target}, with {len(model.classes)} classes",
-        "accuracy": model.cv_accuracy and f"{model.cv_accuracy:.1%} (cross-validated)",
+        "accuracy": model.cv_accuracy and f"{model.cv_accuracy:.1%} ({_how_tested(model)})",
         "holdout": _percent(model.holdout_accuracy),
         "fit": model.fit and f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
     }
@@ -186,6 +200,7 @@ def _render_views(views: Sequence[ViewWeight]) -> None:
             else f"{100 * view.importance:.1f} ± {100 * (view.importance_error or 0):.1f}",
             _within(view.accuracy_alone, view.accuracy_alone_interval),
             _within(view.loss_without, view.loss_without_interval),
+            (view.verdict or "first look") + ", enough alone" * bool(view.enough_alone),
         )
         for view in views
     )
@@ -195,6 +210,7 @@ def _render_views(views: Sequence[ViewWeight]) -> None:
         "importance (points)",
         "accuracy alone (%)",
         "loss without (points)",
+        "verdict",
     )
     _table(header, rows, range(1, 5))
 
@@ -220,7 +236,9 @@ def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None
     print(f"{title} accuracy: {found.accuracy:.1%} ({interval})")
     groups = f" in {found.groups:,} groups" if found.groups else ""
     print(f"Measured on {found.rows:,} rows{groups}{caveat}.")
-    auc = "" if found.auc is None else f" The AUC is {found.auc:.3f}."
+    auc = "" if found.auc is None else f" The AUC is {_area(found.auc, found.auc_interval)}."
+    if within := found.within_groups:
+        auc += f" Within these groups it is {_area(within.auc, within.interval)}."
     print(f"Always answering the commonest class gives {_percent(found.baseline)}.{auc}\n")
     narrow = len(found.classes) <= _WIDEST_CONFUSION
     header = [
@@ -236,10 +254,66 @@ def _render_evaluation(title: str, found: Evaluation, confidence: float) -> None
     )
     _table(header, rows, range(1, len(header)))
     print()
-    if found.by_group and len(found.by_group) <= _WIDEST_CONFUSION:
-        by_group = ((g.group, g.rows, _percent(g.accuracy)) for g in found.by_group)
-        _table(("group", "rows", "accuracy"), by_group, (1, 2))
+    if points := found.operating_points:
+        sensitivities = (
+            (
+                p.label,
+                _percent(p.specificity),
+                _within(p.sensitivity, p.interval),
+                f"{p.threshold:.3f}",
+            )
+            for p in points
+        )
+        _table(("class", "specificity", "sensitivity (%)", "above"), sensitivities, (1, 2, 3))
         print()
+    if found.by_group and len(found.by_group) <= _WIDEST_CONFUSION:
+        by_group = ((g.group, g.rows, _percent(g.accuracy), _area(g.auc)) for g in found.by_group)
+        _table(("group", "rows", "accuracy", "AUC"), by_group, (1, 2, 3))
+        print()
+
+
+def _area(auc: float | None, interval: tuple[float, float] | None = None) -> str:
+    span = f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else ""
+    return "" if auc is None else f"{auc:.3f}{span}"
+
+
+def _render_answers(report: Report) -> None:
+    if found := report.covariates:
+        print(f"The covariates' own AUC is {_area(found.auc_alone, found.auc_alone_interval)}.")
+        print(f"The views add {_area(found.gain, found.gain_interval)}.")
+        for within in found.within:
+            print(
+                f"Within {_text(within.column)}:",
+                _area(within.auc, within.interval) or "one class each",
+            )
+        print()
+    if report.panels:
+        sizes = (
+            (p.size, _within(p.accuracy, p.interval), _area(p.auc), "served" * p.chosen)
+            for p in report.panels
+        )
+        _table(("columns", "accuracy (%)", "AUC", ""), sizes, (0, 1, 2))
+        print()
+    if report.learning_curve:
+        rows = (
+            (p.rows, _within(p.accuracy, p.interval), _area(p.auc)) for p in report.learning_curve
+        )
+        _table(("training rows", "accuracy (%)", "AUC"), rows, (0, 1, 2))
+        print()
+    if test := report.permutation:
+        print(f"Against {test.count:,} shuffles of the labels, p = {test.p_value:.3g}.\n")
+
+
+@_render.register
+def _(found: Versus) -> None:
+    measures = {"accuracy": found.accuracy, "AUC": found.auc}
+    rows = (
+        (name, _area(m.model), _area(m.other), _area(m.difference, m.interval))
+        for name, m in measures.items()
+        if m
+    )
+    _table(("", found.model_id, found.other_id, "difference (95% interval)"), rows, (1, 2, 3))
+    print(f"\nPaired on {counted(found.rows, 'held-out sample')}.")
 
 
 @_render.register
@@ -253,6 +327,7 @@ def _(report: Report) -> None:
     if len(report.views) > 1:
         _render_views(report.views)
         print()
+    _render_answers(report)
     for note in report.notes:
         print(note)
     if report.tuning:

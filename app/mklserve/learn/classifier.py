@@ -6,21 +6,23 @@ refits. Each way has a calibration of its own.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
+from mklserve.learn.donors import Donors
 from mklserve.learn.evidence.calibration import Calibration, Shifting, calibrate, probabilities
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.patchwork import Scorer
-from mklserve.learn.parallel import single_threaded_blas
+from mklserve.learn.parallel import single_threaded_blas, spans
 from mklserve.learn.selection.refits import Pattern
 
 _FEWEST_ROWS = 30
 _MOST_KEPT_BLENDS = 1024
+_FILLED_AT_ONCE = 2000
 
 
 class Blend(NamedTuple):
@@ -112,6 +114,7 @@ class Scored:
     scores: Array
     routes: Sequence[Route]
     terms: Sequence[Term]
+    filled: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # Rows that had donors.
 
     def probabilities(self) -> Array:
         chances = np.empty(self.scores.shape)
@@ -138,6 +141,7 @@ class Classifier:
     class_counts: Array | None  # Of the training rows.
     refits: Mapping[Pattern, Expansion] = field(default_factory=dict)
     router: Router | None = None
+    donors: Donors | None = None
 
     @property
     def features_read(self) -> Array:
@@ -145,6 +149,36 @@ class Classifier:
         return np.unique(np.concatenate(read))
 
     def score(self, features: Matrix, absent: Absences = NONE_ABSENT) -> Scored:
+        scored = self._score(features, absent)
+        if self.donors is None or not len(gapped := self._gapped(features, absent)):
+            return scored
+        assert self.calibration is not None
+        with single_threaded_blas():
+            for rows in (gapped[block] for block in spans(len(gapped), _FILLED_AT_ONCE)):
+                draws = [
+                    self._score(each, NONE_ABSENT) for each in self.donors.draws(features[rows])
+                ]
+                chances = np.mean([each.probabilities() for each in draws], axis=0)
+                # The scores that give just these probabilities, at the level of the draws' own.
+                behind = np.log(np.maximum(chances / chances.max(axis=1)[:, None], 1e-300))
+                scores, level = (
+                    behind / self.calibration.sharpness,
+                    np.mean([each.scores for each in draws], (0, 2)),
+                )
+                scored.scores[rows] = scores + (level - scores.mean(axis=1))[:, None]
+        return replace(scored, filled=gapped)
+
+    def _gapped(self, features: Matrix, absent: Absences) -> Array:
+        """A row that lacks a whole view has a fit of its own, and needs no donors."""
+        assert self.donors is not None
+        rows = self.donors.with_gaps(features)
+        return (
+            np.asarray(rows[~np.any([lacks[rows] for lacks in absent.values()], axis=0)])
+            if absent
+            else rows
+        )
+
+    def _score(self, features: Matrix, absent: Absences) -> Scored:
         n_rows, everything = features.shape[0], tuple(range(len(self.views)))
         if not absent:
             scores = self.expansion.scores(features)
@@ -175,6 +209,8 @@ class Classifier:
         for pattern, some, calibration in scored.routes:
             for number in (sharing := pattern or range(len(parts))) if calibration else ():
                 parts[number, some] += calibration.offsets / len(sharing)  # type: ignore[union-attr]
+        if len(filled := scored.filled):  # What the donors changed is shared evenly too.
+            parts[:, filled] += (scored.scores[filled] - parts[:, filled].sum(axis=0)) / len(parts)
         return dict(zip(self.views, parts, strict=True))
 
     def _blend(self, pattern: Pattern, everything: Pattern) -> Blend:

@@ -1,6 +1,6 @@
 """What a Model consists of. formats/stored.py says how it is written down."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +69,8 @@ class Provenance:
     sample_ids: Sequence[Any]  # Of the rows that `Familiarity` keeps.
     group_names: Sequence[str]  # Of the whole table.
     trained_groups: Sequence[str]
+    absent: Mapping[str, int] = field(default_factory=dict)  # How many rows lacked each view.
+    checksum: str | None = None  # Of the features, labels and groups.
 
 
 @dataclass(frozen=True)

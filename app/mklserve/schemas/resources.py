@@ -96,6 +96,8 @@ class Model(Job):
     """Whether tuning or training saw the rows of holdout_accuracy, or else of cv_accuracy."""
     cv_design: Design | None = None
     """How cv_accuracy was measured."""
+    cv_optimistic: bool | None = None
+    """Whether tuning saw its rows."""
     measurements: dict[str, str] = {}
     """What each view's numbers were taken for: counts, intensities or plain."""
     dataset_id: str | None = None

@@ -78,7 +78,7 @@ def _unlike(new: Summary, old: Summary, our_kind: str, their_kind: str) -> str |
     def is_optimistic(summary: Summary, kind: str) -> bool:
         if kind == "holdout" or summary.get("holdout_accuracy") is None:
             return bool(summary.get("optimistic"))
-        return (summary.get("cv_design") or {}).get("kind") != "nested"
+        return bool(summary.get("cv_optimistic", not summary.get("request", {}).get("nested")))
 
     def is_grouped(summary: Summary) -> bool:
         return bool(summary.get("grouped") or summary.get("request", {}).get("group_column"))

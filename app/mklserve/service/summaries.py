@@ -47,6 +47,7 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "cv_design": cross_validation
         and cross_validation.design
         and cross_validation.design.model_dump(),
+        "cv_optimistic": cross_validation and cross_validation.seen_by_tuning,
         "grouped": bool(quoted and quoted.groups),
         "beats_baseline": all(
             n.code != "not_above_baseline" for n in baseline_warnings(state.evidence)

@@ -24,6 +24,9 @@ from mklserve.data.tables.table import Matrix
 _MOST_TERMS = 100_000  # Of each sort.
 _JUDGED_TEXTS = 500
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_SMALL_WORD = re.compile(r"(?i)\s(a|an|and|at|by|for|from|in|of|on|the|to|with)\s")
+_PERSON = re.compile(r"(?i)(^|[ _.-])(full|first|last|sur)?names?$|author|address")
+_LONGEST_NAME = 4.5  # In words, on average.
 _SORTS: dict[str, dict[str, Any]] = {
     "words": {"ngram_range": (1, 2)},
     "letters": {"analyzer": "char_wb", "ngram_range": (4, 4)},
@@ -52,8 +55,13 @@ class TextColumn(WordColumn):
         texts = [text[:2000] for text in islice(seen, _JUDGED_TEXTS)]
         words = [word for text in texts for word in _WORD.findall(text)]
         length = min(len(words), sum(len(text.split()) for text in texts)) / len(texts)
-        if length < 3 or (length < 8 and np.mean([word[0].isupper() for word in words]) > 0.6):
+        if length < 3:
             return False
+        if length < 8 and np.mean([word[0].isupper() for word in words]) > 0.6:
+            # A title has small words between its capitals, or more words than a name has.
+            joined = np.mean([bool(_SMALL_WORD.search(text)) for text in texts])
+            if _PERSON.search(name) or (length < _LONGEST_NAME and joined < 0.3):
+                return False
         return len({word.lower() for word in words}) < 0.85 * len(words)
 
     @classmethod

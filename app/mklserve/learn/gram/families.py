@@ -147,8 +147,8 @@ def _pass_through(features: Array) -> Scaler:
 
 def _with_widths(family: Family, known: Array) -> Family:
     picked = np.random.default_rng(0).permutation(known)[:_WIDTH_SAMPLE]
-    sample = family.reference[picked]
-    distances = replace(family, reference=sample, lacking=None).measure(sample)
+    sample = family.scaled(family.reference[picked])
+    distances = measure_against(family.kernels[0].kind.measure, sample)(sample)
     np.fill_diagonal(distances, 0)
     pairs = max(1, len(picked) * (len(picked) - 1))
     typical = float(distances.sum() / pairs)

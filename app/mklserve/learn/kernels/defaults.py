@@ -5,17 +5,19 @@ Three ways to measure distance complement each other: whitened, for correlated c
 relevance, for useless ones; and Manhattan on ranks, which shrugs off skew and outliers.
 
 A very wide kernel is, but for a constant, its distance. So a very wide Gaussian acts as a linear
-kernel, and a very wide Laplacian as a sum of one kernel for each column, and neither needs a matrix
-of its own.
+kernel, without a matrix of its own; and its large constant gives the scores a nearly free offset.
 
-On a few hundred rows of many columns, choosing among those is mostly noise. Such a study gets one
-set, "weighted", with two kernels for each view: one counts all columns alike, for a signal that is
+On a few hundred rows of many columns, choosing among those is mostly noise. Such a study gets the
+set "weighted", with two distances for each view: one counts all columns alike, for a signal that is
 spread thinly, and one weighs them by their rank correlation with the label, for a few markers.
+Plain numbers, which may hide their signal under a few strong factors, also get to try "linear".
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
@@ -26,10 +28,9 @@ from mklserve.options import DEFAULT_KMER, KernelSpec
 Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
-NEARLY_LINEAR = ("additive", "linear")
-WEIGHTED = "weighted"
-_SEARCHED = ("mixed", "smooth", *NEARLY_LINEAR)
-_MOST_ROWS_UNSEARCHED = 600
+WEIGHTED, LINEAR = "weighted", "linear"
+_SEARCHED = ("mixed", "smooth", LINEAR)
+_MOST_ROWS_UNSEARCHED, _FEWEST_WIDE = 600, 20
 
 
 def _family(**fields: Any) -> Family:
@@ -47,33 +48,29 @@ _counted = _family(type="rbf", scale="tfidf")
 _telling = _family(type="rbf", scale="tfidf", metric="relevance")
 
 _USUAL: Recipe = {
-    WEIGHTED: [_plain(1.5), _rank_correlated(1.5)],
+    WEIGHTED: [_plain(16, 1.5), _rank_correlated(16, 1.5)],
     "mixed": [_whitened(8, 1), _rough(2, 0.5), _ranked(8, 1, 0.25)],
     "smooth": [_whitened(8, 2, 0.5), _relevant(8, 2), _rough(1)],
-    "additive": [_whitened(16), _ranked(16)],
-    "linear": [_whitened(16, 2)],
+    LINEAR: [_whitened(16, 2)],
 }
 # Manhattan distances cost ten times what Euclidean ones do, and a third matrix for each view.
 _LARGE: Recipe = {
     WEIGHTED: _USUAL[WEIGHTED],
     "mixed": [_whitened(8, 1), _rough(2, 0.5)],
     "smooth": [_rough(2, 0.5)],
-    "additive": [_whitened(16, 2), _relevant(16, 2)],
-    "linear": [_whitened(16, 2)],
+    LINEAR: [_whitened(16, 2)],
 }
 _SPARSE: Recipe = {
-    WEIGHTED: [_plain(1.5), _correlated(1.5)],
+    WEIGHTED: [_plain(16, 1.5), _correlated(16, 1.5)],
     "mixed": [_plain(2, 0.5), _rough(2)],
     "smooth": [_rough(2, 0.5)],
-    "additive": [_plain(16, 2)],
-    "linear": [KernelSpec(type="cosine")],
+    LINEAR: [KernelSpec(type="cosine")],
 }
 _TERMS: Recipe = {
     WEIGHTED: [_counted(2), _telling(2)],
     "mixed": [_counted(2), _telling(2)],
     "smooth": [_counted(0.5)],
-    "additive": [_telling(16)],
-    "linear": [_counted(16)],
+    LINEAR: [_counted(16)],
 }
 _TEXT = [KernelSpec(type="rbf", width=0.5, terms=terms) for terms in ("words", "letters")]
 _MOST_VIEWS_WITH_RANKS = 16
@@ -110,17 +107,11 @@ def default_kernel_sets(
 def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None) -> Sequence[str]:
     scopes = [layout.features(columns) for columns in views.values()] or [layout.features(None)]
     has_logs, n_rows = any(map(layout.need_logs, scopes)), layout.n_rows or math.inf
-    width = len({f for scope in scopes if not layout.are_terms(scope) for f in scope})
-    import os
-
-    if n_rows <= _MOST_ROWS_UNSEARCHED and (
-        has_logs or panel or width >= n_rows * float(os.environ.get("X_WIDE", 1))
-    ):
-        return [WEIGHTED]
-    return [
-        *[s for s in _SEARCHED if s not in os.environ.get("X_NO", "")],
-        *[WEIGHTED] * (has_logs or "X_W" in os.environ),
-    ]
+    features = [*{f for scope in scopes if not layout.are_terms(scope) for f in scope}]
+    is_wide = np.sum(~layout.indicators[features]) >= max(_FEWEST_WIDE, n_rows / 4)
+    if n_rows > _MOST_ROWS_UNSEARCHED or not (has_logs or panel or is_wide):
+        return [*_SEARCHED, *[WEIGHTED] * has_logs]
+    return [WEIGHTED] if has_logs or panel else [WEIGHTED, LINEAR]
 
 
 def _recipe(features: tuple[int, ...], layout: Layout, n_views: int, scale: str) -> Recipe:

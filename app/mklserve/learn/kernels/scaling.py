@@ -163,6 +163,9 @@ def _quantiles(ordered: Array, one_hot: Array) -> Array:
         - np.maximum.accumulate(np.pad(rises, ((0, 0), (0, 1)))[:, ::-1] * levels, axis=1)[:, ::-1]
     )
     ranks = (firsts + lasts) / 2
+    # A value just above a tie, as a rare species is above its many zeros, is above all of them.
+    ends = np.pad(~rises[:, :-1] & rises[:, 1:], ((0, 0), (1, 1)))
+    knots, ranks = np.where(ends, np.nextafter(knots, np.inf), knots), np.where(ends, levels, ranks)
     knots[one_hot] = ranks[one_hot] = levels
     return np.stack([knots, ranks], axis=1)
 

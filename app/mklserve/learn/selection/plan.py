@@ -58,7 +58,7 @@ class Plan:
     @property
     def is_small_study(self) -> bool:
         """Whether the rows are too few to choose among many settings."""
-        return list(self.kernel_sets) == [WEIGHTED]
+        return next(iter(self.kernel_sets)) == WEIGHTED
 
     def with_panel(self, size: int | None) -> "Plan":
         if size is None:

@@ -22,7 +22,7 @@ from mklserve.learn.arrays import Array
 from mklserve.learn.evidence.calibration import Shifting, fit_offsets
 from mklserve.learn.evidence.scores import judge
 from mklserve.learn.gram.footprint import exact_size
-from mklserve.learn.kernels.defaults import NEARLY_LINEAR
+from mklserve.learn.kernels.defaults import LINEAR
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import CrossValidation
@@ -43,15 +43,8 @@ _PROMISING = 0.003  # A kernel set that is further behind the best is not worth 
 _LINEAR_COST = 0.25  # A nearly linear model is best when it is held tightly.
 _FEWEST_GROUPS_FOR_OFFSETS = 30
 _BALANCED_COST, _DOMINANCE = 0.125, 2.0
-import os
-
-_SMALL_COST, _SMALL_IMBALANCE = (
-    float(os.environ.get("X_COST", 0.75)),
-    float(os.environ.get("X_IMB", 1.5)),
-)
-_SMALL_LUCK = float(
-    os.environ.get("X_LUCK", 0.15)
-)  # Over the root of the rows: the gain in merit for which a small study moves.
+_SMALL_COST, _SMALL_IMBALANCE = 1.25, 1.1
+_SMALL_LUCK = 0.1  # Over the root of the rows: the gain in merit for which a small study moves.
 _FEWEST_JUDGED_ROWS = 10
 
 
@@ -93,7 +86,7 @@ def _affordable_sets(plan: Plan, samples: Samples, budget: int) -> list[str]:
     names = list(plan.kernel_sets)
     sizes = (exact_size(len(samples), len(families(plan.kernels_of(name)))) for name in names)
     exact = [name for name, size in zip(names, sizes, strict=True) if size <= budget]
-    return names if may_use_regions(plan, samples) or {*exact} <= {*NEARLY_LINEAR} else exact
+    return names if may_use_regions(plan, samples) or {*exact} <= {LINEAR} else exact
 
 
 def fixed_candidate(plan: Plan, samples: Samples, budget: int) -> Candidate:
@@ -206,7 +199,7 @@ class Search:
             for candidate in _starts(self._plan, name, algorithm, self._samples.n_classes):
                 if tried := self._try(
                     self._with_beta(replace(candidate, balanced=balanced)),
-                    _LINEAR_COST if cost and name == "linear" else cost,
+                    _LINEAR_COST if cost and name == LINEAR else cost,
                     last,
                 ):
                     (last,) = tried
@@ -230,13 +223,12 @@ class Search:
     def _balanced(self, best: Trial, allowed: Sequence[str]) -> list[Trial]:
         """Where one class is the likelier nearly everywhere, the hinge loss has nothing to learn,
         and ranks the rows badly. With equal classes it has, and offsets then restore the priors."""
-        sets = [name for name in ("linear", "additive") if name in allowed] or [allowed[0]]
-        tried: list[Trial] = []
-        for name in sets:
-            candidate = replace(best.candidate, kernel_set=name, balanced=True)
-            tried += self._try(candidate, _BALANCED_COST, None)
+        name = LINEAR if LINEAR in allowed else allowed[0]
+        tried = self._try(
+            replace(best.candidate, kernel_set=name, balanced=True), _BALANCED_COST, None
+        )
         close = [trial for trial in tried if trial.merit > best.merit - 5 * _PROMISING]
-        return [self._walk_cost(self._best(close))] if close else []
+        return [self._walk_cost(trial) for trial in close]
 
     def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
         """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and

@@ -10,7 +10,7 @@ from mklserve.learn.arrays import Array
 from mklserve.learn.gram.expansion import Expansion, compact
 from mklserve.learn.gram.footprint import plan_footprint
 from mklserve.learn.gram.patchwork import Scorer
-from mklserve.learn.kernels.defaults import NEARLY_LINEAR
+from mklserve.learn.kernels.defaults import LINEAR
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import make_workspace
@@ -127,7 +127,7 @@ class FinalFit:
 
     def _region_size(self, samples: Samples) -> int | None:
         """A nearly linear model needs few landmarks, and regions would only take rows from it."""
-        is_rough = self.candidate.kernel_set not in NEARLY_LINEAR
+        is_rough = self.candidate.kernel_set != LINEAR
         if is_rough and may_use_regions(self.plan, samples):
             return region_size(self.kernels, self.budget)
         return None

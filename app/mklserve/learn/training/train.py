@@ -7,6 +7,7 @@ import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.classifier import Classifier, Router
+from mklserve.learn.donors import Donors
 from mklserve.learn.evidence.calibration import Calibration
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
@@ -126,4 +127,9 @@ def _classifier(
 ) -> Classifier:
     counts = np.bincount(samples.labels, samples.row_weights, samples.n_classes)
     router = tuned.router or (Router(dict.fromkeys(refits), None) if refits else None)
-    return Classifier(fit.expansion, tuned.calibration, plan.views, counts, refits, router)
+    found = Classifier(fit.expansion, tuned.calibration, plan.views, counts, refits, router)
+    return (
+        replace(found, donors=Donors.of(samples, found.features_read))
+        if tuned.calibration
+        else found
+    )

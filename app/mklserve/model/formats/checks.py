@@ -67,6 +67,11 @@ def _check_schema(state: ModelState, limits: Limits) -> None:
         _require(isinstance(name, str | None), "the names")
     for parts in schema.views.values():
         _require({*parts.columns} <= {*schema.used} and {*parts.grams} <= {*schema.grams}, "a view")
+    _require({*schema.read} <= {*schema.used}, "the panel")
+    for block in schema.measured:
+        _require({*block.columns} <= {*schema.scalars} and 0 < block.total < math.inf, "the counts")
+        if block.kind == "counts":
+            _numbers(np.asarray(block.detected), (len(block.columns),), "the counts")
     for column in schema.worded.values():
         _require(all(isinstance(word, str | None) for word in column.words), "a column's words")
     enforce(len(labels), limits.max_classes, "classes", "max_classes")
@@ -97,6 +102,12 @@ def _check_classifier(state: ModelState) -> None:
     if classifier.class_counts is not None:
         _numbers(classifier.class_counts, (n_classes,), "the class counts")
         _require(classifier.class_counts.min() >= 0 < classifier.class_counts.sum(), "the counts")
+    if donors := classifier.donors:
+        _require(classifier.calibration, "the donors")
+        _numbers(donors.rows, (max(1, len(donors.rows)), width), "the donors")
+        _require(np.array_equal(donors.owners, state.schema.owners), "the donors")
+        for marks in (donors.is_filled, donors.is_category):
+            _require(marks.dtype == bool and marks.shape == (width,), "the donors")
     if known := state.familiarity:
         n_rows, n_features = known.reference.shape[0], len(state.schema.owners)
         _rows(known.reference, n_features, "the sample of rows")
@@ -156,6 +167,8 @@ def _check_scaler(scaler: Scaler, width: int) -> None:
     count = len(scaler.features)
     for values in (scaler.fill, scaler.shift, scaler.factor):
         _numbers(values, (count,), "a kernel's scaling")
+    if scaler.floors is not None:
+        _numbers(scaler.floors, (count,), "a kernel's scaling")
     if scaler.quantiles is not None:
         _numbers(scaler.quantiles, (count, 2, max(1, scaler.quantiles.shape[-1])), "the ranks")
     for mixing in (scaler.projection, scaler.damper):

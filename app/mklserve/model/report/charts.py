@@ -54,7 +54,7 @@ class Series:
     name: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "dots", "both", "bars", "guide"] = "line"
+    style: Literal["line", "dots", "both", "bars", "guide", "interval"] = "line"
     number: int = 0  # Picks its colour and its shape.
     hints: Sequence[str] = ()  # One for each point.
 

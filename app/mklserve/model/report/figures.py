@@ -6,6 +6,7 @@ from mklserve.data.tables.spelling import cell_text
 from mklserve.learn.arrays import Absences, Array, dense
 from mklserve.learn.evidence.embedding import kernel_pca
 from mklserve.learn.parallel import single_threaded_blas
+from mklserve.model.report.answer_figures import answer_charts
 from mklserve.model.report.charts import N_COLOURS, Axis, Chart, Series
 from mklserve.model.state import ModelState
 from mklserve.schemas import CalibrationPoint, ClassCurves, Evaluation, Histogram, Report
@@ -19,6 +20,7 @@ def all_charts(state: ModelState, report: Report, tested: Evaluation | None) -> 
     if len(curves) > N_COLOURS:
         curves = sorted(curves, key=lambda curve: curve.auc)[:N_COLOURS]
     charts = {
+        **answer_charts(report),
         "roc": _roc(curves),
         "calibration": _calibration(curves),
         **_maps(state),

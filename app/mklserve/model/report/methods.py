@@ -9,6 +9,11 @@ from mklserve.schemas import Model as Listed
 
 _PAPER = "Li et al., “Multi-Class Learning: From Theory to Algorithm”, NeurIPS 2018"
 _MOST_NAMED = 8
+_LOGGED = "log-transformed after adding half of each variable's least positive training value"
+_NORMALISATIONS = {
+    "counts": f"Counts{{}} were divided by each sample's total and {_LOGGED}.",
+    "intensities": f"Intensities{{}} were {_LOGGED}.",
+}
 
 
 def methods_paragraph(state: ModelState, report: Report, listed: Listed | None) -> str:
@@ -18,6 +23,7 @@ def methods_paragraph(state: ModelState, report: Report, listed: Listed | None) 
             *_data(state),
             *_learning(state, report, dict(params)),
             *_testing(state, report),
+            *_questions(state, report),
             *_software(state, params.get("seed")),
         ]
     )
@@ -41,6 +47,16 @@ def _data(state: ModelState) -> list[str]:
     if counts is not None and len(counts) <= _MOST_NAMED and counts.sum() == state.summary.n_rows:
         sizes = [f"{label} (n = {n:,.0f})" for label, n in zip(state.classes, counts, strict=True)]
         sentences.append(f"The classes were {_joined(sizes)}.")
+    if origin := state.provenance:
+        lacking = [f"{view} for {count:,}" for view, count in origin.absent.items()]
+        if lacking:
+            sentences.append(
+                f"Some samples lacked a view ({_joined(lacking)}); each was trained on and tested "
+                "with the views that it had."
+            )
+    for kind, how in _NORMALISATIONS.items():
+        if names := [block.name for block in schema.measured if block.kind == kind]:
+            sentences.append(how.format(f" ({_joined(names)})" * (names != ["all"])))
     if any(column.flagged for column in schema.scalars.values()):
         sentences.append("Missing numbers were replaced by the training median and flagged.")
     return sentences
@@ -80,27 +96,56 @@ def _result(found: Evaluation) -> str:
     interval = "Clopper–Pearson interval" + " on the effective sample size" * (
         (found.effective_rows or found.rows) < found.rows
     )
-    return (
+    result = (
         f"{found.accuracy:.1%} (95% {interval} {low:.1%} to {high:.1%}), against "
         f"{found.baseline or 0:.1%} for always predicting the commonest class"
+    )
+    if found.auc is None or found.auc_interval is None:
+        return result
+    mean = "mean one-versus-rest " * (len(found.classes) > 2)
+    return f"{result}, and the {mean}AUC was {_area(found.auc, found.auc_interval)}"
+
+
+def _area(value: float, interval: tuple[float, float]) -> str:
+    return f"{value:.3f} ({interval[0]:.3f} to {interval[1]:.3f})"
+
+
+def _design(state: ModelState, report: Report, found: Evaluation) -> str:
+    design, samples = found.design, counted(found.rows, "sample")
+    if design is None:  # An earlier release kept no record of it.
+        nested = "nested " * bool(report.tuning and not found.seen_by_tuning)
+        return f"In {nested}cross-validation on {samples}"
+    split = ["were stratified by class"] * design.stratified
+    split += [
+        f"kept each of {found.groups} groups ({state.schema.group_column}) whole"
+    ] * design.grouped
+    if design.kind == "split":
+        parts = "one part" if design.folds == 1 else f"{design.folds} parts in turn"
+        how = f"that {_joined(split)}" if split else "drawn at random"
+        return f"On {samples} that were left out of a fit by the same method, in {parts} {how}"
+    return (
+        f"In {'nested ' * (design.kind == 'nested')}{design.folds}-fold cross-validation "
+        f"on {samples}"
+        + f", repeated {design.repeats} times" * (design.repeats > 1)
+        + f", with folds that {_joined(split)}"
     )
 
 
 def _testing(state: ModelState, report: Report) -> list[str]:
-    sentences, rows = [], state.evidence.out_of_fold
+    sentences = []
     if found := report.cross_validation:
-        count = f"{len({*rows.folds.tolist()})}-fold " if rows else ""
-        nested = "nested " * bool(report.tuning and not found.seen_by_tuning)
-        split = "stratified by class"
-        if found.groups:
-            split = f"that kept each of {found.groups} groups ({state.schema.group_column}) whole"
-        sentences += [
-            f"In {nested}{count}cross-validation on {counted(found.rows, 'sample')}, with folds "
-            f"{split}, the accuracy was {_result(found)}.",
-            "Scaling and learned distances were fitted inside each fold.",
-        ]
+        kind = found.design.kind if found.design else None
+        sentences.append(f"{_design(state, report, found)}, the accuracy was {_result(found)}.")
+        if kind == "nested":
+            sentences.append(
+                "Scaling, learned distances, tuning and calibration were repeated inside each "
+                "outer fold, and the intervals allow for the correlation between folds."
+            )
+        elif kind != "split":
+            sentences.append("Scaling and learned distances were fitted inside each fold.")
         if found.seen_by_tuning:
-            sentences.append("The same folds chose the setting, so this estimate is optimistic.")
+            chooser = "The same folds" if kind == "cross-validation" else "Some of the same samples"
+            sentences.append(f"{chooser} chose the setting, so this estimate is optimistic.")
     if found := report.holdout:
         rows_tested = counted(found.rows, "held-out sample")
         seen = "which no step of training used"
@@ -110,9 +155,46 @@ def _testing(state: ModelState, report: Report) -> list[str]:
     return sentences or ["Its accuracy was not measured."]
 
 
+def _questions(state: ModelState, report: Report) -> list[str]:
+    sentences = []
+    if found := report.covariates:
+        sentences.append(
+            f"The covariates ({_joined(found.columns)}) were not read by the model. Alone they "
+            f"gave an AUC of {found.auc_alone:.3f}; joining both models by logistic regression on "
+            f"inner out-of-fold predictions changed it by "
+            f"{_area(found.gain, found.gain_interval)}."
+        )
+    if any(view.verdict for view in report.views):
+        sentences.append(
+            "Each view was judged by paired differences in the Brier score on the outer folds, "
+            "between the full model and separately tuned models with that view alone and without "
+            "it."
+        )
+    if report.panels:
+        sizes = _joined([str(panel.size) for panel in report.panels])
+        sentences.append(
+            f"Panels of {sizes} variables were picked by forward selection for ridge regression on "
+            f"ranks, anew inside every inner and outer fold. The final model reads "
+            f"{counted(len(state.schema.read), 'variable')}."
+        )
+    if test := report.permutation:
+        how = ", within or between groups as their labels allowed" * bool(state.schema.group_column)
+        sentences.append(
+            f"Repeating the procedure on {test.count:,} permutations of the labels{how} gave "
+            f"p = {test.p_value:.3g} for the AUC."
+        )
+    if report.learning_curve:
+        rows = _joined([f"{point.rows:,}" for point in report.learning_curve])
+        sentences.append(f"The learning curve repeated it on about {rows} training samples.")
+    return sentences
+
+
 def _software(state: ModelState, seed: object) -> list[str]:
     versions = state.provenance.versions if state.provenance else {"mklserve": "1"}
     used = _joined([f"{name} {version}" for name, version in versions.items()])
-    return [
+    sentences = [
         f"The analysis used {used}" + ("." if seed is None else f", with the random seed {seed}.")
     ]
+    if state.provenance and (checksum := state.provenance.checksum):
+        sentences.append(f"The SHA-256 of the encoded training data begins with {checksum}.")
+    return sentences

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from mklserve.data.tables.spelling import cell_text
+from mklserve.learn.evaluation.views import NEGLIGIBLE
 from mklserve.model.report import figures, findings, replies
 from mklserve.model.report.methods import methods_paragraph
 from mklserve.model.state import ModelState
@@ -30,8 +31,11 @@ def render(state: ModelState, listed: Listed | None) -> str:
         notices=listed.notices if listed else state.summary.notices,
         evaluations=evaluations,
         lead=lead,
-        views=findings.view_findings(report, lead),
-        columns=replies.column_ranking(state, None, _TOP_COLUMNS),
+        views=sorted(report.views, key=lambda view: (-(view.importance or 0), -view.weight))
+        if len(report.views) > 1
+        else [],
+        negligible=NEGLIGIBLE,
+        columns=replies.column_ranking(state, None, None if state.schema.panel else _TOP_COLUMNS),
         mistakes=findings.mistakes(state, _MOST_MISTAKES),
         charts=figures.all_charts(state, report, lead.found if lead else None),
         methods=methods_paragraph(state, report, listed),
@@ -54,6 +58,7 @@ def _template() -> jinja2.Template:
     filters: dict[str, Any] = {
         "percent": lambda share: "–" if share is None else f"{_points(share)}%",
         "points": _points,
+        "area": lambda auc: "–" if auc is None else f"{auc:.3f}".replace("-", "−"),
         "counted": counted,
         "cell": cell_text,
     }

@@ -1,5 +1,6 @@
 """The only way to train: for workers, estimators, the command line and benchmarks."""
 
+import hashlib
 import platform
 import time
 from dataclasses import asdict, replace
@@ -22,6 +23,7 @@ from mklserve.learn.evaluation.views import view_figures
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.evidence.replicates import MANY_TWINS, twinned_share
 from mklserve.learn.parallel import single_threaded_blas
+from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, make_plan, tunes
 from mklserve.learn.training.train import Trained, train, within
 from mklserve.learn.training.tuning import OutOfFold, Progress
@@ -149,8 +151,27 @@ def fit_prepared(
         weights,
         evidence,
         summary,
-        Provenance(_versions(), ids, list(prepared.group_names), _trained_groups(prepared)),
+        Provenance(
+            _versions(),
+            ids,
+            list(prepared.group_names),
+            _trained_groups(prepared),
+            {view: int(rows.sum()) for view, rows in samples.absent.items()},
+            _checksum(samples),
+        ),
     )
+
+
+def _checksum(samples: Samples) -> str:
+    features, digest = samples.features, hashlib.sha256()
+    parts = (
+        [features.data, features.indices, features.indptr]
+        if sparse.issparse(features)
+        else [features]
+    )
+    for part in (*parts, samples.labels, samples.groups, samples.row_weights):
+        digest.update(b"" if part is None else np.ascontiguousarray(part).data)
+    return digest.hexdigest()[:16]
 
 
 def _versions() -> dict[str, str]:

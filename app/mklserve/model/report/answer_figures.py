@@ -1,0 +1,64 @@
+"""The charts of a study's questions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mklserve.model.report.charts import N_COLOURS, Axis, Chart, Series
+from mklserve.schemas import LearningPoint, PanelResult, PermutationResult, Report, ViewWeight
+
+
+def answer_charts(report: Report) -> dict[str, Chart | None]:
+    panels, curve = report.panels or [], report.learning_curve or []
+    return {
+        "views": _views([view for view in report.views if view.verdict]),
+        "panels": _accuracies("columns", [panel.size for panel in panels], panels),
+        "permutation": _permutation(report.permutation) if report.permutation else None,
+        "learning curve": _accuracies("training rows", [point.rows for point in curve], curve),
+    }
+
+
+def _views(views: Sequence[ViewWeight]) -> Chart | None:
+    shown = sorted(views, key=lambda view: -(view.loss_without or 0))[:N_COLOURS]
+    if not shown:
+        return None
+    series = [Series("", [0, 0], [-len(shown), 1], "guide")]
+    for number, view in enumerate(shown):
+        span, loss = 100 * np.array(view.loss_without_interval), 100 * (view.loss_without or 0)
+        series.append(
+            Series(view.name, [span[0], loss, span[1]], [-number] * 3, "interval", number)
+        )
+    losses = Axis.around(
+        "accuracy lost without the view (points)", np.hstack([s.x for s in series])
+    )
+    return Chart(
+        "Paired differences, with 95% intervals", losses, Axis("", -len(shown), 1, ""), series
+    )
+
+
+def _accuracies(
+    by: str, sizes: Sequence[int], points: Sequence[PanelResult | LearningPoint]
+) -> Chart | None:
+    if len(points) < 2:
+        return None
+    heights = 100 * np.array([(p.interval[0], p.accuracy, p.interval[1]) for p in points])
+    series = [
+        Series("", [size] * 3, own, "interval") for size, own in zip(sizes, heights, strict=True)
+    ]
+    return Chart(
+        f"Accuracy against {by}, with 95% intervals",
+        Axis.around(by, sizes, ".0f"),
+        Axis.around("accuracy (%)", heights),
+        [Series("", sizes, heights[:, 1]), *series],
+    )
+
+
+def _permutation(test: PermutationResult) -> Chart:
+    counts, edges = np.histogram(test.shuffled_aucs, np.linspace(0, 1, 51))
+    bars, top = np.c_[edges[:-1], edges[1:]][counts > 0].ravel(), 1.05 * counts.max()
+    series = [
+        Series("shuffled labels", bars, np.repeat(counts[counts > 0], 2), "bars"),
+        Series("true labels", [test.auc] * 2, [0, top], number=1),
+    ]
+    areas = Axis.around("AUC", [*bars, test.auc])
+    return Chart("The AUC on shuffled labels", areas, Axis("shuffles", 0, top, ".0f"), series)
