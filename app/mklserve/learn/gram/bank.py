@@ -10,6 +10,7 @@ then come with the solver's own.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,14 @@ from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
 from mklserve.learn.compiled import compiled
 from mklserve.learn.gram.decay import NO_DECAY, Decay, fill_decayed
 from mklserve.learn.gram.families import Family
-from mklserve.learn.gram.lookup import add_looked_up, locate, store_positions, with_slopes
+from mklserve.learn.gram.lookup import (
+    add_looked_up,
+    fill_table,
+    knots_around,
+    knots_up_to,
+    locate,
+    store_positions,
+)
 from mklserve.learn.parallel import map_threads, spans, task_count
 
 _BLOCK_ENTRIES = 300_000
@@ -59,12 +67,14 @@ class KernelBank:
             self._family_of[family.positions] = number
         self._remembered_weights: Array | None = None
         self._remembered = _NO_BASE
-        self.tables = [
+        stored = [
             (self._store_distances if family.tabulated else self._store_values)(
                 family, matrix, held_out
             )
             for family, matrix in zip(families, self.matrices, strict=True)
         ]
+        self.knots, self.tables = zip(*stored, strict=True)  # A table is kernels x those knots.
+        self.table_length = max(int(knots[-1]) for knots in self.knots) + 1
 
     def _blocks(self, length: int) -> list[slice]:
         return spans(length, max(32, _BLOCK_ENTRIES // self.n_rows))
@@ -72,7 +82,9 @@ class KernelBank:
     def _held(self, held_out: Matrix, block: slice) -> tuple[Matrix, Absences]:
         return held_out[block], among(self._held_out_absent, block)
 
-    def _store_distances(self, family: Family, matrix: Array, held_out: Matrix | None) -> Array:
+    def _store_distances(
+        self, family: Family, matrix: Array, held_out: Matrix | None
+    ) -> tuple[Array, Array]:
         grid, n_rows = family.grid, self.n_rows
 
         def positions_of(rows: Matrix, absent: Absences) -> tuple[Array, float]:
@@ -97,15 +109,19 @@ class KernelBank:
         if family.lacking is not None:
             self.diagonals[family.positions] = ~family.lacking
 
-        distances = grid.distances(max(largest))
-        typical = np.array(family.typical_distance)
+        knots = knots_up_to(max(largest))
+        if matrix.size <= _BLOCK_ENTRIES:  # A whole table would cost more than so small a matrix.
+            knots = knots_around(matrix, len(knots))
+        distances, typical = grid.distances(knots), np.array(family.typical_distance)
         offsets = np.array([kernel.profile(typical) for kernel in family.kernels])
         self.offsets[family.positions], self.spreads[family.positions] = offsets, 1 - offsets
         tables: Array = np.array([kernel.profile(distances) for kernel in family.kernels])
         tables -= offsets[:, None]
-        return tables
+        return knots, tables
 
-    def _store_values(self, family: Family, matrix: Array, held_out: Matrix | None) -> Array:
+    def _store_values(
+        self, family: Family, matrix: Array, held_out: Matrix | None
+    ) -> tuple[Array, Array]:
         (position,), (kernel,), n_rows = family.positions, family.kernels, self.n_rows
 
         def raw_values(rows: Matrix, absent: Absences) -> Array:
@@ -143,7 +159,7 @@ class KernelBank:
         for block in self._blocks(self.width - n_rows):
             matrix[:, n_rows:][:, block] = shifted_values(*self._held(held_out, block)).T
         self.offsets[position], self.spreads[position] = offset, np.sqrt(squares) / n_rows
-        return np.ones((1, 1))
+        return np.zeros(1, dtype=np.int64), np.ones((1, 1))
 
     def remember(self, weights: Array) -> None:
         """Keep this sum of kernels as a matrix, so that one which differs from it in few families
@@ -160,12 +176,11 @@ class KernelBank:
             change = weights - self._remembered_weights
             if len(self._families_using(change)) < len(self._families_using(weights)):
                 weights, base = change, self._remembered
-        longest = max(table.shape[1] for table in self.tables)
-        tables = np.empty((len(self.families), longest, 2), dtype=np.float32)
+        tables = np.empty((len(self.families), self.table_length, 2), dtype=np.float32)
         used = self._families_using(weights)
         for family in used:
             values = weights[self.families[family].positions] @ self.tables[family]
-            tables[family, : len(values)] = with_slopes(values)
+            fill_table(values, self.knots[family], tables[family])
         return Combination(self.matrices, self.tabulated, used, tables, base)
 
     def _families_using(self, weights: Array) -> Array:
@@ -206,22 +221,22 @@ class KernelBank:
         support = np.flatnonzero(coefficients.any(axis=1)).astype(np.uint32)
         by_class = np.ascontiguousarray(coefficients[support].T)
         used = self._families_using(wanted)
-        longest = max(table.shape[1] for table in self.tables)
         tasks = task_count(len(support) ** 2 * len(used) // 8)
 
         def tally(task: int) -> Array:
-            masses = np.zeros((len(used), longest))
+            masses = np.zeros((len(used), self.table_length))
             _tally_pairs(
                 self.matrices, self.tabulated, used, support, by_class, task, tasks, masses
             )
             return masses
 
-        forms = np.zeros(self.n_kernels)
+        forms, is_used = np.zeros(self.n_kernels), np.bincount(used, minlength=len(self.families))
         constant = np.sum(by_class.sum(axis=1) ** 2)
-        for family, mass in zip(used, np.sum(map_threads(tally, range(tasks)), 0), strict=True):
-            table, positions = self.tables[family], self.families[family].positions
-            forms[positions] = table @ mass[: table.shape[1]] + self.offsets[positions] * constant
-        return np.maximum(forms, 0)
+        for family, mass in zip(
+            used, reduce(np.add, map_threads(tally, range(tasks))), strict=True
+        ):
+            forms[self.families[family].positions] = self.tables[family] @ mass[self.knots[family]]
+        return np.maximum(forms + constant * self.offsets * is_used[self._family_of], 0)
 
 
 def centered(values: Array, column_means: Array) -> Array:

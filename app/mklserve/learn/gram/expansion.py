@@ -9,7 +9,7 @@ import numpy as np
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
 from mklserve.learn.gram.bank import centered
 from mklserve.learn.gram.families import Family
-from mklserve.learn.gram.lookup import look_up_in_place, with_slopes
+from mklserve.learn.gram.lookup import fill_table, knots_up_to, look_up_in_place
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.parallel import map_threads, single_threaded_blas, spans
 
@@ -50,9 +50,10 @@ class Expansion:
         tables = {}
         for number, family in enumerate(self.families):
             if family.tabulated and self.weights[family.positions].any():
-                distances = family.grid.distances(family.grid.last)
+                knots = knots_up_to(family.grid.last)
+                distances, tables[number] = family.grid.distances(knots), np.empty((len(knots), 2))
                 values = np.array([kernel.profile(distances) for kernel in family.kernels])
-                tables[number] = with_slopes(self.weights[family.positions] @ values)
+                fill_table(self.weights[family.positions] @ values, knots, tables[number])
         return tables
 
     def _terms(

@@ -35,20 +35,34 @@ class Grid:
         unit = max(min(nearest, typical_distance / 4 or nearest), farthest / 2.0**_MOST_OCTAVES)
         return cls(unit, 2.0 ** np.ceil(np.log2(1 + farthest / unit)))
 
-    def distances(self, up_to_position: float) -> Array:
-        """The distance at each knot, up to the first knot past a position."""
-        last = int(np.float32(up_to_position).view(np.uint32)) >> _SHIFT32
-        bits = np.arange(_ONE32, last + 2, dtype=np.uint32) << np.uint32(_SHIFT32)
+    def distances(self, knots: Array) -> Array:
+        bits = (knots + _ONE32).astype(np.uint32) << np.uint32(_SHIFT32)
         return np.asarray((bits.view(np.float32).astype(np.float64) - 1) * self.unit)
 
 
-def with_slopes(values: Array) -> Array:
+def knots_up_to(position: float) -> Array:
+    """Every knot up to the first one past a position."""
+    return np.arange((int(np.float32(position).view(np.uint32)) >> _SHIFT32) + 2 - _ONE32)
+
+
+@compiled
+def knots_around(positions: Array, count: int) -> Array:
+    """Those of the first `count` knots that a matrix of float32 positions can read."""
+    is_read = np.zeros(count, dtype=np.bool_)
+    for row in positions:
+        for bits in row.view(np.uint32):
+            knot = (bits >> _SHIFT32) - _ONE32
+            is_read[knot] = is_read[knot + 1] = True
+    return np.flatnonzero(is_read)
+
+
+@compiled
+def fill_table(values: Array, knots: Array, table: Array) -> None:
     """Pair each knot's value with the step to the next, as the look-ups expect."""
-    table = np.zeros((len(values), 2))
-    table[:, 0] = values
-    table[:-1, 1] = np.diff(values)
-    table[np.abs(table) < 1e-20] = 0  # Denormal products are a hundred times slower.
-    return table
+    for i, knot in enumerate(knots):
+        value, step = values[i], values[min(i + 1, len(values) - 1)] - values[i]
+        table[knot, 0] = value if abs(value) >= 1e-20 else 0  # Denormal products are far slower.
+        table[knot, 1] = step if abs(step) >= 1e-20 else 0
 
 
 @compiled

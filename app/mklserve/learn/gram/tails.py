@@ -9,6 +9,7 @@ A tail sum is within 1e-5 of the truth, or about 1e-4 where the leading eigenval
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,13 +37,17 @@ class Spectrum:
 
     def usable_zeta(self, zeta: int) -> int:
         """The largest cut, up to `zeta`, that leaves a positive tail."""
-        tails = self.trace - np.cumsum(self.leading[:zeta])
-        return int(np.count_nonzero(np.minimum.accumulate(tails) > self.noise))
+        return min(zeta, len(self._tails) - 1)
 
     def mean_tail(self, zeta: int) -> float:
         """The tail sum over the number of rows; 0 only for a kernel that is zero everywhere."""
-        tail = self.trace - float(self.leading[: self.usable_zeta(zeta)].sum())
-        return max(tail, 0) / self.n_rows
+        return max(self._tails[self.usable_zeta(zeta)], 0) / self.n_rows
+
+    @cached_property
+    def _tails(self) -> list[float]:
+        """At each usable cut, from 0."""
+        tails = self.trace - np.cumsum(self.leading)
+        return [self.trace, *tails[np.minimum.accumulate(tails) > self.noise].tolist()]
 
 
 def spectra(bank: KernelBank, count: int, size: int) -> list[Spectrum]:

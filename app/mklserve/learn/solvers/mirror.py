@@ -93,11 +93,13 @@ def _lay_out(problem: ExactProblem, objective: Objective) -> _Kernels:
     # Padding a large family with zero kernels lets its loop run on whole vector registers.
     starts = np.cumsum([0, *(size + (-size % _LANES) * (size > _LANES / 2) for size in sizes)])
     order, scales = np.zeros(starts[-1], dtype=int), np.zeros(starts[-1])
-    tables = np.zeros((max(table.shape[1] for table in bank.tables), starts[-1]))
-    for start, family, table in zip(starts, bank.families, bank.tables, strict=False):
+    tables = np.zeros((bank.table_length, starts[-1]))
+    for start, family, knots, table in zip(
+        starts, bank.families, bank.knots, bank.tables, strict=False
+    ):
         place = slice(start, start + len(table))
         order[place], scales[place] = family.positions, objective.scales[family.positions]
-        tables[: table.shape[1], place] = table.T * scales[place]
+        tables[knots, place] = table.T * scales[place]
     tables[np.abs(tables) < 1e-15] = 0  # Their products would be denormal, and very slow.
     return _Kernels(
         bank.matrices,

@@ -10,7 +10,6 @@ Theory to Algorithm", NeurIPS 2018.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,8 @@ class Objective:
         algorithm, usable = ALGORITHMS[name], mean_tails > 0
         divisors = np.where(usable & algorithm.normalises, mean_tails, 1)
         penalties = mean_tails if algorithm.penalty == "tail" else np.ones(len(usable))
-        return cls(alpha, p, usable / divisors, beta * penalties * (algorithm.penalty is not None))
+        thresholds = beta * penalties * (algorithm.penalty is not None)
+        return cls(float(alpha), float(p), usable / divisors, thresholds)
 
     @property
     def q(self) -> float:
@@ -71,11 +71,9 @@ class Objective:
         primal = loss + self.alpha / 2 * _norm(norms, self.p) ** 2 + self.thresholds @ norms
         # With a small α, D is very steep past the thresholds. A shrunken A is feasible too, and
         # can give a far tighter bound.
-        shrunk = _SHRINKINGS if self.thresholds.any() else np.ones(1)
-        penalties = _norm(self.excess(shrunk[:, None] * theta_norms), self.q) ** 2 / (
-            2 * self.alpha
-        )
-        return Certificate(float(primal), float(np.max(shrunk * reward - penalties)))
+        shrinkings = _SHRINKINGS if self.thresholds.any() else _SHRINKINGS[:1]
+        dual = _dual(reward, theta_norms, self.thresholds, self.alpha, self.q, shrinkings)
+        return Certificate(float(primal), dual)
 
     def uniform_mu(self) -> Array:
         usable = self.scales > 0
@@ -105,13 +103,24 @@ class Objective:
         return np.asarray(np.divide(norms, slopes, out=np.zeros(len(mu)), where=norms > 0))
 
 
-def _norm(values: Array, order: float) -> Any:
-    """Along the last axis, without overflow for a large order."""
-    largest = values.max(axis=-1)
-    if order == math.inf:
-        return largest
-    shares = values / np.maximum(largest, 1e-300)[..., None]
-    return largest * np.sum(shares**order, axis=-1) ** (1 / order)
+@compiled
+def _norm(values: Array, order: float) -> float:
+    """Without overflow for a large order."""
+    largest = values.max()
+    if order == math.inf or largest == 0:
+        return float(largest)
+    return float(largest * np.sum((values / largest) ** order) ** (1 / order))
+
+
+@compiled
+def _dual(
+    reward: float, theta_norms: Array, thresholds: Array, alpha: float, q: float, shrinkings: Array
+) -> float:
+    best = -np.inf
+    for shrunk in shrinkings:
+        excess = np.maximum(shrunk * theta_norms - thresholds, 0)
+        best = max(best, shrunk * reward - _norm(excess, q) ** 2 / (2 * alpha))
+    return best
 
 
 @compiled
