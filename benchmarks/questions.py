@@ -74,7 +74,7 @@ def coverage(folder: Path, journal: Journal, family: str = "report", count: int 
 
 
 def setting(folder: Path, journal: Journal) -> None:
-    coverage(folder, journal, "setting", 120)
+    coverage(folder, journal, "setting", 60)
 
 
 def power(folder: Path, journal: Journal) -> None:

@@ -13,7 +13,8 @@ from mklserve import SMSDMKL, ConvMKL, MKLClassifier
 from mklserve.data.tables.inline import from_frame
 from mklserve.errors import InvalidInputError
 from mklserve.learn import splits
-from mklserve.learn.evaluation import intervals
+from mklserve.learn.evaluation.intervals import Dependence
+from mklserve.learn.evaluation.measures import auc, mean_of
 from mklserve.learn.selection.folds import CrossValidation
 from mklserve.learn.solvers.workspace import Candidate
 from mklserve.model.evaluating.evaluation import Tested as Rows
@@ -21,6 +22,7 @@ from mklserve.model.evaluating.evaluation import evaluate
 from mklserve.model.model import fit
 from mklserve.model.training.study import Study
 from mklserve.options import FitOptions
+from mklserve.schemas import Design
 from tests.data.reading import prepared
 from tests.model.studies import FIXED, replicates
 
@@ -100,7 +102,8 @@ def test_curves_and_their_areas_match_scikit_learns():
     y = rng.integers(3, size=60)
     chances = rng.dirichlet(np.ones(3), 60).round(1) + 0.3 * np.eye(3)[y]  # With ties.
     chances /= chances.sum(axis=1, keepdims=True)
-    found = evaluate(Rows(chances, chances, y), [0, 1, 2], [], False)
+    design = Design(kind="holdout", folds=1, repeats=1, stratified=False, grouped=False)
+    found = evaluate(Rows(chances[None], chances[None], y), [0, 1, 2], [], False, design)
     assert found.auc == pytest.approx(metrics.roc_auc_score(y, chances, multi_class="ovr"))
     assert found.average_precision == pytest.approx(
         metrics.average_precision_score(np.eye(3)[y], chances)
@@ -128,7 +131,7 @@ def test_replicates_flatter_an_accuracy_and_groups_put_it_right():
     data, y, groups = replicates()
     with pytest.warns(UserWarning, match="look like replicates.*group_column"):
         assert MKLClassifier().fit(data, y).report().cross_validation.accuracy > 0.85
-    model = MKLClassifier(nested=True, holdout=0.25).fit(data, y, groups=groups)
+    model = MKLClassifier(repeats=1, holdout=0.25).fit(data, y, groups=groups)
     report = model.report()
     for found in (report.cross_validation, report.holdout):
         assert found.interval[0] < 0.5 < found.interval[1]
@@ -142,7 +145,7 @@ def test_replicates_flatter_an_accuracy_and_groups_put_it_right():
 
 def test_a_nested_fold_is_a_whole_training_on_the_other_rows():
     data, y = load_wine(return_X_y=True)
-    rows = ConvMKL(RBF, nested=True).fit(data, y).out_of_fold().rows
+    rows = ConvMKL(RBF, repeats=2).fit(data, y).out_of_fold(2).rows
     held = np.array([row.fold == 2 for row in rows])
     expected = ConvMKL(RBF).fit(data[~held], y[~held]).predict_proba(data[held])
     assert np.array([row.probabilities for row in rows])[held] == pytest.approx(expected)
@@ -177,15 +180,47 @@ def test_an_id_that_repeats_is_reported():
 
 def test_with_groups_the_interval_counts_groups():
     groups, right = np.repeat(np.arange(20), 10), np.repeat(np.arange(20) < 14, 10)
-    rows = intervals.effective_rows(right, groups)
-    assert rows == pytest.approx(19 * (stats.t.ppf(0.975, 199) / stats.t.ppf(0.975, 19)) ** 2)
-    assert intervals.effective_rows(np.ones(200, bool), groups) == 20
-    assert intervals.effective_rows(np.arange(200) % 10 < 7, groups) > 150
+
+    def rows(marks):
+        return Dependence(groups).effective_rows(mean_of(1.0 * marks[None]), 200)
+
+    assert rows(right) == pytest.approx(
+        19 * (stats.t.ppf(0.975, 199) / stats.t.ppf(0.975, 19)) ** 2
+    )
+    assert rows(np.ones(200, bool)) == 20
+    assert rows(np.arange(200) % 10 < 7) > 150
     differences = np.random.default_rng(0).integers(-1, 2, 2000)
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
-    assert intervals.difference_interval(differences, None) == pytest.approx(
-        tuple(expected), abs=1e-4
-    )
+    found = Dependence().of_difference(mean_of(differences[None]))
+    assert found == pytest.approx(tuple(expected), abs=1e-4)
+
+
+def test_the_variance_of_an_auc_is_the_jackknifes():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=150)
+    chances = rng.dirichlet(np.ones(3), 150) + 0.2 * np.eye(3)[y]
+    left_out = [
+        metrics.roc_auc_score(np.eye(3)[np.delete(y, row)], np.delete(chances, row, 0))
+        for row in range(150)
+    ]
+    influence = auc(chances[None], y).influence
+    assert np.mean(influence**2) / 150 == pytest.approx(149 * np.var(left_out), rel=0.05)
+
+
+def test_every_interval_from_folds_allows_for_their_overlap():
+    found = ConvMKL(RBF).fit(X[:, :2], Y).report().cross_validation
+    assert found.seen_by_tuning
+    assert found.effective_rows < 0.9 * found.rows
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_calibration_does_not_beat_chance_on_noise():
+    def loss(seed):
+        noise = np.random.default_rng(seed).normal(size=(40, 5))
+        model = ConvMKL(RBF, alpha=0.01, evaluate=True).fit(noise, np.arange(40) % 4)
+        return model.report().cross_validation.log_loss
+
+    assert np.mean([loss(seed) for seed in range(12)]) > np.log(4)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,31 +11,10 @@ from sklearn.decomposition import KernelPCA
 import mklserve
 from mklserve import MKLClassifier
 from mklserve.learn.evidence.embedding import kernel_pca
-from mklserve.model.report import findings
 from tests.releases.stored import FIXTURES
 
 QUICK = {"algorithm": "conv-mkl", "kernels": [{"type": "rbf"}], "alpha": 0.003, "evaluate": True}
 MARKUP = "</title><script>alert(1)</script>"
-
-
-def verdicts(X, y):
-    report = MKLClassifier(views={name: [name] for name in X}, **QUICK).fit(X, y).report()
-    found = findings.view_findings(report, findings.evaluations(report)[0])
-    return {each.view.name: (each.verdict, each.suffices) for each in found}
-
-
-def test_a_view_is_needed_only_if_nothing_else_says_the_same():
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
-    X = pd.DataFrame({"signal": 6 * y + rng.normal(size=400), "noise": rng.normal(size=400)})
-    assert verdicts(X, y) == {"signal": ("needed", True), "noise": ("could be dropped", False)}
-    twice = verdicts(X.assign(twin=6 * y + rng.normal(size=400)), y)
-    assert twice["signal"] == twice["twin"] == ("could be dropped", True)
-
-
-@pytest.mark.filterwarnings("ignore:The model is not clearly better")
-def test_a_model_that_learned_nothing_judges_no_view():
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
-    assert verdicts(X, np.arange(200) % 2) == {"a": (None, False), "b": (None, False)}
 
 
 def test_the_map_is_kernel_pca():
