@@ -114,6 +114,17 @@ WORDINGS = {
     ),
     "totals_at_top": Wording("Left out the totals at line {line}, which are no sample."),
     "empty_rows_skipped": Wording("Skipped rows that hold no data, at lines {lines}."),
+    "columns_describe_features": Wording(
+        "These columns were taken to describe the features, and are no samples: {columns}."
+    ),
+    "one_sample": Wording("The file has no header, and was read as one sample.", is_slight=True),
+    "layers_unread": Wording(
+        "Read X. The file also has {layers}.", "read.layer picks one of those.", True
+    ),
+    "matlab_objects": Wording(
+        "Only MATLAB can read the objects {variables}, such as strings, categoricals and tables. "
+        "If they are needed, save them after cellstr, double or table2array."
+    ),
     "records_lack_keys": Wording("Some records lack {columns}, which count as missing there."),
     "cls_numbering": Wording(
         "In the CLS file the label {label} was read as {name!r:.60}, counting the names from 0. "
@@ -127,12 +138,46 @@ WORDINGS = {
     # Joining files, and views.
     "view_file_joined": Wording(
         "View file {view_file!r}: {matched:#sample} matched, 0 lack this view, and 0 have no "
-        "label.",
+        "label. It was joined by {on}.",
         is_slight=True,
     ),
     "view_file_partly_joined": Wording(
         "View file {view_file!r}: {matched:#sample} matched, {lacking:#lacks|lack} this view, and "
-        "{unlabelled:#has|have} no label."
+        "{unlabelled:#has|have} no label. It was joined by {on}."
+    ),
+    "view_annotations_unread": Wording(
+        "In view file {view_file!r}, {columns} describe the samples, and are no features.",
+        is_slight=True,
+    ),
+    "ids_decorated": Wording(
+        "Its ids differ from the table's in one way throughout, and were matched: {theirs!r:.80} "
+        "is {ours!r:.80}."
+    ),
+    "names_decorated": Wording(
+        "Some columns are spelt otherwise than in training, and were matched one to one: "
+        "{theirs!r:.80} is {ours!r:.80}."
+    ),
+    "view_recognised": Wording(
+        "It came under another name, and was recognised by its features.", is_slight=True
+    ),
+    "samples_not_predicted": Wording(
+        "View file {view_file!r} has {ids:#sample} that the table does not list, with no "
+        "prediction: {ids:4}. Send the view files alone to have all their samples predicted."
+    ),
+    "patients_joined": Wording(
+        "The file of patients was joined through that of samples: {samples:#sample} of "
+        "{patients:#patient}.",
+        is_slight=True,
+    ),
+    "groups_assumed": Wording(
+        "The rows that share their {column!r} are a group, which no fold parts.",
+        "group_column overrules that.",
+        True,
+    ),
+    "sheet_columns_used": Wording(
+        "The model also reads the sample sheet's {columns}, as the view 'other columns'. If they "
+        "only describe the samples, such as a batch or a site, it may learn those in their place.",
+        "To judge the model against them, list them in covariates; or else in drop.",
     ),
     "view_file_unmatched": Wording(
         "View file {view_file!r} has none of these samples, so that view is absent from all of "
@@ -191,6 +236,16 @@ WORDINGS = {
     "annotations_left_out": Wording(
         "Left out {columns}: by the file's own account, no features.", _KEEP, True
     ),
+    "decoys_left_out": Wording(
+        "Left out {columns:#counter, decoy or contaminant|counters, decoys or contaminants}: "
+        "{columns:5}.",
+        _KEEP,
+    ),
+    "split_left_out": Wording(
+        "Left out {columns}: it marks rows for training or testing, by the look of it. All rows "
+        "were used alike.",
+        _KEEP,
+    ),
     "columns_unused": Wording("No view or kernel uses {columns}.", is_slight=True),
     "target_leak": Wording(
         "Column {column!r} follows the target exactly, and may give the answer away.",
@@ -199,6 +254,10 @@ WORDINGS = {
     "words_among_numbers": Wording(
         "Column {column!r} is numeric, so it has {count:#missing cell} for {words:3}.",
         "If those are categories, say so in types.",
+    ),
+    "formulas_failed": Wording(
+        "In {columns}, a spreadsheet's error such as #DIV/0! stands in {count:#cell}, and counts "
+        "as missing."
     ),
     "units_differ": Wording(
         "Column {column!r} is read as text, since its numbers have units that differ: {cells:4}. "
@@ -404,6 +463,15 @@ WORDINGS = {
         "The ids in column {column!r} repeat: {ids:4}. To join view files each row needs an id of "
         "its own.",
         "A subject's goes in group_column.",
+    ),
+    "join_ambiguous": Wording(
+        "View file {view_file!r} can be joined in two ways that differ: by {first}, or by "
+        "{second}. Give the right columns the same heading, or remove the other.",
+        "id_column names the table's.",
+    ),
+    "ids_match_twice": Wording(
+        "In view file {view_file!r} one id fits both of {ids}. Keep one such set of samples in "
+        "the file, or spell the ids in full in the table."
     ),
     "no_column_left": Wording(
         "No column is left to learn from.{causes}",

@@ -172,6 +172,8 @@ class ReadOptions(Strict):
     """The texts that mean a missing value, in place of NA, N/A, NaN, null and ?."""
     transpose: bool | None = None
     """Whether the samples are the file's columns."""
+    layer: Label | None = None
+    """Of AnnData and MuData: raw, or a key of layers or of obsm, to read in place of X."""
 
 
 class ColumnOptions(Strict):

@@ -47,7 +47,7 @@ def test_the_command_line_asks_them_and_says_which_figure_it_prints(server, site
     assert "nested" in run(*train, "asked", *flags, "--repeats", "1")
     assert "optimistic" in run(*train, "first look")
     report = run("report", "asked", "--specificity", "0.8").lower()
-    assert [word for word in ("covariates", "panel", "shuffle") if word not in report] == []
+    assert [word for word in ("covariates", "served", "shuffle") if word not in report] == []
     assert json.loads(run("versus", "asked", "first look", "--json"))["rows"] == 60
 
 

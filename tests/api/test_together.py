@@ -191,7 +191,7 @@ def test_a_dict_of_views_is_the_same_at_every_door(server):
 
 def test_mixed_patterns_of_views_are_answered_as_each_alone_and_the_model_still_pickles():
     rng, y = np.random.default_rng(0), np.arange(120) % 3
-    X, new = rng.normal(size=(120, 12)) + y[:, None], rng.normal(size=(30, 12)) * 2
+    X, new = rng.normal(size=(120, 12)) + y[:, None], rng.normal(size=(30, 12)) + y[:30, None]
     new[np.repeat(rng.random((30, 6)) < 0.4, 2, axis=1) & (np.arange(12) > 1)] = np.nan
     model = ConvMKL(QUICK["kernels"], views={f"v{v}": [2 * v, 2 * v + 1] for v in range(6)}).fit(
         X, y

@@ -215,7 +215,8 @@ def test_few_groups_get_no_offsets():
     candidate = Candidate("mixed", "conv-mkl", 0.1, 0, 2, 2)
     assert shifting(candidate, options, np.arange(240) // 4) == "if helpful"
     assert shifting(candidate, options, groups) == "never"
-    model = ConvMKL(folds=4).fit(X + 3 * groups[:, None], y, groups=groups)
+    with pytest.warns(UserWarning, match="signal within these 4 groups"):
+        model = ConvMKL(folds=4).fit(X + 3 * groups[:, None], y, groups=groups)
     assert not model.model_.state.classifier.calibration.offsets.any()
 
 

@@ -9,9 +9,13 @@ import pytest
 from sklearn import metrics
 
 from mklserve import ConvMKL, MKLClassifier
+from mklserve.data.limits import Limits
 from mklserve.data.tables.inline import from_frame
 from mklserve.errors import ConflictError, InvalidInputError, LimitExceededError
 from mklserve.learn.evaluation import permutations, questions
+from mklserve.model.training.prepare import prepare
+from mklserve.model.training.study import Study
+from mklserve.options import FitOptions
 from tests.data.reading import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -175,7 +179,8 @@ def test_versus_pairs_by_id_and_says_why_it_cannot():
 def test_with_few_groups_signal_within_them_is_told_from_how_a_new_one_would_do():
     X, y = two_classes(240, a=1.5)
     groups = np.arange(240) // 80
-    model = ConvMKL(**FIXED).fit(X.add(1.5 * groups, axis=0), y, groups=groups)
+    options = FIXED | {"kernels": [{"type": "rbf", "width": 30}]}
+    model = ConvMKL(**options).fit(X.add(1.5 * groups, axis=0), y, groups=groups)
     assert {"signal_in_few_groups", "not_above_baseline"} & {*codes(model)} == {
         "signal_in_few_groups"
     }
@@ -227,8 +232,9 @@ def test_a_question_that_cannot_be_answered_is_refused(rows, options, message):
 
 def test_so_are_too_many_fits_too_few_groups_and_a_panel_of_kernels():
     X, y = two_classes(60, a=1)
+    table = from_frame(X.assign(label=y))
     with pytest.raises(LimitExceededError, match="tuned fits"):
-        prepared(from_frame(X.assign(label=y)), permutations=5000)
+        prepare(Study(table), FitOptions(permutations=50), Limits(max_fits=200))
     with pytest.raises(InvalidInputError, match="only 6 ways"):
         ConvMKL(permutations=99).fit(X, y, groups=np.arange(60) % 4)
     with pytest.raises(InvalidInputError, match="precomputed kernels have none"):

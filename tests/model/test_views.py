@@ -244,5 +244,5 @@ def test_rows_in_the_wrong_unit_are_unfamiliar_and_ordinary_ones_seldom():
     (y, views), (_, new) = layers(600), layers(3000, seed=1)
     model = ConvMKL(RBF, alpha=0.01).fit(views["rna"], y)
     assert 0.002 < np.mean(model.answer(new["rna"]).unfamiliar) < 0.025
-    with pytest.warns(UserWarning, match="Far from every training row"):
+    with pytest.warns(UserWarning, match="Far from every training row|unlike the training"):
         assert all(model.answer(new["rna"].assign(g4=new["rna"]["g4"] * 1000)).unfamiliar)

@@ -10,6 +10,7 @@ from typing import IO, Any
 import pyarrow.parquet
 
 from mklserve.column_names import view_name
+from mklserve.data.tables.annotated import annotated_file, is_annotated
 from mklserve.data.tables.frames import frame_to_arrow, has_ids
 from mklserve.data.tables.python import ID_COLUMN, form_of, matrices_of, view_tables
 from mklserve.data.tables.table import Table
@@ -57,7 +58,7 @@ def body_of(
     with_index = bool(views) or fields.get("id_column") is not None
     if holdout is not None:
         uploads.append(("holdout_file", (_called(holdout), _content(holdout, with_index))))
-    if form == "path" or hasattr(data, "columns") or hasattr(data, "tocsr"):
+    if form == "file" or hasattr(data, "columns") or hasattr(data, "tocsr"):
         uploads.append(("file", (_called(data), _content(data, with_index))))
     elif form in ("record", "kernels"):
         fields = {"records": [data], **fields} if form == "record" else {"gram": data, **fields}
@@ -125,6 +126,8 @@ def _content(data: Any, with_index: bool) -> IO[bytes]:
             return io.BytesIO(Path(data).read_bytes())
         except OSError as error:
             raise InvalidInputError(f"Cannot read {data}: {error.strerror}.") from None
+    if is_annotated(data):
+        return annotated_file(data)
     if hasattr(data, "tocsr"):
         return _libsvm(data.tocsr().copy())
     if isinstance(data, Table):

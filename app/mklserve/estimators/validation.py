@@ -13,11 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from mklserve.data.limits import Limits
+from mklserve.data.readers import read_table
 from mklserve.data.readers.gmt import GeneSets, read_gene_sets
 from mklserve.data.study.labels import plain_label
+from mklserve.data.tables.annotated import is_annotated
 from mklserve.data.tables.inline import from_grams
 from mklserve.data.tables.python import (
     cells_of,
+    file_of,
     form_of,
     id_table,
     matrices_of,
@@ -29,12 +32,13 @@ from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.model.training.study import Study
 from mklserve.notices import listing
-from mklserve.options import PredictOptions
+from mklserve.options import PredictOptions, ReadOptions, parse
 
 
 def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
     """Sets the estimator's `classes_`, and what scikit-learn keeps of X."""
     files: dict[str, Table] = {}
+    y = X.obs[y] if is_annotated(X) and isinstance(y, str) else y
     labels, y = y, _checked_labels(estimator, y)
     if estimator._precomputed:
         estimator._kernels_last = _has_kernels_last(X, len(y))
@@ -49,6 +53,10 @@ def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
         vars(estimator).pop("feature_names_in_", None)
         if not estimator._precomputed:
             estimator.n_features_in_ = sum(len(view.names) - 1 for view in files.values())
+    elif is_annotated(X):
+        table = read_table(file_of(X), parse(ReadOptions, estimator.read or {}), Limits())
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
     else:
         table = _table(estimator, X, reset=True, checks_names=True)
 
@@ -77,12 +85,16 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
                 )
             grams = dict(zip(names, grams.values(), strict=True))
         X = grams if form_of(grams, grams) == "views" else _gram_table(grams)
-    if isinstance(X, Table) or form_of(X) == "views":
-        table: Table = model.table_of(X)
+    if isinstance(X, Table) or form_of(X) == "views" or is_annotated(X):
+        table: Table = model.table_of(X, options)
         return table
     roles = (estimator.id_column, estimator.group_column, estimator.weight_column, estimator.drop)
+    schema = model.state.schema
     may_differ = options.allow_absent_views or any(role is not None for role in roles)
-    if model.state.schema.view_files:  # Its views in one table, which may hold the ids too.
+    may_differ |= bool(estimator.covariates or schema.counts or schema.panel) and hasattr(
+        X, "columns"
+    )
+    if schema.view_files:  # Its views in one table, which may hold the ids too.
         return table_of(X)
     return _table(estimator, X, reset=False, checks_names=not may_differ)
 

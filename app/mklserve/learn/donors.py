@@ -16,7 +16,7 @@ from mklserve.learn.kernels.scaling import medians
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import stratified_order
 
-_KEPT_ROWS, _DRAWS = 500, 12
+_KEPT_ROWS, _DRAWS = 500, 20
 _WIDEST = 500  # Among more features one gap hardly moves an answer.
 _USUAL_GAPS = 0.05  # With gaps in this share of its training rows, a model has learned of them.
 _RIDGE, _LIKENESS = 0.05, 0.5  # The second weighs likeness in all else against the predicted value.

@@ -7,9 +7,12 @@ from typing import IO, Any
 
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
+from mklserve.data.readers.source import Expected
 from mklserve.data.tables.inline import from_grams, from_records
-from mklserve.data.tables.python import form_of, matrices_of, table_of, view_tables
+from mklserve.data.tables.pairing import Names
+from mklserve.data.tables.python import file_of, form_of, matrices_of, table_of, view_tables
 from mklserve.data.tables.table import Table
+from mklserve.data.tables.transpose import has_features_down
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.outer_folds import Spread
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
@@ -42,7 +45,8 @@ _SCORES, _PROBABILITIES = PredictOptions(), PredictOptions(probabilities=True)
 
 class Model:
     """Where a method takes `data`, it may be a data frame, an array, a record, a list of rows or of
-    records, a file's path, or a dict of views or of precomputed kernels."""
+    records, a file's path, an AnnData or MuData object, or a dict of views or of precomputed
+    kernels."""
 
     def __init__(self, state: ModelState) -> None:
         self.state = state
@@ -78,11 +82,9 @@ class Model:
             "contributions": with_contributions,
         }
         asked = parse(PredictOptions, {**flags, **options})
-        files = {name: _read_view(path, asked.read) for name, path in (view_files or {}).items()}
-        rows = None if table is None else self.table_of(table, asked)
-        return self.respond(
-            with_view_files(self.state.schema, rows, files, Limits()), asked
-        ).as_json()
+        read = self.state.schema.reading(asked.read)
+        files = {name: _read_view(path, read) for name, path in (view_files or {}).items()}
+        return self.respond(self.table_of(table, asked, files), asked).as_json()
 
     def respond(self, table: Table, options: PredictOptions) -> Answer:
         return respond(self.state, table, options)
@@ -125,28 +127,32 @@ class Model:
     ) -> Table:
         """Read a file of rows to predict, with what training learned about such files."""
         schema = self.state.schema
-        table = read_table(file, options, limits, expected_by(schema, keeps_broken_rows))
-        if (
-            schema.transposed
-            and options.transpose is None
-            and set(table.names).isdisjoint(schema.names[p] for p in schema.read)
-        ):
-            return read_table(file, options.model_copy(update={"transpose": True}), limits)
+        options, expected = schema.reading(options), expected_by(schema, keeps_broken_rows)
+        table = read_table(file, options, limits, expected)
+        if schema.transposed and options.transpose is None:
+            known = [*schema.names, *(column.key for column in schema.columns if column.key)]
+            if has_features_down(table, Names(known)):
+                turned = options.model_copy(update={"transpose": True})
+                return read_table(file, turned, limits, Expected(known))
         return table
 
-    def table_of(self, data: Any, options: PredictOptions = _SCORES) -> Table:
-        schema = self.state.schema
-        if isinstance(data, Table):
-            return data
+    def table_of(
+        self, data: Any, options: PredictOptions = _SCORES, files: Mapping[str, Table] | None = None
+    ) -> Table:
+        schema, files = self.state.schema, files or {}
         form = form_of(data, schema.grams)
-        if form == "path":
-            with Path(data).open("rb") as file:
-                return self.read(file, options.read, Limits(), options.on_error == "skip")
-        if form == "kernels" or (form == "views" and schema.grams and not schema.view_files):
-            return from_grams(matrices_of(data), Limits())
-        if form == "views":
-            return with_view_files(schema, None, view_tables(data)[0], Limits())
-        return from_records([data], Limits()) if form == "record" else table_of(data)
+        if data is None or isinstance(data, Table):
+            table = data
+        elif form == "file":
+            with file_of(data) as file:
+                table = self.read(file, options.read, Limits(), options.on_error == "skip")
+        elif form == "kernels" or (form == "views" and schema.grams and not schema.view_files):
+            table = from_grams(matrices_of(data), Limits())
+        elif form == "views":
+            table, files = None, {**view_tables(data)[0], **files}
+        else:
+            table = from_records([data], Limits()) if form == "record" else table_of(data)
+        return with_view_files(schema, table, files, Limits())
 
     def __getstate__(self) -> archive.Stored:
         """Pickles hold the same plain values as model files, so they outlast a refactoring too."""

@@ -161,6 +161,10 @@ class ViewFileInfo(Reply):
     lacking: int
     unlabelled: int
     """Its samples that `file` does not have."""
+    column: str | None = None
+    """The column of `file` that it was joined on."""
+    file_column: str | None = None
+    """Its own column of ids; null if they are its header."""
 
 
 class Dataset(Noticed):

@@ -9,6 +9,7 @@ import numpy as np
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Column, Survey
+from mklserve.data.columns.bookkeeping import decoy_columns
 from mklserve.data.columns.detection import describe_columns
 from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
@@ -58,6 +59,7 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
     suggested = {} if table.view_files or study.gene_sets else _suggest_views(columns, table)
     names = ColumnIndex([column.name for column in columns])
     view_of = {p: view for view, some in suggested.items() for p in names.select(some, "views")}
+    decoys = {*decoy_columns(table)}
     facts = {
         **found,
         "problem": problem and str(problem),
@@ -80,11 +82,13 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         "view_files": [
             {
                 "name": name,
-                "columns": len(file.columns),
-                "transposed": file.transposed,
+                "columns": len({*file.columns.values()} - decoys),
+                "transposed": file.join.file_column is None,
+                "column": file.join.column,
+                "file_column": file.join.file_column,
                 "matched": int(file.has.sum()),
                 "lacking": int((~file.has).sum()),
-                "unlabelled": file.unmatched,
+                "unlabelled": len(file.unmatched),
             }
             for name, file in table.view_files.items()
         ],

@@ -77,7 +77,8 @@ def new_rows(
     # As the table of samples, one view among several would drop the samples that it lacks.
     if file and files and name in schema.view_files.keys() - files.keys():
         files, file = {name: file, **files}, None
-    views = view_tables(files, request.read, limits)
+    read = schema.reading(request.read)
+    views = view_tables(files, read, limits)
     if file or request.X or request.records or request.gram or not views:
         require_one_source(request, file=file)
         if file is None:
@@ -88,7 +89,7 @@ def new_rows(
             if members and len(own) < 2:
                 file, views = (
                     next(iter(own), None),
-                    view_tables(members, request.read, limits) | views,
+                    view_tables(members, read, limits) | views,
                 )
             if file:
                 table = model.read(file, request.read, limits, skips_errors)

@@ -91,6 +91,7 @@ class Column:
     left_out: str | None = None  # Why it gives no feature.
     missing: int = 0
     source: str | None = None  # The view file that it is from.
+    key: str | None = None  # Its id, where its name is a symbol that others may share.
 
     @property
     def own_name(self) -> str:

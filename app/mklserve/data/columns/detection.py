@@ -7,6 +7,7 @@ from itertools import chain
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns import KINDS
 from mklserve.data.columns.base import Column, Survey
+from mklserve.data.columns.bookkeeping import decoy_columns, marks_split
 from mklserve.data.columns.grams import describe_grams
 from mklserve.data.columns.numeric import NumericColumn
 from mklserve.data.columns.schema import Schema
@@ -22,6 +23,7 @@ _REASONS = {
     "identifier": "identifiers_left_out",
     "constant": "constants_left_out",
     "empty": "empty_left_out",
+    "split": "split_left_out",
 }
 
 
@@ -60,9 +62,14 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
         survey.warnings.append(
             notice("annotations_left_out", columns=[table.names[p] for p in about])
         )
+    if decoys := [p for p in decoy_columns(table) if p not in kept and p not in set_aside]:
+        set_aside |= dict.fromkeys(decoys, "decoy")
+        survey.warnings.append(notice("decoys_left_out", columns=[table.names[p] for p in decoys]))
     table.require_readable(p for p in (*positions, roles.target) if p not in set_aside)
     columns = describe_columns(survey, positions, {**table.declared, **told}, set_aside)
     for i, (position, column) in enumerate(zip(positions, columns, strict=True)):
+        if not column.left_out and position not in told and marks_split(survey, position, column):
+            columns[i] = column = replace(column, left_out="split")
         excuses = {"constant": needs.constants, "identifier": position in told}
         if position in kept or (position not in set_aside and excuses.get(column.left_out or "")):
             columns[i] = replace(column, left_out=None)
@@ -98,6 +105,8 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
         None if roles.group is None else table.names[roles.group],
         describe_grams(table, survey.rows),
         encoding=table.origin.read.encoding,
+        joins={name: file.join for name, file in table.view_files.items()},
+        layer=survey.read.layer,
     )
     one_hot = sum(len(c.words) for c in schema.worded.values() if c.kind == "categorical")
     enforce(table.n_rows * one_hot, survey.limits.max_cells, "cells", "max_cells")
@@ -118,6 +127,9 @@ def describe_columns(
             found |= kind.learn_all(survey, remaining, told)
     for view, file in survey.cells.table.view_files.items():
         found |= {p: replace(found[p], source=view) for p in file.columns.values() if p in found}
+    found |= {
+        p: replace(found[p], key=key) for p, key in survey.cells.table.keys.items() if p in found
+    }
     return [found[position] for position in positions]
 
 

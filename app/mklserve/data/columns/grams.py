@@ -3,7 +3,8 @@
 import numpy as np
 
 from mklserve.data.columns.schema import GramColumns, Schema
-from mklserve.data.study.ids import IdIndex, ids_of
+from mklserve.data.study.ids import ids_of
+from mklserve.data.tables.pairing import Names, pair
 from mklserve.data.tables.table import Array, Gram, Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import listing
@@ -64,7 +65,7 @@ def gram_features(
 def _aligned(name: str, gram: Gram, columns: GramColumns) -> Array:
     n_rows, width = gram.values.shape
     if gram.ids is not None and columns.ids is not None:
-        found = IdIndex(gram.ids).find(columns.ids)
+        found = pair(Names(columns.ids), Names(gram.ids)).at
         if lacking := [i for i, at in zip(columns.ids, found, strict=True) if i and at < 0]:
             raise InvalidInputError(
                 f"Kernel {name!r} needs a column for each training sample, but lacks "

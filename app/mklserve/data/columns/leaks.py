@@ -13,7 +13,8 @@ from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Matrix
 from mklserve.notices import Notice, notice
 
-_FEWEST_ROWS, _PROBED_ROWS = 100, 200
+_FEWEST_ROWS, _PROBED_ROWS = 16, 200
+_FALSE_ALARMS = 0.05  # The chance that any column of a table follows the target by luck.
 _MOST_VALUES = 50
 _SUBJECT = re.compile(r"(subject|patient|participant|donor|individual|animal|mouse|group)( .*)?")
 _FEWEST_SUBJECTS = 6
@@ -39,7 +40,7 @@ def leak_warnings(
     return [
         notice("target_leak", column=schema.names[position])
         for position in sorted(suspects)
-        if _leaks(cells.categories(sources[position])[1][rows] + 1, labels)
+        if _leaks(cells.categories(sources[position])[1][rows] + 1, labels, len(schema.used))
     ]
 
 
@@ -59,13 +60,21 @@ def _pairs(codes: Array, labels: Array) -> int:
     return len(np.unique(codes.astype(np.int64) * (labels.max() + 1) + labels))
 
 
-def _leaks(codes: Array, labels: Array) -> bool:
+def _leaks(codes: Array, labels: Array, n_columns: int) -> bool:
     n_values, n_pairs = len(np.unique(codes)), _pairs(codes, labels)
     # A symptom that marks one or two classes is an honest feature, not a grouping.
     lopsided = np.bincount(codes).max() > 0.6 * len(codes)
     follows = n_pairs == n_values or (n_pairs == len(np.unique(labels)) and not lopsided)
     # Nor is a measurement that happens to part the classes: it has many values for each.
-    return follows and 1 < n_values <= min(_MOST_VALUES, max(len(codes) / 10, 2 * labels.max() + 2))
+    is_few = 1 < n_values <= min(_MOST_VALUES, max(len(codes) / 10, 2 * labels.max() + 2))
+    parts, others = (codes, labels) if n_pairs == n_values else (labels, codes)
+    return follows and is_few and n_columns * _chance_of_pure(parts, others) < _FALSE_ALARMS
+
+
+def _chance_of_pure(parts: Array, others: Array) -> float:
+    """At most the chance that each part's rows would all have one value, if those were shuffled."""
+    sizes, counts = (np.unique(each, return_counts=True)[1] for each in (parts, others))
+    return float(np.prod([np.sum((counts / len(others)) ** size) for size in sizes]))
 
 
 def repeated_id_warnings(

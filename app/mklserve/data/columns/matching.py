@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,7 @@ from scipy import sparse
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.measurements import may_be_zeros
 from mklserve.data.columns.schema import Schema
+from mklserve.data.tables.pairing import Names, Pairing, nearest_pair, pair, pair_exactly
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
@@ -34,21 +36,7 @@ def match_columns(schema: Schema, table: Table, allow_absent_views: bool = False
 
 
 def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | None:
-    index = ColumnIndex(table.own_names)
-    files = {
-        name: (ColumnIndex(list(f.columns)), list(f.columns.values()))
-        for name, f in table.view_files.items()
-    }
-
-    def find(position: int) -> int | None:
-        column = schema.columns[position]
-        if column.source not in files:
-            return index.find(column.name)
-        own_index, positions = files[column.source]
-        at = own_index.find(column.own_name)
-        return None if at is None else positions[at]
-
-    found = {position: find(position) for position in _wanted(schema)}
+    index, (found, decorated) = ColumnIndex(table.own_names), _positions(schema, table)
     lacking = {position for position, at in found.items() if at is None}
     if len(lacking) == len(found) and not schema.named:
         return None
@@ -62,7 +50,51 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
     _check_lengths(schema, table, sources)
     named_id = index.find(schema.id_column) if schema.id_column else None
     id_position = named_id if table.id_position is None else table.id_position
-    return Match(table, sources, id_position, tuple(warnings), tuple(without_totals))
+    return Match(table, sources, id_position, (*decorated, *warnings), tuple(without_totals))
+
+
+def _positions(schema: Schema, table: Table) -> tuple[dict[int, int | None], list[Notice]]:
+    """Each column is looked for in its own view file, or else in the table itself."""
+    found, warnings = dict.fromkeys(_wanted(schema)), list[Notice]()
+    by_file: dict[str | None, list[int]] = {}
+    for position in found:
+        source = schema.columns[position].source
+        by_file.setdefault(source if source in table.view_files else None, []).append(position)
+    for source, wanted in by_file.items():
+        columns = [schema.columns[position] for position in wanted]
+        offered = (
+            table.view_files[source].columns
+            if source
+            else {n: p for p, n in enumerate(table.own_names)}
+        )
+        names, places = [c.own_name if source else c.name for c in columns], [*offered.values()]
+        ours = [[c.key or n for c, n in zip(columns, names, strict=True)]] * any(
+            c.key for c in columns
+        )
+        theirs = [[table.keys.get(p, n) for n, p in offered.items()]] * bool(table.keys)
+        taken = {*schema.names, schema.target} - {*names} if source is None else set()
+        free = [[None if n in taken else n for n in axis] for axis in (*theirs, offered)]
+        pairing = _paired([*ours, names], free)
+        if pairing.example:
+            warnings.append(
+                notice("names_decorated", ours=pairing.example[0], theirs=pairing.example[1])
+            )
+        found |= {
+            p: places[at] for p, at in zip(wanted, pairing.at.tolist(), strict=True) if at >= 0
+        }
+    return found, warnings
+
+
+def _paired(ours: Sequence[Sequence[str]], theirs: Sequence[Sequence[str | None]]) -> Pairing:
+    """Each side has its keys, if any, and then its names. Keys win unless far fewer of them pair,
+    since two features can share a name."""
+    pairings = []
+    for wanted, offered in product(map(Names, ours), [*map(Names, theirs)]):
+        found = pair(wanted, offered)
+        pairings.append(pair_exactly(wanted, offered) if found.rivals else found)
+        if pairings[0].hits > len(wanted) / 2:
+            break
+    return max(pairings, key=lambda found: found.hits)
 
 
 def _wanted(schema: Schema) -> Sequence[int]:
@@ -122,6 +154,9 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
         sources = {schema.columns[p].source for p in needed}
         if files := [f for f in schema.view_files if f in sources]:
             hint += f" The model was trained with view_files: {listing(files)}."
+        spare = Names(sorted({*table.names}.difference(schema.names)))
+        near = nearest_pair(Names([schema.columns[p].own_name for p in needed]), [spare])
+        hint += f" The nearest to {listing(near[:1])} is {listing(near[1:])}." if near else ""
         raise InvalidInputError(
             "The data lacks columns that the model needs: "
             f"{listing(schema.names[p] for p in needed)}. It has {listing(table.names)}.{hint}"

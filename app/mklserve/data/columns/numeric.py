@@ -9,16 +9,18 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.study.ids import is_named_as_id, may_count_rows, numbers_identify
 from mklserve.data.tables.numbers import NO_NUMBER, SIGNS, Numbers
 from mklserve.data.tables.table import Array, Matrix, side_by_side
-from mklserve.notices import notice
+from mklserve.notices import Notice, notice
 
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d(\s?)((?:[^\W\d_]|[°‰/])[\w°/^.·*%-]{0,11})")
 _PLACEHOLDER = re.compile(r"\[.*\]")  # As in TCGA's [Not Available].
+_FAILED_FORMULA = r"(?i)^\s*#(div/0|value|num)!"
 _FEWEST_MEASURED = 5
 
 
@@ -156,6 +158,7 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
             sources[i],
             f"but the column is numeric{unit}. Give a number, or leave the cell empty.",
         )
+    reading.warnings += _spreadsheet_errors(columns, reading, sources, resolved.values)
     if resolved.doubtful is None or resolved.contested is None:
         return resolved.values
     for i in np.flatnonzero(resolved.doubtful.any(axis=0)).tolist():
@@ -169,6 +172,23 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
     if contested := [columns[i].name for i in np.flatnonzero(resolved.contested).tolist()]:
         reading.warnings.append(notice("decimal_marks_differ", columns=contested))
     return resolved.values
+
+
+def _spreadsheet_errors(
+    columns: Sequence[NumericColumn], reading: Reading, sources: list[int], values: Array
+) -> list[Notice]:
+    gapped = np.flatnonzero(np.isnan(values).any(axis=0)).tolist()
+    texts = {
+        i: cells
+        for i in gapped
+        if (cells := reading.cells.table.column(sources[i])).type == pa.string()
+    }
+    if not texts:
+        return []
+    failed = pc.match_substring_regex(pa.chunked_array(texts.values()), _FAILED_FORMULA)
+    marks = failed.fill_null(False).to_numpy().reshape(len(texts), -1)
+    names = [columns[i].name for i in compress(texts, marks.any(axis=1))]
+    return [notice("formulas_failed", columns=names, count=int(marks.sum()))] if names else []
 
 
 def _marks(numbers: Numbers, rows: Array, given: str | None) -> list[str | None]:

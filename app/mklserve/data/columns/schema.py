@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from mklserve.data.columns.base import Column, ScalarColumn, WordColumn
-from mklserve.data.tables.table import Array
+from mklserve.data.tables.table import Array, Join
+from mklserve.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Schema:
     encoding: str | None = None
     measured: Sequence[Measured] = ()
     panel: Sequence[int] | None = None  # The used columns that the model reads, if not all.
+    joins: Mapping[str, Join] = field(default_factory=dict)  # Of each view file.
+    layer: str | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -131,3 +134,18 @@ class Schema:
             name: [*filter(None, gram.ids)] for name, gram in self.grams.items() if gram.ids
         }
         return names | labelled
+
+    @cached_property
+    def features_by_file(self) -> dict[str, list[str]]:
+        """As `view_files`, but a file may name its features by their keys too."""
+        keys: dict[str | None, list[str]] = {}
+        for column in self.columns:
+            if column.key:
+                keys.setdefault(column.source, []).append(column.key)
+        return {view: [*names, *keys.get(view, ())] for view, names in self.view_files.items()}
+
+    def reading(self, given: ReadOptions) -> ReadOptions:
+        """With the layer that training read."""
+        return (
+            given.model_copy(update={"layer": given.layer or self.layer}) if self.layer else given
+        )

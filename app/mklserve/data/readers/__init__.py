@@ -14,7 +14,8 @@ import numpy as np
 
 from mklserve.catalog import FILE_FORMATS
 from mklserve.data.limits import Limits
-from mklserve.data.readers.archives import unpacked
+from mklserve.data.readers.archives import QIIME_ARTIFACT, unpacked
+from mklserve.data.readers.decoders import FROM_BIOM
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.text import code_page_of
 from mklserve.data.tables.table import Table
@@ -29,8 +30,12 @@ _UNSUPPORTED = {
     b"\x80\x05\x95": "a pickle, which is never opened; send CSV, Parquet or .npz",
     b"\xfd7zXZ": "xz-compressed; unpack it or use gzip",
     b"BZh91AY": "bzip2-compressed; unpack it or use gzip",
-    b"RDX": "an R workspace; save the table with write.csv",
-    b"X\n\0\0\0": "an R object (.rds); save the table with write.csv",
+    b"RDX": 'an R workspace; in R, run write.csv(get(load("x.RData")[1]), "x.csv")',
+    b"X\n\0\0\0": 'an R object (.rds); in R, run write.csv(readRDS("x.rds"), "x.csv")',
+    b"%%MatrixMarket": (
+        "a Matrix Market matrix, which names neither its samples nor its features; for a 10x "
+        'folder, run scanpy.read_10x_mtx("folder").write_h5ad("x.h5ad")'
+    ),
     b"\x93NUMPY": "a bare .npy array; save it with numpy.savez(file, X=X, y=y)",
 }
 _NOTHING = Expected()
@@ -53,8 +58,9 @@ def read_table(
     file: IO[bytes], options: ReadOptions, limits: Limits, expected: Expected = _NOTHING
 ) -> Table:
     """Read a seekable file."""
-    if options.transpose:
-        options = options.model_copy(update={"header": True})
+    known = expected.names
+    if options.transpose:  # The names that are expected are then in a column, and mark no header.
+        options, expected = options.model_copy(update={"header": True}), replace(expected, names=())
     with unpacked(file, limits) as content, ExitStack() as opened:
         source = Source(content, options, limits, expected, opened)
         name = _format(source)
@@ -75,13 +81,15 @@ def read_table(
         broken=source.broken,
         origin=replace(table.origin, read=options.model_copy(update=found)),
     )
-    return transposed(table, limits) if options.transpose and not is_turned else table
+    return transposed(table, limits, known) if options.transpose and not is_turned else table
 
 
 def read_view_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
     """A view file always has a header: with ids on one axis, numbers there prove nothing. The
     options that describe one file in particular do not apply to it."""
-    own = ReadOptions(header=True, encoding=options.encoding)
+    own = ReadOptions(
+        header=True, encoding=options.encoding, decimal=options.decimal, layer=options.layer
+    )
     return read_table(file, own, limits, Expected(has_ids=True))
 
 
@@ -89,6 +97,13 @@ def _format(source: Source) -> str:
     for magic, what in _UNSUPPORTED.items():
         if source.head.startswith(magic):
             raise InvalidInputError(f"The file is {what}.")
+    if any(map(QIIME_ARTIFACT.match, source.members)):
+        raise InvalidInputError(
+            "The file is a QIIME 2 artifact (.qza); run qiime tools export --input-path x.qza "
+            f"--output-path . and then {FROM_BIOM}."
+        )
+    if b"Biological Observation Matrix" in source.head and source.head.lstrip()[:1] == b"{":
+        raise InvalidInputError(f"The file is a BIOM table; run {FROM_BIOM}.")
     given = source.options.format
     binary = next((n for n, r in _READERS.items() if not r.IS_TEXT and r.recognises(source)), None)
     if source.members and not binary:

@@ -21,6 +21,7 @@ _NO_TABLE = re.compile(
     r"|\.(md|rst|pdf|docx?|html?|png|jpe?g|names|py|r|m)$"
 )
 _OF_ONE_FILE = re.compile(r"^(\[Content_Types\]\.xml|mimetype|xl/.*)$|\.npy$")
+QIIME_ARTIFACT = re.compile(r"[0-9a-f-]{36}/metadata\.yaml$")
 _MOST_MEMBERS = 200
 
 
@@ -43,7 +44,7 @@ def members_of(file: IO[bytes], limits: Limits) -> list[str]:
 
 def tables_among(members: list[str]) -> list[str]:
     """Empty if the archive is itself one file, as a workbook is."""
-    if any(map(_OF_ONE_FILE.search, members)):
+    if any(_OF_ONE_FILE.search(name) or QIIME_ARTIFACT.match(name) for name in members):
         return []
     return [name for name in members if not _NO_TABLE.search(name)]
 

@@ -95,7 +95,8 @@ def read(source: Source) -> Table:
             forms.append(_unquote(_cells(form[1])[0]) or "")
             columns[position] = _iso_dates(columns[position], forms[-1])
     orders = {form[0] == "d" for form in forms if re.match(r"d+\WM|M+\Wd", form)}
-    stated = ReadOptions(missing=["?"], day_first=orders.pop() if len(orders) == 1 else None)
+    missing = [] if any("?" in column for column in columns) else ["?"]  # In quotes it is a value.
+    stated = ReadOptions(missing=missing, day_first=orders.pop() if len(orders) == 1 else None)
     names, repeats = tidy_names(header.names)
     inputs, outputs = (
         [ColumnIndex(names).require(name, f"@{role}puts") for name in header.roles.get(role, ())]
@@ -163,8 +164,14 @@ def _cells(line: str) -> list[str]:
 
 def _unquote(cell: str) -> str | None:
     if len(cell) > 1 and cell[0] in "'\"" and cell[-1] == cell[0]:
-        return re.sub(r"\\(.)", r"\1", cell[1:-1])
+        return re.sub(r"\\(u[0-9A-Fa-f]{4}|.)", _unescaped, cell[1:-1])
     return None if cell in ("?", "<null>") else cell
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if len(code := escape[1]) > 1 and not 0xD800 <= int(code[1:], 16) < 0xE000:
+        return chr(int(code[1:], 16))
+    return {"n": "\n", "r": "\r", "t": "\t"}.get(code, code)
 
 
 def _dense_row(line: str, width: int) -> list[str | None] | None:

@@ -42,7 +42,12 @@ def read(source: Source) -> Table:
         raise InvalidInputError(
             f"The GCT file states {n_features} rows, but has {rows.n_rows}; it may be cut short."
         )
-    table = turned(rows, [name or "" for name in rows.column(0).to_pylist()], first, limits)
+    table = turned(
+        rows,
+        [name or "" for name in rows.column(0).to_pylist()],
+        range(first, len(rows.names)),
+        limits,
+    )
     table = table.annotated(
         {cells[0]: [None if c == _NULL else c for c in cells[first:width]] for cells in about}
     )

@@ -62,10 +62,14 @@ def table_from_pieces(
         named=header is not None,
         textual=True,
         repeated_names=repeats,
+        further_headers=[[cells[p].strip() for p in real] for cells in top.further],
         notices=tuple(notes),
     )
     arrays = [columns[position] for position in real]
-    return Table(names, len(rows), arrays=arrays, file_rows=rows, origin=origin), real
+    declared = {new: top.declared[p] for new, p in enumerate(real) if p in top.declared}
+    return Table(
+        names, len(rows), arrays=arrays, declared=declared, file_rows=rows, origin=origin
+    ), real
 
 
 class _Body:
@@ -119,7 +123,9 @@ class _Body:
         for line in odd:
             if line.row < self._top.first_row or not line.filled or line.cells[0].startswith("#"):
                 continue
-            if len(line.cells) == 1 and re.search(r"[^\W\d]{2}.* |^!series_", line.cells[0]):
+            if self._top.pads and len(line.cells) < width:
+                mended.append(Line(line.row, line.cells + [""] * (width - len(line.cells))))
+            elif len(line.cells) == 1 and re.search(r"[^\W\d]{2}.* |^!series_", line.cells[0]):
                 self._footnotes.append(line)
             elif len(line.cells) > width and not "".join(line.cells[width:]).strip():
                 mended.append(Line(line.row, line.cells[:width]))

@@ -3,8 +3,8 @@ header of one row, of several, or of none."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,11 @@ from mklserve.notices import Notice, notice
 
 NUMBER_LIKE = re.compile(r"[-+−(]?[$€£]?[.,]?\d[\d.,:/' \xa0T-]*([eE][-+]?\d+)?\s?[%$€£)Z]?")
 
+_TYPES = {
+    **dict.fromkeys(("categorical", "string", "factor", "character"), "categorical"),
+    **dict.fromkeys(("numeric", "number", "integer", "float", "double"), "numeric"),
+    **dict.fromkeys(("boolean", "logical", "")),
+}
 _SAMPLE_LINES, _SAMPLE_CELLS = 1000, 500_000
 _LONGEST_TITLE = 30
 _MOST_HEADER_ROWS = 4
@@ -41,6 +46,9 @@ class Top:
     header: list[str] | None
     first_row: int  # The first that may hold a sample.
     notes: Sequence[Notice] = ()
+    further: Sequence[list[str]] = ()  # Header rows that did not give the names.
+    declared: Mapping[int, str] = field(default_factory=dict)  # Kinds, from a row of types.
+    pads: bool = False  # Whether the format lets a row end early.
 
 
 def find_top(lines: Iterator[Line], source: Source) -> Top:
@@ -58,14 +66,49 @@ def find_top(lines: Iterator[Line], source: Source) -> Top:
         return Top(width, None, row, notes)
 
     below, rows = [line for line in sample[start + 1 :] if len(line.cells) == width], [header]
+    types = next(
+        (line for line in sample[: start + 4] if line.row != row and _is_types(line)), None
+    )
+    if types and types.row > row:
+        row, below = types.row, [line for line in below if line.row > types.row]
     above = sample[start - 1]
-    if start and above.filled > 1 and len(above.cells) == width > len({*header}):
+    if (
+        start
+        and above is not types
+        and above.filled > 1
+        and len(above.cells) == width > len({*header})
+    ):
         rows.insert(0, above.cells)  # No title, but headings that tell repeated names apart.
     while len(rows) < _MOST_HEADER_ROWS and _describes_columns(below, header):
         row, cells = below.pop(0)
         rows.append(cells)
         notes.append(notice("header_continued", line=row, cells=[*filter(None, cells)]))
-    return Top(width, _one_header(rows, known), row + 1, notes)
+    names = _one_header(rows, known)
+    further = [cells for cells in rows if cells is not names]
+    return Top(width, names, row + 1, notes, further, _declared(types, below) if types else {})
+
+
+def _is_types(line: Line) -> bool:
+    """As QIIME 2 and cBioPortal write them."""
+    cells = [cell.strip().lower() for cell in line.cells]
+    first = "" if cells[0] == "#q2:types" else cells[0].removeprefix("#")
+    return first in _TYPES and line.filled > 1 and all(cell in _TYPES for cell in cells[1:])
+
+
+def _declared(types: Line, below: list[Line]) -> dict[int, str]:
+    """Text stays free to be dates or prose, so "categorical" is only news for numbers."""
+    kinds = enumerate(_TYPES.get(cell.strip().lower().removeprefix("#")) for cell in types.cells)
+    return {
+        position: kind
+        for position, kind in kinds
+        if kind
+        and below
+        and position < len(below[0].cells)
+        and (
+            kind == "numeric"
+            or any(re.fullmatch(r"[-+.\d]+", r.cells[position]) for r in below[:50])
+        )
+    }
 
 
 def _describes_columns(lines: list[Line], header: list[str]) -> bool:
@@ -160,6 +203,15 @@ def _find_start(
 
     # cBioPortal describes each column in rows that start with #, and are as wide as the table.
     described = next((i for i, line in enumerate(sample) if line.cells[0][:1] != "#"), 0)
+    marked = [i for i, line in enumerate(sample[:described]) if _may_name(line, width)]
+    rest = [line.cells for line in sample[described:] if len(line.cells) == width]
+    is_cbioportal = any(
+        _is_types(line) and line.cells[0][1:].isupper() for line in sample[:described]
+    )
+    is_open = described > 1 and marked and rest and has_header is not False and not is_cbioportal
+    if is_open and not _is_header(rest[0], rest[1:], ()):  # The header itself starts with a #.
+        first, *others = sample[marked[-1]].cells
+        return marked[-1], [first.removeprefix("# "), *others]
     if described > 1 and (header := header_at(described)):
         return described, header
     for start, line in enumerate(sample[:_LONGEST_TITLE]):
@@ -173,6 +225,10 @@ def _find_start(
         if len(line.cells) == width or not (line.filled == 1 or line.cells[0].startswith("#")):
             return start, header_at(start)
     return 0, None
+
+
+def _may_name(line: Line, width: int) -> bool:
+    return len(line.cells) == width == len({*line.cells}) > 1 and not _is_types(line)
 
 
 def _is_header(first: list[str], body: list[list[str]], known: Sequence[str]) -> bool:

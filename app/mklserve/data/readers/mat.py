@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.readers.decoders import decode, require_hdf5
+from mklserve.data.readers.decoders import OBJECT, decode, require_hdf5
 from mklserve.data.readers.source import Source
 from mklserve.data.tables.inline import from_rows
 from mklserve.data.tables.table import Matrix, Table
@@ -30,6 +30,10 @@ def read(source: Source) -> Table:
     variables = decode("matlab", "MATLAB", source.file, source.limits, is_hdf5=is_hdf5)
     vectors = {name: found for name, value in variables.items() if (found := _vector(value))}
     views = _views(variables, vectors)
+    objects = [name for name, value in variables.items() if value is OBJECT]
+    lacks_labels = not any(map(_LABELS.fullmatch, vectors)) and not source.expected.names
+    if objects and (not views or (lacks_labels and any(map(_LABELS.fullmatch, objects)))):
+        raise InvalidInputError(notice("matlab_objects", variables=objects))
     if not views:
         raise InvalidInputError(f"The MATLAB file has no matrix among {listing(variables)}.")
     sizes = set.intersection(*({*view.shape} for view in views.values()))
@@ -47,6 +51,7 @@ def read(source: Source) -> Table:
     n_rows = len(vectors[named[0]]) if named else _rows_without_labels(views, sizes, source)
     across = _has_samples_across(views, n_rows, source)
     table = _side_by_side(views, n_rows, across, source).read_as(transpose=across)
+    table = table.noting(notice("matlab_objects", variables=objects)) if objects else table
     return table.with_role("target", named[0], vectors[named[0]]) if named else table
 
 

@@ -18,6 +18,7 @@ IS_TEXT = True
 _TYPE = re.compile(r"c|continuous|numeric|n|d|discrete|categorical|s|string|text|t|time|basket")
 _ROLE = re.compile(r"((class|meta|ignore|weight|[cmiw]|\S+=(\\ |\S)*)( +|$))*")
 _PREFIX = re.compile(r"([cmiw]?[CDST]|[CDST]?[cmiw])#(?=.)")
+_TYPED = re.compile(r"([cmiw]?[CDST]|[CDST][cmiw])#[^\W\d]")
 _ROLES = {"class": "c", "meta": "m", "ignore": "i", "weight": "w"}
 
 
@@ -30,9 +31,7 @@ def _described(source: Source) -> tuple[str, int, list[tuple[str, str, set[str]]
     lines = list(islice(source.lines(), 3))
     delimiter = "\t" if "\t" in "".join(lines[:1]) else ","
     # Splitting a wide file's lines takes time, and most files show at once that they are not this.
-    if not lines or not (
-        "#" in lines[0] or re.search(r"(?m)\n[^\n]*\b[cdnst]", "".join(lines[:2]))
-    ):
+    if not lines or not ("#" in lines[0] or re.search(r"\b[cdnst]|^[\s,]*$", "".join(lines[1:2]))):
         return None
     rows = [
         [c.strip() for c in line.cells] for line in split_lines(lines, delimiter, source.limits)
@@ -41,7 +40,7 @@ def _described(source: Source) -> tuple[str, int, list[tuple[str, str, set[str]]
     if (
         len(rows) == 3
         and len(names) > 1
-        and any(map(_TYPE.fullmatch, types))
+        and (any(map(_TYPE.fullmatch, types)) or (not any(types) and _ROLES.keys() & {*roles}))
         and all(not kind or " " in kind or _TYPE.fullmatch(kind) for kind in types)
         and all(map(_ROLE.fullmatch, roles))
         and not all(
@@ -62,7 +61,7 @@ def _described(source: Source) -> tuple[str, int, list[tuple[str, str, set[str]]
             ],
         )
     flags = [(found[1] if (found := _PREFIX.match(name)) else "") for name in names]
-    if sum(map(bool, flags)) < 2 and "cD" not in flags:
+    if sum(map(bool, flags)) < 2 and not any(map(_TYPED.match, names)):
         return None
     return (
         delimiter,
@@ -82,7 +81,7 @@ def read(source: Source) -> Table:
     if not (described := _described(source)):
         raise InvalidInputError("The file's header gives no types, as that of Orange does.")
     delimiter, n_rows, columns = described
-    top = Top(len(columns), [name for name, _, _ in columns], n_rows + 1)
+    top = Top(len(columns), [name for name, _, _ in columns], n_rows + 1, pads=True)
     pieces = split_text(source.text(), delimiter, top.width, source.limits)
     table, real = table_from_pieces(pieces, top, source)
     kinds = {position: columns[column][1] for position, column in enumerate(real)}
@@ -104,4 +103,4 @@ def _missing(source: Source, delimiter: str, n_rows: int) -> list[str]:
     """The usual words and Orange's own, unless the row of types lists one as a value."""
     types = split_lines(islice(source.lines(), 1, min(2, n_rows)), delimiter, source.limits)
     values = {word for line in types for kind in line.cells for word in kind.lower().split()}
-    return [word for word in (*MISSING, "~") if word and word not in values]
+    return [word for word in (*MISSING, "~", ".") if word and word not in values]

@@ -1,8 +1,13 @@
 """Apache Parquet."""
 
+import base64
+from dataclasses import replace
+from typing import Any
+
 import pyarrow as pa
 
 from mklserve.data.readers.source import Source
+from mklserve.data.tables.cells import is_text
 from mklserve.data.tables.inline import from_arrow
 from mklserve.data.tables.table import Table
 
@@ -26,8 +31,28 @@ def read(source: Source) -> Table:
             batches.append(batch)
         table = pa.Table.from_batches(batches, stored.schema_arrow)
         table.validate(full=True)
-        # pandas stores an unnamed index under this name.
-        index = [name for name in table.column_names if name.startswith("__index_level_")]
-        return from_arrow(
-            table if source.expected.has_ids else table.drop_columns(index), source.limits
-        )
+        described = table.schema.pandas_metadata or {}
+        index = [name for name in described.get("index_columns", ()) if name in table.column_names]
+        unnamed = [name for name in table.column_names if name.startswith("__index_level_")]
+        table = table if source.expected.has_ids else table.drop_columns(unnamed)
+        found = from_arrow(table, source.limits, _categorical(stored, described))
+    named = [
+        found.names.index(name) for name in index if name in found.names and name not in unnamed
+    ]
+    ids = [p for p in named if len(named) == 1 and _names_rows(found.column(p))]
+    return replace(found, annotations=named, id_position=next(iter(ids), None))
+
+
+def _names_rows(column: pa.Array) -> bool:
+    return (is_text(column) or pa.types.is_integer(column.type)) and len(column.unique()) == len(
+        column
+    )
+
+
+def _categorical(stored: Any, described: dict[str, Any]) -> set[str]:
+    """Arrow restores only categories of text, but its writer and pandas record the others too."""
+    found = {c["name"] for c in described.get("columns", ()) if c["pandas_type"] == "categorical"}
+    if written := (stored.metadata.metadata or {}).get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+        found |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    return found

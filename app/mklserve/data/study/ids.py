@@ -1,16 +1,14 @@
-"""Which columns only tell rows apart, and finding one file's ids among another's."""
+"""Which columns only tell rows apart."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from mklserve.data.tables.cells import Cells, is_number
-from mklserve.data.tables.spelling import loose_key
 from mklserve.data.tables.table import Array, Table
 
 _NAME = re.compile(
@@ -47,34 +45,6 @@ def _whole(value: Any) -> Any:
 
 def repeated(ids: Iterable[str | None]) -> list[str]:
     return [name for name, count in Counter(ids).items() if name is not None and count > 1]
-
-
-class IdIndex:
-    def __init__(self, ids: Sequence[str | None]) -> None:
-        self._exact = {name: position for position, name in enumerate(ids) if name is not None}
-
-    @cached_property
-    def _loose(self) -> dict[str, int]:
-        keys = {name: _key(name) for name in self._exact}
-        alike = Counter(keys.values())
-        return {key: self._exact[name] for name, key in keys.items() if alike[key] == 1}
-
-    def find(self, ids: Sequence[str | None]) -> Array:
-        """Each id's position, or -1. One that is spelt a little otherwise matches, unless another
-        has that position."""
-        found = np.array([self._exact.get(name or "", -1) for name in ids], dtype=np.int64)
-        taken = set(found.tolist())
-        if len(taken - {-1}) < len(self._exact):
-            for i in np.flatnonzero(found < 0).tolist():
-                at = self._loose.get(_key(name), -1) if (name := ids[i]) else -1
-                found[i] = -1 if at in taken else at
-                taken.add(at)
-        return found
-
-
-def _key(name: str) -> str:
-    """R turns the dashes in a header into dots."""
-    return re.sub(r"(?<=\w)[-.](?=\w)", "-", loose_key(name))
 
 
 def is_named_as_id(name: str) -> bool:

@@ -1,39 +1,29 @@
-"""Joins one file for each view to the table of samples: on their ids, or else by position."""
+"""Joins one file for each view to the table of samples, on their ids."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.limits import Limits
-from mklserve.data.study.ids import IdIndex, ids_of, is_named_as_id, repeated
-from mklserve.data.tables.cells import Cells
-from mklserve.data.tables.table import Array, Gram, Matrix, Table, ViewFile
-from mklserve.data.tables.transpose import feature_names, first_sample, turned
+from mklserve.data.study.attach import View, attach
+from mklserve.data.study.axes import (
+    Axis,
+    Link,
+    Rank,
+    best_link,
+    column_axis,
+    header_axis,
+    id_columns,
+)
+from mklserve.data.study.ids import repeated
+from mklserve.data.tables.pairing import Names, nearest_pair, pair
+from mklserve.data.tables.table import Join, Table
+from mklserve.data.tables.transpose import ONLY_SAMPLE, Sideways, has_features_down, with_header
 from mklserve.errors import InvalidInputError
 from mklserve.notices import listing, notice
 from mklserve.options import Selector
-
-_ID_CANDIDATES = 3  # Ids are looked for in this many first columns, and in the last.
-
-
-@dataclass(frozen=True)
-class View:
-    """One view's cells, with a row for each of its samples."""
-
-    table: Table
-    ids: Sequence[str | None]
-    id_position: int | None = None  # A column of `table` that is no feature.
-    transposed: bool = False
-
-    @property
-    def positions(self) -> list[int]:
-        beside = {self.id_position, *self.table.roles.values(), *self.table.annotations}
-        return [p for p in range(len(self.table.names)) if p not in beside]
 
 
 def join_for_training(
@@ -44,25 +34,99 @@ def join_for_training(
     limits: Limits,
 ) -> Table:
     """`kernels` names the files that are labelled kernel matrices."""
-    table = replace(table, id_position=_find_ids(table, files, id_column))
-    ids, id_name = _own_ids(table), table.names[table.id_position or 0]
-    views = {name: _by_ids(file, ids, id_name, limits) for name, file in files.items()}
-    joined = _joined(table, ids, views, kernels, limits)
-    for name, file in joined.view_files.items():
-        if not file.has.any():
-            raise _no_common_id(name, views[name], files[name], ids)
-        view = views[name]
-        if view.id_position is not None and _hits([view.table.names[view.id_position]], ids):
+    is_told = id_column is not None
+    if id_column is not None:
+        table = replace(table, id_position=ColumnIndex(table.names).require(id_column, "id_column"))
+    views, links = {}, []
+    for name, file in files.items():
+        theirs = id_columns(file, [axis.title for axis in id_columns(table)])
+        ours = id_columns(table, [axis.title for axis in theirs])[: 1 if is_told else None]
+        has_names = any(axis.rank >= Rank.NAMES for axis in theirs)
+        usable = theirs if is_told and not has_names else _but_counters(theirs)
+        is_square = any({*a.names.exact} == {*file.names[1:]} for a in theirs)
+        if file.id_position is None and name not in kernels and not is_square:
+            usable = [*usable, header_axis(file)]
+        if not (link := best_link(name, _but_counters(ours), usable)):
+            raise _no_common_id(name, ours, file, theirs)
+        if link.theirs.position is not None and link.theirs.title in link.ours.names.exact:
             raise InvalidInputError(
                 f"View file {name!r} starts with a sample. Add a header that names its columns."
             )
-        if (
-            name not in kernels
-            and len(file.columns) > 2
-            and _hits(list(file.columns), ids) == len(file.columns)
-        ):
-            joined = joined.noting(notice("view_file_may_be_kernel", view_file=name))
-    return joined
+        if is_square and name not in kernels and len(file.names) > 3:
+            table = table.noting(notice("view_file_may_be_kernel", view_file=name))
+        views[name] = _view(
+            name, file, link, [a.position for a in theirs if a.numbers_rows], limits
+        )
+        links.append(link)
+        own = views[name].table
+        if about := [own.names[position] for position in sorted(own.annotations)]:
+            table = table.noting(notice("view_annotations_unread", view_file=name, columns=about))
+    return attach(_with_ids(table, links), views, kernels, limits)
+
+
+def _but_counters(axes: Sequence[Axis]) -> list[Axis]:
+    return [axis for axis in axes if axis.rank > Rank.COUNTER]
+
+
+def _with_ids(table: Table, links: Sequence[Link]) -> Table:
+    """Each file may be joined on a column of its own. The first one's names the samples."""
+    for link in links:
+        if twice := repeated(link.ours.names.names):
+            raise InvalidInputError(notice("join_ids_repeat", column=link.ours.title, ids=twice))
+    used = [link.ours.position for link in links if link.ours.position is not None]
+    first = used[0] if table.id_position is None else table.id_position
+    return replace(table, id_position=first, annotations={*table.annotations, *used} - {first})
+
+
+def _view(
+    name: str, file: Table, link: Link, counters: Collection[int | None], limits: Limits
+) -> View:
+    at, theirs = link.pairing.at, link.theirs
+    if theirs.position is None:
+        matched = at[at >= 0].tolist()
+        starts = {file.names[p][: file.names[p].rfind(" ") + 1] for p in matched}
+        prefix = starts.pop() if len(starts) == 1 < len(matched) else ""
+        matrix = Sideways(file, matched, prefix)
+        file, join = matrix.turned(limits), Join(link.ours.title, None, prefix)
+        view = View(file, [theirs.names.names[p] for p in matrix.samples], at, join)
+        view = replace(view, at=np.where(at >= 0, np.searchsorted(matrix.samples, at), -1))
+    else:
+        others = [p for p in (theirs.position, *counters) if p is not None]
+        view = View(file, theirs.names.names, at, Join(link.ours.title, theirs.title), others)
+    return _checked(name, view, link)
+
+
+def _checked(name: str, view: View, link: Link | None) -> View:
+    if twice := repeated(view.ids):
+        raise InvalidInputError(
+            f"View file {name!r} repeats the ids {listing(twice, 4)}. It needs one row for each "
+            "sample."
+        )
+    if link and (example := link.pairing.example):
+        told = notice("ids_decorated", ours=example[0], theirs=example[1])
+        return replace(view, table=view.table.noting(told))
+    return view
+
+
+def _no_common_id(
+    name: str, ours: Sequence[Axis], file: Table, theirs: Sequence[Axis]
+) -> InvalidInputError:
+    if not ours:
+        return InvalidInputError(
+            "View files are joined on ids, but the table has no column of them."
+        )
+    ours = sorted(ours, key=lambda axis: 2 * len(axis.names) < len(axis.names.names))
+    header, first = header_axis(file), (theirs or [column_axis(file, 0)])[0]
+    near = nearest_pair(ours[0].names, [header.names, *(axis.names for axis in theirs)])
+    has_counters = any(axis.rank == Rank.COUNTER for axis in (*ours, *theirs))
+    return InvalidInputError(
+        f"View file {name!r} has no id in common with the table, whose column "
+        f"{ours[0].title!r:.60} has {listing(ours[0].names.names, 3)}. The file's column "
+        f"{first.title!r:.60} has {listing(first.names.names, 3)}, and its header "
+        f"{listing(file.names, 3)}."
+        + (f" The nearest pair is {listing(near[:1])} and {listing(near[1:])}." if near else "")
+        + " Row numbers are no ids, unless id_column names the table's." * has_counters
+    )
 
 
 def join_for_prediction(
@@ -70,252 +134,93 @@ def join_for_prediction(
     files: Mapping[str, Table],
     id_name: str | None,
     known: Mapping[str, Sequence[str]],
+    joins: Mapping[str, Join],
     kernels: Collection[str],
     limits: Limits,
 ) -> Table:
-    """`known` has the names that the model knows in each view file. Without `table`, the samples
-    are all those of the files."""
-    if unknown := [name for name in files if name not in known]:
-        has = f"It has {listing(known)}." if known else "It was trained on one table."
-        raise InvalidInputError(f"The model has no view file {listing(unknown)}. {has}")
-    views = {name: _by_names(file, known[name], id_name, limits) for name, file in files.items()}
+    """`known` has the names that the model knows in each view file, and `joins` how training joined
+    it. Without `table`, the samples are all those of the files."""
+    upright, axes, is_alone = {}, {}, table is None and len(files) == 1
+    for name, file in files.items():
+        upright[name], is_turned = _upright(file, Names(known[name]), joins.get(name), limits)
+        own = _new_axes(upright[name], known[name], joins.get(name), id_name, is_alone)
+        axes[name] = [replace(axis, title="") for axis in own] if is_turned else own
     if table is None:
-        every = list(dict.fromkeys(i for view in views.values() for i in view.ids if i))
-        table = replace(Table([], len(every)).with_column(id_name or "id", every), id_position=0)
-    elif table.id_position is None:
-        named = ColumnIndex(table.names).find(id_name or "")
-        table = replace(table, id_position=_find_ids(table, files, named))
-    ids = _own_ids(table)
-    joined = _joined(table, ids, views, kernels, limits)
-    if not any(file.has.any() for file in joined.view_files.values()):
-        name = next(iter(views))
-        raise _no_common_id(name, views[name], files[name], ids)
-    return joined
+        table = _all_samples(upright, axes, id_name or "id")
+    views, links = {}, []
+    for name, file in upright.items():
+        ours = _sheet_axes(table, joins.get(name), id_name, [axis.title for axis in axes[name]])
+        theirs = axes[name]
+        if table.n_rows == 1 and ours and [a.names.names for a in theirs] == [[ONLY_SAMPLE]]:
+            theirs = [replace(theirs[0], names=ours[0].names)]
+        if link := best_link(name, ours, theirs):
+            links.append(link)
+        axis = link.theirs if link else next(iter(theirs), None)
+        at = link.pairing.at if link else np.full(table.n_rows, -1)
+        join = Join(link.ours.title if link else "", (axis and axis.title) or None)
+        others = [a.position for a in theirs if a is axis and a.position is not None]
+        view = View(file, axis.names.names if axis else [None] * file.n_rows, at, join, others)
+        views[name] = _checked(name, view, link)
+    if not links:
+        name = next(iter(files))
+        ours = _sheet_axes(table, joins.get(name), id_name, ()) or id_columns(table)
+        raise _no_common_id(name, ours, files[name], axes[name])
+    return attach(_with_ids(table, links), views, kernels, limits)
 
 
-def _own_ids(table: Table) -> list[str | None]:
-    assert table.id_position is not None
-    ids = ids_of(table, table.id_position)
-    if twice := repeated(ids):
-        raise InvalidInputError(
-            notice("join_ids_repeat", column=table.names[table.id_position], ids=twice)
-        )
-    return ids
-
-
-def _candidates(table: Table, name: str | None = None) -> list[int]:
-    """Where ids may be, the likeliest first."""
-    if table.id_position is not None:
-        return [table.id_position]
-    width, named = len(table.names), ColumnIndex(table.names).find(name or "")
-    ends = [*range(min(width, _ID_CANDIDATES)), width - 1]
-    found = [] if named is None else [named]
-    found += sorted(ends, key=lambda position: not is_named_as_id(table.names[position]))
-    return [p for p in dict.fromkeys(found) if p >= 0 and p not in table.roles.values()]
-
-
-def _find_ids(table: Table, files: Mapping[str, Table], given: Selector | None) -> int:
-    if table.id_position is not None:
-        return table.id_position
-    if given is not None:
-        return ColumnIndex(table.names).require(given, "id_column")
-    if not (candidates := _candidates(table)):
-        raise InvalidInputError(
-            "View files are joined on ids, but the table has no column of them."
-        )
-    theirs = [
-        name
-        for file in files.values()
-        for axis in (file.names, *(ids_of(file, p) for p in _candidates(file)[:1]))
-        for name in axis
-    ]
-    return max(candidates, key=lambda position: _hits(ids_of(table, position), theirs))
-
-
-def _hits(axis: Sequence[str | None], wanted: Sequence[str | None]) -> int:
-    """How many distinct entries of `axis` are among `wanted`."""
-    distinct = list(dict.fromkeys(axis))
-    return int(np.count_nonzero(IdIndex(list(dict.fromkeys(wanted))).find(distinct) >= 0))
-
-
-def _by_ids(file: Table, ids: Sequence[str | None], id_name: str, limits: Limits) -> View:
-    """The samples are whichever axis has the ids."""
-    if file.id_position is not None:
-        return View(file, ids_of(file, file.id_position), file.id_position)
-    hits = {position: _hits(ids_of(file, position), ids) for position in _candidates(file, id_name)}
-    best, across = max(hits, key=hits.__getitem__, default=None), _hits(file.names, ids)
-    # Numbered features can look like numbered samples, but then most of them match none.
-    down = 0 if best is None else hits[best] ** 2 / file.n_rows
-    is_sure = best is not None and hits[best] and file.names[best] == id_name
-    if across**2 / len(file.names) > down and not is_sure and across > 1 - (len(ids) == 1):
-        return _across(file, limits)
-    return View(file, [None] * file.n_rows if best is None else ids_of(file, best), best)
-
-
-def _by_names(file: Table, known: Sequence[str], id_name: str | None, limits: Limits) -> View:
+def _upright(file: Table, known: Names, join: Join | None, limits: Limits) -> tuple[Table, bool]:
     """The samples are whichever axis does not have the names that the model knows."""
+    if not has_features_down(whole := with_header(file, known), known):
+        return file, False
+    return Sideways(whole, prefix=join.prefix if join else "").turned(limits), True
+
+
+def _new_axes(
+    file: Table, known: Sequence[str], join: Join | None, id_name: str | None, is_alone: bool
+) -> list[Axis]:
+    """Row numbers serve where nothing is joined on them, or where training did."""
+    titles = [*filter(None, (join.file_column if join else None, id_name))]
+    found = id_columns(file, titles, {*known})
     if file.id_position is not None:
-        return View(file, ids_of(file, file.id_position), file.id_position)
-    if _hits(feature_names(file), known) > _hits(file.names, known):
-        return _across(file, limits)
-    features = set(known)
-    others = [p for p in _candidates(file, id_name) if file.names[p] not in features]
-    return View(
-        file, ids_of(file, others[0]) if others else [None] * file.n_rows, next(iter(others), None)
-    )
+        return found
+    usable = _but_counters(found) or found
+    if same := [axis for title in titles for axis in usable if axis.title == title]:
+        return [replace(same[0], rank=Rank.STATED)]
+    return _but_counters(found) or (found if is_alone or join is None else [])
 
 
-def _across(file: Table, limits: Limits) -> View:
-    first = first_sample(file)
-    table = turned(file, feature_names(file), first, limits)
-    return View(table, file.names[first:], transposed=True)
+def _sheet_axes(
+    table: Table, join: Join | None, id_name: str | None, shared: Collection[str]
+) -> list[Axis]:
+    index = ColumnIndex(table.names)
+    named = (index.find(title) for title in (join and join.column, id_name) if title)
+    if (position := next((p for p in named if p is not None), None)) is not None:
+        return [column_axis(table, position)]
+    return _but_counters(id_columns(table, shared))
 
 
-def _no_common_id(
-    name: str, view: View, file: Table, ids: Sequence[str | None]
-) -> InvalidInputError:
-    first = ids_of(file, file.id_position or 0)
-    return InvalidInputError(
-        f"View file {name!r} has no id in common with the table. The table's ids are "
-        f"{listing(ids, 3)}. The file's first column has {listing(first, 3)}, and its "
-        f"header {listing(file.names, 3)}."
-    )
-
-
-def _joined(
-    table: Table,
-    ids: Sequence[str | None],
-    views: Mapping[str, View],
-    kernels: Collection[str],
-    limits: Limits,
+def _all_samples(
+    files: Mapping[str, Table], axes: Mapping[str, Sequence[Axis]], title: str
 ) -> Table:
-    for name, view in views.items():
-        if twice := repeated(view.ids):
+    every: list[str] = []
+    for name, file in files.items():
+        if not axes[name]:
             raise InvalidInputError(
-                f"View file {name!r} repeats the ids {listing(twice, 4)}. It needs one row for "
-                f"each sample; the table's ids are {listing(ids, 3)}."
+                f"View file {name!r} has no column of ids: it has {listing(file.names, 4)}."
             )
-    rows = {name: IdIndex(view.ids).find(ids) for name, view in views.items()}
-    return attach(table, views, rows, kernels, limits)
+        own = [*axes[name][0].names.exact]
+        found = pair(Names(own), Names(every)).at
+        every += [each for each, at in zip(own, found, strict=True) if at < 0]
+    return replace(Table([], len(every)).with_column(title, every), id_position=0)
 
 
-def attach(
-    table: Table,
-    views: Mapping[str, View],
-    rows: Mapping[str, Array],
-    kernels: Collection[str],
-    limits: Limits,
-) -> Table:
-    """`rows` has, for each view and each row of the table, the view's own row or -1."""
-    tabular = {name: view for name, view in views.items() if name not in kernels}
-    uses = Counter(
-        [*table.names, *(v.table.names[p] for v in tabular.values() for p in v.positions)]
-    )
-    blocks = [] if table.block is None else [table.block]
-    blocks += [_rows_of(v.table.block, rows[n]) for n, v in tabular.items() if v.table.block_width]
-    is_sparse = any(map(sparse.issparse, blocks))
-    limits.check_shape(
-        table.n_rows, uses.total(), sum(b.size for b in blocks) if is_sparse else None
-    )
+def view_of(file: Table, known: Mapping[str, Sequence[str]]) -> str | None:
+    """The one view of which a file has most of the names or of the keys, either way round."""
 
-    names, arrays, grams, files = list(table.names), list(table.arrays), dict(table.grams), {}
-    originals, declared, notes = dict(table.originals), dict(table.declared), []
-    width, block_at = sum(block.shape[1] for block in blocks), table.block_width
-    order = [np.where(table.places < block_at, table.places, table.places - block_at + width)]
-    for name, view in views.items():
-        own, at, columns = view.table, rows[name], {}
-        own.require_readable(view.positions)
-        notes += [note.about(f"View file {name!r}", view_file=name) for note in own.notices]
-        if name in kernels:
-            grams[name] = _gram(name, view, at)
-        else:
-            places = own.places[view.positions]
-            array_at = width + len(arrays) - own.block_width
-            order.append(places + np.where(places < own.block_width, block_at, array_at))
-            block_at += own.block_width
-            if own.arrays:
-                taken = pa.table(list(own.arrays), names=[""] * len(own.arrays)).take(
-                    pa.array(at, mask=at < 0)
-                )
-                arrays += [column.chunk(0) for column in taken.columns]
-            for position in view.positions:
-                column = own.names[position]
-                if position in own.originals:
-                    originals[len(names)] = [
-                        own.originals[position][i] if i >= 0 else None for i in at
-                    ]
-                if position in own.declared:
-                    declared[len(names)] = own.declared[position]
-                columns[column] = len(names)
-                names.append(column if uses[column] == 1 else f"{name}:{column}")
-        files[name] = ViewFile(columns, at >= 0, view.transposed, own.n_rows - int(np.sum(at >= 0)))
-    block = (
-        sparse.hstack([*map(sparse.csr_array, blocks)], "csr")
-        if is_sparse
-        else np.hstack(blocks)
-        if blocks
-        else None
-    )
-    return replace(
-        table,
-        names=names,
-        block=block,
-        arrays=arrays,
-        order=np.concatenate(order),
-        originals=originals,
-        declared=declared,
-        grams=grams,
-        view_files=files,
-        origin=replace(table.origin, named=True, notices=(*table.origin.notices, *notes)),
-    )
+    def share(names: Names) -> float:
+        across = pair(names, Names(file.names)).hits if file.origin.named else 0
+        is_down = has_features_down(file, names)
+        return (Sideways(file).hits(names) if is_down else across) / max(len(names), 1)
 
-
-def _rows_of(block: Matrix, at: Array) -> Matrix:
-    if sparse.issparse(block):
-        return sparse.diags_array((at >= 0) * 1.0) @ block[at]
-    return np.where((at >= 0)[:, None], block[at], np.nan)
-
-
-def _gram(name: str, view: View, at: Array) -> Gram:
-    numbers = Cells(view.table).numbers(view.positions)
-    commas = numbers.comma is not None and numbers.evidence(np.arange(view.table.n_rows)).sum() < 0
-    values = numbers.resolve(["," if commas else "."] * len(view.positions)).values[at]
-    if not np.isfinite(values[at >= 0]).all():
-        raise InvalidInputError(
-            f"Kernel {name!r} must be a matrix of finite numbers, with none missing."
-        )
-    ids = [view.table.names[position] for position in view.positions]
-    return Gram(np.where((at >= 0)[:, None], values, 0), ids)
-
-
-def labelled_by_position(
-    table: Table, files: Mapping[str, Table]
-) -> tuple[Table, Mapping[str, Table]]:
-    """The labels may be the table or one of the view files. As the table, they follow the first
-    view file, and the others are joined to that by their ids."""
-    for name, labels in files.items():
-        if labels.origin.labels_only:
-            _check_counts(labels, table)
-            labelled = table.annotated({labels.names[0]: labels.column(0)}).noting(*labels.notices)
-            others = {other: file for other, file in files.items() if other != name}
-            return replace(labelled, target_position=len(table.names)), others
-    if not table.origin.labels_only:
-        return table, files
-    name, first = next(iter(files.items()))
-    if first.id_position is None and first.n_rows != table.n_rows:
-        ids = first.names[-table.n_rows :] if 0 < len(first.names) - table.n_rows <= 2 else None
-        if ids is not None:
-            return table.with_ids("id", ids), files
-    _check_counts(table, first)
-    if first.id_position is None:
-        first = first.with_ids("sample number", list(range(1, first.n_rows + 1)))
-    assert first.id_position is not None
-    return table.with_ids("id", first.column(first.id_position)), {**files, name: first}
-
-
-def _check_counts(labels: Table, samples: Table) -> None:
-    if labels.n_rows != samples.n_rows:
-        raise InvalidInputError(
-            f"The CLS file has {labels.n_rows} labels, but the data has {samples.n_rows} samples. "
-            "They are matched by position, so the counts must agree."
-        )
+    found = [view for view, names in known.items() if share(Names(names)) > 0.4]
+    return found[0] if len(found) == 1 else None

@@ -47,6 +47,9 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         return table.roles.get(role) if selector is None else index.require(selector, option)
 
     group = find("group", options.group_column, "group_column", "groups")
+    if group is None and table.group_position is not None:
+        group = table.group_position
+        warnings.append(notice("groups_assumed", column=table.names[group]))
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")
     target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
     target = table.target_position if target is None else target
@@ -68,7 +71,12 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
 
 
 def id_position(table: Table, options: ColumnOptions) -> int | None:
-    if table.id_position is not None or options.id_column is None:
+    if table.view_files or options.id_column is None:
+        return table.id_position
+    if (
+        table.id_position is not None
+        and ColumnIndex(table.names).find(str(options.id_column)) is None
+    ):
         return table.id_position
     return ColumnIndex(table.own_names).require(options.id_column, "id_column")
 

@@ -1,6 +1,6 @@
 """Tables from what is already in memory: JSON values, arrays and data frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from mklserve.data.limits import Limits
+from mklserve.data.tables.cells import is_number
 from mklserve.data.tables.frames import frame_to_arrow
 from mklserve.data.tables.spelling import numbered_names, tidy_names
 from mklserve.data.tables.table import Array, Gram, Origin, Table, array_of
@@ -84,13 +85,17 @@ def from_columns(columns: Mapping[Any, Sequence[Any]], limits: Limits) -> Table:
     return _with_lists(_of_columns(names, cells, origin), lists, limits)
 
 
-def from_arrow(source: pa.Table, limits: Limits) -> Table:
+def from_arrow(source: pa.Table, limits: Limits, categorical: Collection[str] = ()) -> Table:
+    """`categorical` names columns of categories, beside those whose type says so."""
     (names, repeats), arrays, lists, unreadable = tidy_names(source.column_names), [], {}, {}
-    for position, chunked in enumerate(source.columns):
-        column = chunked.combine_chunks()
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        if pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
+    declared = {}
+    for position, (name, chunked) in enumerate(
+        zip(source.column_names, source.columns, strict=True)
+    ):
+        column = _plain_column(chunked.combine_chunks())
+        if is_number(column) and (pa.types.is_dictionary(chunked.type) or name in categorical):
+            declared[position] = "categorical"
+        if pa.types.is_nested(column.type) or "binary" in str(column.type):
             lists[position] = _spread(column, limits)
             if not lists[position]:
                 unreadable[position] = (
@@ -102,7 +107,15 @@ def from_arrow(source: pa.Table, limits: Limits) -> Table:
         arrays.append(column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column)
     origin = Origin(repeated_names=repeats)
     table = Table(names, source.num_rows, arrays=arrays, unreadable=unreadable, origin=origin)
-    return _with_lists(table, lists, limits)
+    return _with_lists(replace(table, declared=declared), lists, limits)
+
+
+def _plain_column(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if column.type == pa.uuid():
+        return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    return column.storage if isinstance(column.type, pa.BaseExtensionType) else column
 
 
 def _spread(column: pa.Array, limits: Limits) -> list[pa.Array]:
@@ -139,6 +152,7 @@ def _with_lists(table: Table, lists: Mapping[int, list[pa.Array]], limits: Limit
         arrays=arrays,
         views=views,
         originals={moved[p]: cells for p, cells in table.originals.items()},
+        declared={moved[p]: kind for p, kind in table.declared.items()},
         unreadable={moved[p]: why for p, why in table.unreadable.items()},
     )
 

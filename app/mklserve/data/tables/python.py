@@ -3,19 +3,21 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import IO, Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from mklserve.data.limits import Limits
+from mklserve.data.tables.annotated import annotated_file, is_annotated
 from mklserve.data.tables.frames import has_ids, is_labelled_kernel
 from mklserve.data.tables.inline import from_frame, from_records, from_rows
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 
 ID_COLUMN = "sample id"
-Form = Literal["path", "table", "record", "views", "kernels"]
+Form = Literal["file", "table", "record", "views", "kernels"]
 
 
 def table_of(data: Any) -> Table:
@@ -31,12 +33,16 @@ def table_of(data: Any) -> Table:
 def form_of(data: Any, kernels: Collection[str] = (), to_train: bool = False) -> Form:
     """What every door takes it for. `kernels` names the matrices that are known to be precomputed
     kernels; those with ids on both axes are joined as views are."""
-    if isinstance(data, str | os.PathLike):
-        return "path"
+    if isinstance(data, str | os.PathLike) or is_annotated(data):
+        return "file"
     if not (matrices := matrices_of(data)):
         return "record" if isinstance(data, Mapping) else "table"
     given = (matrix for name, matrix in matrices.items() if name in kernels)
     return "views" if all(is_labelled_kernel(matrix, to_train) for matrix in given) else "kernels"
+
+
+def file_of(data: Any) -> IO[bytes]:
+    return annotated_file(data) if is_annotated(data) else Path(data).open("rb")
 
 
 def matrices_of(data: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One spelling for a cell or a name, whichever format it came in."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from mklserve.column_names import fold
 
@@ -49,3 +49,9 @@ def tidy_names(names: Iterable[object]) -> tuple[list[str], tuple[str, ...]]:
             name = f"{base}.{seen[base]}"
         seen[name] = 0
     return list(seen), tuple(name for name, repeats in seen.items() if repeats)
+
+
+def counts_rows(ids: Sequence[str | None]) -> bool:
+    """Whether they are 0, 1, 2, … or 1, 2, 3, …"""
+    start = int(ids[0] == "1")
+    return all(name == str(number) for number, name in enumerate(ids, start))

@@ -33,6 +33,7 @@ class Origin:
     open_ended: bool = False  # LIBSVM: columns that are never mentioned are zero.
     labels_only: bool = False  # It labels another file's samples, by their position.
     repeated_names: tuple[str, ...] = ()
+    further_headers: Sequence[Sequence[str]] = ()  # Header rows other than that of the names.
     notices: tuple[Notice, ...] = ()
 
 
@@ -45,13 +46,22 @@ class Gram:
 
 
 @dataclass(frozen=True)
+class Join:
+    """Where a view file's samples were found."""
+
+    column: str  # Of the table of samples.
+    file_column: str | None  # None for the file's header.
+    prefix: str = ""  # What all the samples' headings start with, such as "LFQ intensity ".
+
+
+@dataclass(frozen=True)
 class ViewFile:
     """The part of a table that was joined from a file of its own."""
 
     columns: Mapping[str, int]  # By their names in that file. Empty for a kernel.
     has: Array  # Which of the table's rows the file has.
-    transposed: bool = False
-    unmatched: int = 0  # Its samples that are not in the table.
+    join: Join
+    unmatched: Sequence[str] = ()  # Its samples that are not in the table.
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,10 @@ class Table:
     roles: Mapping[Role, int] = field(default_factory=dict)  # Columns that came beside the inputs.
     id_position: int | None = None
     target_position: int | None = None  # The column that the file names as its target.
+    group_position: int | None = None  # And the one that it names as its groups.
+    keys: Mapping[int, str] = field(default_factory=dict)  # Ids of features that go by a symbol.
+    decoys: Collection[int] = ()  # Features that the file marks as no real ones.
+    parts: Mapping[str, "Table"] = field(default_factory=dict)  # View files that came inside it.
     annotations: Collection[int] = ()  # Columns about the samples, which are no features.
     views: Mapping[str, Sequence[int]] = field(default_factory=dict)  # Those that the file states.
     unreadable: Mapping[int, str] = field(default_factory=dict)  # Refused, and why, if needed.
@@ -110,6 +124,28 @@ class Table:
         """A column's cells as Python values, each of the type that it came with."""
         found: Sequence[Any] = self.originals.get(position) or self.column(position).to_pylist()
         return found
+
+    def take(self, rows: Array) -> "Table":
+        """The cells of these rows; -1 gives a row of gaps. Not of kernels or view files."""
+        taken, block = pa.array(rows, mask=rows < 0), self.block
+        if block is not None and sparse.issparse(block):
+            block = sparse.diags_array((rows >= 0) * 1.0) @ block[rows]
+        elif block is not None:
+            block = block[rows]
+            block[rows < 0] = np.nan
+        arrays = pa.table([*self.arrays, pa.nulls(self.n_rows)], [""] * (len(self.arrays) + 1))
+        return replace(
+            self,
+            n_rows=len(rows),
+            block=block,
+            arrays=[column.chunk(0) for column in arrays.take(taken).columns[:-1]],
+            originals={
+                position: [cells[row] if row >= 0 else None for row in rows.tolist()]
+                for position, cells in self.originals.items()
+            },
+            file_rows=None if self.file_rows is None else self.file_rows[rows],
+            broken={},
+        )
 
     def require_readable(self, positions: Iterable[int]) -> None:
         if self.unreadable and (wanted := self.unreadable.keys() & set(positions)):

@@ -16,10 +16,9 @@ from mklserve.learn.evaluation.measures import Estimate
 USUAL_DELTA = 0.05
 Interval = tuple[float, float]
 
-# How much more a measure varies in folds than on independent rows; and a difference, in which the
-# rows' own luck cancels and that of the fits is left. Set on the "setting" family of studies in
-# benchmarks/questions.py.
-_FOLD_OVERLAP, _PAIRED_FOLD_OVERLAP = 1.5, 1.5
+# How much more a measure varies in folds than on independent rows. Set on the "setting" family of
+# studies in benchmarks/questions.py.
+_FOLD_OVERLAP = 0.5
 
 
 def accuracy_interval(right: float, total: float, delta: float) -> Interval:
@@ -53,7 +52,7 @@ class Dependence:
         else:  # The variance is itself estimated, and from few groups badly.
             doubt = (stdtrit(n_rows - 1, 0.975) / stdtrit(units - 1, 0.975)) ** 2
             rows = doubt * min(most, 4 * n_rows, share.value * (1 - share.value) / variance)
-        return float(max(1, rows / (_FOLD_OVERLAP if self.in_folds else 1)))
+        return float(max(1, rows / self._inflation(share)))
 
     def of_accuracy(self, accuracy: Estimate) -> Interval:
         rows = self.effective_rows(accuracy, accuracy.fewest)
@@ -67,10 +66,16 @@ class Dependence:
         """One row that differs by `step` is added to the variance (Agresti and Min, 2005), so that
         no difference seen is not none proved."""
         variance, units = self._variance(difference)
-        variance *= _PAIRED_FOLD_OVERLAP if self.in_folds else 1
+        variance *= self._inflation(difference)
         variance += (step / (difference.influence.shape[1] + 2)) ** 2
         half = stdtrit(max(units - 1, 1), 0.975) * np.sqrt(variance)
         return float(max(difference.value - half, -1)), float(min(difference.value + half, 1))
+
+    def _inflation(self, estimate: Estimate) -> float:
+        """Repeats average away the luck of which rows just cross the line, but not that of the
+        probabilities."""
+        repeats = len(estimate.influence) if estimate.counts_errors else 1
+        return 1 + self.in_folds * _FOLD_OVERLAP / repeats
 
     def _variance(self, estimate: Estimate) -> tuple[float, int]:
         """Of one repeat, since the others reuse its rows; and how many independent units it has."""

@@ -3,7 +3,7 @@
 `chances` are repeats x rows x classes, and a measure is its mean over the repeats.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,14 @@ class Estimate:
     value: float
     influence: Array  # repeats x rows. The estimate errs about as the mean of a row of these does.
     fewest: int  # How many rows it rests on, at the least.
+    counts_errors: bool = False
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """Paired: both are of the same rows. Fewer repeats are taken in turn."""
         turns = np.arange(max(len(self.influence), len(other.influence)))
         ours, theirs = (each.influence[turns % len(each.influence)] for each in (self, other))
-        return Estimate(self.value - other.value, ours - theirs, min(self.fewest, other.fewest))
+        fewest = min(self.fewest, other.fewest)
+        return Estimate(self.value - other.value, ours - theirs, fewest, self.counts_errors)
 
 
 def mean_of(values: Array) -> Estimate:
@@ -29,7 +31,7 @@ def mean_of(values: Array) -> Estimate:
 
 
 def accuracy(chances: Array, labels: Array) -> Estimate:
-    return mean_of(chances.argmax(axis=2) == labels)
+    return replace(mean_of(chances.argmax(axis=2) == labels), counts_errors=True)
 
 
 def brier(chances: Array, labels: Array) -> Estimate:

@@ -10,7 +10,6 @@ then come with the solver's own.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -232,11 +231,10 @@ class KernelBank:
 
         forms, is_used = np.zeros(self.n_kernels), np.bincount(used, minlength=len(self.families))
         constant = np.sum(by_class.sum(axis=1) ** 2)
-        for family, mass in zip(
-            used, reduce(np.add, map_threads(tally, range(tasks))), strict=True
-        ):
+        first, *others = map_threads(tally, range(tasks))
+        for family, mass in zip(used, sum(others, first), strict=True):
             forms[self.families[family].positions] = self.tables[family] @ mass[self.knots[family]]
-        return np.maximum(forms + constant * self.offsets * is_used[self._family_of], 0)
+        return np.asarray(np.maximum(forms + constant * self.offsets * is_used[self._family_of], 0))
 
 
 def centered(values: Array, column_means: Array) -> Array:

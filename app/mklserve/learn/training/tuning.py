@@ -101,7 +101,10 @@ def _tune_refits(
         fold, full = pair
         return {
             pattern: fold.workspace.fit_without(
-                full, view_of == view, TOLERANCE, has_view[np.ix_(pattern, fold.train)].any(axis=0)
+                full,
+                view_of == view,
+                TOLERANCE,
+                np.asarray(has_view[[*pattern]][:, fold.train].any(0)),
             )
             for pattern, view in light.items()
         }

@@ -98,7 +98,11 @@ def second_table(
         raise InvalidInputError(f"No row can be read. {next(iter(found.errors.values()), '')}")
     if not rows_given and (count := table.n_rows - len(labelled) - len(found.errors)):
         warnings.append(notice("test_rows_unlabelled", count=count))
-    warnings += [each.about("In the test rows") for each in found.warnings]
+    warnings += [
+        each.about("In the test rows")
+        for each in found.warnings
+        if each.code != "samples_not_predicted"  # The same files may hold the training rows.
+    ]
     warnings += skipped_rows(table, found.errors)
     absent = among(found.absent, rows)
     warnings += [

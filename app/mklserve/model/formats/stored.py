@@ -105,16 +105,23 @@ def _write_columns(columns: Sequence[Column]) -> Stored:
         "left_out": [column.left_out for column in columns],
         "missing": np.array([column.missing for column in columns], dtype=np.int64),
         "sources": [column.source for column in columns],
+        "keys": [column.key for column in columns],
         "details": {str(p): own for p, column in enumerate(columns) if (own := details(column))},
     }
 
 
 def _read_columns(stored: Stored) -> list[Column]:
     parts = (stored[part] for part in ("names", "kinds", "left_out", "sources"))
+    keys = stored.get("keys") or [None] * len(stored["names"])  # Formats 1 and 2 have none.
     rows, details = zip(*parts, stored["missing"].tolist(), strict=True), stored["details"]
     return [
         KINDS[kind](
-            name=name, left_out=why, missing=missing, source=source, **details.get(str(p), {})
+            name=name,
+            left_out=why,
+            missing=missing,
+            source=source,
+            key=keys[p],
+            **details.get(str(p), {}),
         )
         for p, (name, kind, why, source, missing) in enumerate(rows)
     ]

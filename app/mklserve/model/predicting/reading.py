@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
+from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Reading
 from mklserve.data.columns.encoding import Encoded, encode, gap_columns, is_encoded
 from mklserve.data.columns.matching import Match, match_columns
@@ -14,11 +15,15 @@ from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Expected
 from mklserve.data.readers.text import code_page_of
-from mklserve.data.study.join import join_for_prediction, labelled_by_position
+from mklserve.data.study.join import join_for_prediction, view_of
+from mklserve.data.study.sheet import modalities, sheet_and_views
 from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.pairing import Names
 from mklserve.data.tables.table import Table
+from mklserve.data.tables.transpose import has_features_down
+from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Matrix
-from mklserve.notices import Notice, notice
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions
 
 _TELLING_ROWS = 10  # In fewer rows a column is easily empty by chance.
@@ -38,13 +43,49 @@ class NewRows:
 def with_view_files(
     schema: Schema, table: Table | None, files: Mapping[str, Table], limits: Limits
 ) -> Table:
-    if table is not None and files:
-        table, files = labelled_by_position(table, files)
+    if table is not None and not (files or table.parts or schema.view_files):
+        return table
+    if table is None and not files:
+        raise InvalidInputError("There is nothing to predict: give a table, or view files.")
+    if table is not None and (files or table.parts):
+        table, files = sheet_and_views(table, files)
+    files = _as_the_model_names(schema, modalities(files))
+    if table is not None and (view := _view_in_place_of_table(schema, table, files)):
+        files, table = {view: table.noting(notice("view_recognised")), **files}, None
     if table is not None and not files:
         return table
-    return join_for_prediction(
-        table, files, schema.id_column, schema.view_files, schema.grams, limits
-    )
+    known, joins = schema.features_by_file, schema.joins
+    return join_for_prediction(table, files, schema.id_column, known, joins, schema.grams, limits)
+
+
+def _as_the_model_names(schema: Schema, files: Mapping[str, Table]) -> dict[str, Table]:
+    """A file under another name is known by its features."""
+    found, known = dict[str, Table](), schema.features_by_file
+    for name, file in files.items():
+        free = {view: names for view, names in known.items() if view not in (*files, *found)}
+        if name in known:
+            found[name] = file
+        elif view := view_of(file, free):
+            found[view] = file.noting(notice("view_recognised"))
+        else:
+            has = f"It has {listing(known)}." if known else "It was trained on one table."
+            raise InvalidInputError(f"The model has no view file {listing([name])}. {has}")
+    return found
+
+
+def _view_in_place_of_table(schema: Schema, table: Table, files: Mapping[str, Table]) -> str | None:
+    """As the table of samples, one view among several would drop the samples that it lacks."""
+    free = {view: names for view, names in schema.features_by_file.items() if view not in files}
+    if not free or table.view_files or table.roles or table.grams:
+        return None
+    index, own = ColumnIndex(table.names), (schema.columns[p] for p in schema.read)
+    if any(
+        index.find(n) is not None for n in (schema.target, *(c.name for c in own if not c.source))
+    ):
+        return None
+    if files:
+        return view_of(table, free)
+    return view_of(table, {v: n for v, n in free.items() if has_features_down(table, Names(n))})
 
 
 def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
@@ -66,6 +107,11 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
         notice("view_file_unmatched", view_file=name)
         for name, file in table.view_files.items()
         if not file.has.any()
+    ]
+    warnings += [
+        notice("samples_not_predicted", view_file=name, ids=[*file.unmatched])
+        for name, file in table.view_files.items()
+        if file.unmatched
     ]
     features = in_panel(schema, as_shares(schema, encoded.features, match.without_totals))
     return NewRows(

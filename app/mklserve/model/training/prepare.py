@@ -38,7 +38,13 @@ from mklserve.model.training.asked import (
 )
 from mklserve.model.training.measured import depth_warnings, measured_blocks
 from mklserve.model.training.rows import Division, check_training_rows, class_weights, divide
-from mklserve.model.training.study import Study, gather_views, join_warnings, with_text_views
+from mklserve.model.training.study import (
+    OTHER_COLUMNS,
+    Study,
+    gather_views,
+    join_warnings,
+    with_text_views,
+)
 from mklserve.notices import Notice, notice
 from mklserve.options import (
     DEFAULT_KMER,
@@ -129,6 +135,9 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     views = {n: columns for n, columns in views.items() if n not in implied or used & {*columns}}
     if options.kernels == "auto":
         views = with_text_views(views, implied, schema)
+    if table.view_files and OTHER_COLUMNS in implied and OTHER_COLUMNS in views:
+        own = [schema.names[column] for column in views[OTHER_COLUMNS] if column in used]
+        warnings.append(notice("sheet_columns_used", columns=own))
     fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
     read_as = {PANEL: panel_columns(schema, views, options)} if options.panel else views
     learning = LearningOptions.model_construct(**{**fields, "views": read_as or None})
@@ -145,11 +154,13 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     groups, given = grouping.codes[rows] if grouping else None, encoded.features
     blocks = measured_blocks(schema, views, study.gene_sets or (), options, given, rows, warnings)
     schema = replace(schema, measured=blocks)
+    trained = given if len(rows) == table.n_rows else given[rows]
+    warnings += leak_warnings(schema, cells, sources, trained, rows, labels.codes[rows])
     if schema.counts:
-        warnings += depth_warnings(schema, given[rows], labels.codes[rows], groups, labels.classes)
+        warnings += depth_warnings(schema, trained, labels.codes[rows], groups, labels.classes)
         encoded = replace(encoded, features=as_shares(schema, given))
     samples = Samples(
-        encoded.features if len(rows) == table.n_rows else encoded.features[rows],
+        encoded.features[rows] if schema.counts else trained,
         labels.codes[rows],
         len(labels.classes),
         schema.roles == "indicator",
@@ -162,7 +173,6 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     )
     check_questions(samples, options, limits)
     covariates = covariate_columns(survey, roles, options, rows)
-    warnings += leak_warnings(schema, cells, sources, samples.features, rows, samples.labels)
     if grouping is None and (evaluates(options) or options.holdout):
         warnings += repeated_id_warnings(schema, cells, sources, rows, samples.labels)
 

@@ -10,7 +10,9 @@ from mklserve.data.columns.detection import input_positions
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers.gmt import GeneSets
-from mklserve.data.study.join import join_for_training, labelled_by_position
+from mklserve.data.study.axes import join_words
+from mklserve.data.study.join import join_for_training
+from mklserve.data.study.sheet import sheet_and_views
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
@@ -27,9 +29,9 @@ class Study:
     holdout: Table | None = None
 
     def joined(self, options: FitOptions, limits: Limits) -> Table:
-        if not self.view_files:
+        if self.table.view_files:
             return self.table
-        table, files = labelled_by_position(self.table, self.view_files)
+        table, files = sheet_and_views(self.table, self.view_files)
         specs = options.kernels if isinstance(options.kernels, list) else []
         named = [spec.name for spec in specs if spec.type == "precomputed"]
         kernels = [name for name in files if name in named or None in named]
@@ -42,11 +44,11 @@ def join_warnings(table: Table, labelled: np.ndarray) -> list[Notice]:
     warnings = []
     for name, file in table.view_files.items():
         matched, lacking = (int(np.sum(labelled & has)) for has in (file.has, ~file.has))
-        unlabelled = file.unmatched + int(np.sum(~labelled & file.has))
+        unlabelled = len(file.unmatched) + int(np.sum(~labelled & file.has))
         code = "view_file_partly_joined" if lacking or unlabelled else "view_file_joined"
-        warnings.append(
-            notice(code, view_file=name, matched=matched, lacking=lacking, unlabelled=unlabelled)
-        )
+        counts = {"matched": matched, "lacking": lacking, "unlabelled": unlabelled}
+        on = join_words(file.join.column, file.join.file_column)
+        warnings.append(notice(code, view_file=name, **counts, on=on))
     return warnings
 
 

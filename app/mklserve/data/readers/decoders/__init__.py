@@ -16,6 +16,8 @@ from mklserve.data.limits import Limits, enforce
 from mklserve.errors import InvalidInputError, MKLServeError
 
 OUT_OF_MEMORY = 3  # The child's exit status.
+OBJECT = ...  # Stands for a value that only the program which wrote it can read.
+FROM_BIOM = "biom convert -i feature-table.biom -o table.tsv --to-tsv"
 
 _MOST_SECONDS = 600
 _ENVIRONMENT = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}

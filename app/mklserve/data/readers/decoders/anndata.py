@@ -1,12 +1,14 @@
-"""The matrix X and the annotations of an AnnData file, in any layout that anndata has written."""
+"""The matrices and annotations of AnnData and MuData files, in any layout that they have had."""
 
-from typing import IO, Any
+from collections.abc import Sequence
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.limits import Limits
+from mklserve.data.limits import Limits, enforce
+from mklserve.data.readers.decoders import FROM_BIOM
 from mklserve.data.readers.decoders.hdf5 import open_closed, values_of
 from mklserve.errors import InvalidInputError
 from mklserve.notices import listing
@@ -14,18 +16,85 @@ from mklserve.notices import listing
 Columns = dict[str, list[Any]]
 
 
-def decode(file: IO[bytes], limits: Limits) -> tuple[Any, list[Any], list[Any], Columns]:
-    """X, the names of its columns, the ids of its rows, and the columns of `obs`."""
+class Annotated(NamedTuple):
+    ids: list[Any]
+    obs: Columns
+    categorical: list[str]  # Those of `obs` whose numbers are categories.
+    matrix: Any = None
+    names: list[Any] | None = None
+    layer: str | None = None  # None for X.
+    layers: Sequence[str] = ()  # All that it has beside X.
+
+
+def decode(file: IO[bytes], limits: Limits, layer: str | None) -> dict[str, tuple[Any, ...]]:
+    """The fields of `Annotated`: under "" of the file itself, and of each modality by its name."""
     root = open_closed(file)
-    if not {"X", "obs", "var"} <= root.keys():
+    if {"observation", "sample"} <= root.keys():
+        raise InvalidInputError(f"The file is a BIOM table; run {FROM_BIOM}.")
+    if not ({"obs", "var"} <= root.keys() or {"obs", "mod"} <= root.keys()):
         raise InvalidInputError(
-            f"The file is HDF5, but not AnnData with X, obs and var: it has {listing(root)}."
+            f"The file is HDF5, but neither AnnData nor MuData: it has {listing(root)}."
         )
-    matrix = _matrix(root["X"], limits)
-    (ids, obs), (names, _) = (_frame(root, name, limits) for name in ("obs", "var"))
-    if matrix.shape != (len(ids), len(names)) or any(len(c) != len(ids) for c in obs.values()):
+    groups = {"": root}
+    if "mod" in root:
+        enforce(len(root["mod"]), limits.max_kernels, "modalities", "max_kernels")
+        order = [_text(name) for name in root["mod"].attrs.get("mod-order", ())]
+        groups = {name: root["mod"][name] for name in dict.fromkeys([*order, *root["mod"]])}
+    offered = {name: _layers(group) for name, group in groups.items()}
+    if layer not in (None, "X") and not any(layer in own for own in offered.values()):
+        raise InvalidInputError(
+            f"read.layer: the file has no {listing([layer])}. It has "
+            f"{listing(dict.fromkeys(['X', *(name for own in offered.values() for name in own)]))}."
+        )
+    found, cells = {"": _about_samples(root, limits)} if "mod" in root else {}, 0
+    for name, group in groups.items():
+        found[name] = _annotated(group, offered[name], layer, limits)
+        limits.check_shape(1, 1, cells := cells + found[name].matrix.size)
+    return {name: tuple(each) for name, each in found.items()}
+
+
+def _layers(group: Any) -> dict[str, Any]:
+    found = {
+        name: node for part in ("obsm", "layers") for name, node in group.get(part, {}).items()
+    }
+    is_there = isinstance(group.get("raw"), h5py.Group)
+    raw = group.get("raw/X") if is_there else group.get("raw.X")
+    return found | ({} if raw is None else {"raw": raw})
+
+
+def _about_samples(group: Any, limits: Limits) -> Annotated:
+    ids, obs = _frame(group, "obs", limits)
+    if any(len(cells) != len(ids) for cells in obs.values()):
+        raise ValueError("the columns of obs differ in size")
+    nodes = group["obs"] if isinstance(group["obs"], h5py.Group) else {}
+    coded = [name for name in obs if name in nodes and _is_categorical(nodes[name])]
+    are_numbers = [name for name in coded if not any(isinstance(c, str) for c in obs[name])]
+    return Annotated(ids, obs, are_numbers)
+
+
+def _is_categorical(node: Any) -> bool:
+    return "categories" in (node if isinstance(node, h5py.Group) else node.attrs)
+
+
+def _annotated(group: Any, layers: dict[str, Any], wanted: str | None, limits: Limits) -> Annotated:
+    layer = wanted if wanted in layers else None
+    if layer is None and "X" not in group:
+        raise InvalidInputError(
+            f"The AnnData has no X. Name one of {listing(layers)} in read.layer."
+        )
+    node, about = layers[layer] if layer else group["X"], _about_samples(group, limits)
+    if "column-order" in node.attrs:  # A data frame in obsm.
+        columns = _frame(group, f"obsm/{layer}", limits)[1]
+        matrix, names = np.array([*columns.values()], dtype=np.float64).T, [*columns]
+    elif layer and layer != "raw" and layer not in group.get("layers", ()):
+        matrix = _matrix(node, limits)
+        names = [f"{layer}_{number}" for number in range(1, matrix.shape[1] + 1)]
+    else:
+        var = next(v for v in ("raw/var", "raw.var", "var")[2 * (layer != "raw") :] if v in group)
+        matrix, names = _matrix(node, limits), _frame(group, var, limits)[0]
+    if matrix.shape != (len(about.ids), len(names)):
         raise ValueError("X, obs and var differ in size")
-    return matrix, names, ids, obs
+    return about._replace(matrix=matrix, names=names, layer=layer, layers=[*layers])
 
 
 def _matrix(node: Any, limits: Limits) -> Any:
@@ -44,7 +113,7 @@ def _matrix(node: Any, limits: Limits) -> Any:
     return matrix
 
 
-def _frame(root: h5py.File, name: str, limits: Limits) -> tuple[list[Any], Columns]:
+def _frame(root: Any, name: str, limits: Limits) -> tuple[list[Any], Columns]:
     node = root[name]
     if isinstance(node, h5py.Dataset):  # Before 0.7: one array of records, with categories apart.
         records, columns = values_of(node, limits), {}
@@ -53,7 +122,7 @@ def _frame(root: h5py.File, name: str, limits: Limits) -> tuple[list[Any], Colum
             cells = _cells(records[field])
             columns[field] = cells if kinds is None else _named(cells, _column(kinds, limits))
         return columns.pop(records.dtype.names[0]), columns
-    order = [_text(column) for column in node.attrs["column-order"]] if name == "obs" else []
+    order = [_text(column) for column in node.attrs["column-order"]] if name[:3] == "obs" else []
     index = _column(node[_text(node.attrs["_index"])], limits)
     limits.check_shape(1, len(order), len(index) * len(order))
     return index, {column: _column(node[column], limits) for column in order}

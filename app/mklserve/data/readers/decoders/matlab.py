@@ -1,5 +1,6 @@
 """The variables of a MATLAB file: matrices, texts, and cell arrays of them as lists."""
 
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -7,6 +8,9 @@ import scipy.io
 from scipy import sparse
 
 from mklserve.data.limits import Limits
+from mklserve.data.readers.decoders import OBJECT
+
+_PLAIN_CLASSES = re.compile(rb"double|single|u?int\d+|logical|char|cell|struct")
 
 
 def decode(file: IO[bytes], limits: Limits, is_hdf5: bool) -> dict[str, Any]:
@@ -15,11 +19,15 @@ def decode(file: IO[bytes], limits: Limits, is_hdf5: bool) -> dict[str, Any]:
 
         root = open_closed(file)
         return {name: _from_hdf5(root[name], limits) for name in root if name[0] != "#"}
-    for _, shape, kind in scipy.io.whosmat(file):
-        limits.check_shape(1, 1, 0 if kind == "sparse" else int(np.prod(shape, dtype=float)))
-    file.seek(0)
-    variables = scipy.io.loadmat(file, spmatrix=False)
-    return {name: _plain(value) for name, value in variables.items() if name[0] != "_"}
+    variables = {}
+    for name, value in scipy.io.loadmat(file, spmatrix=False).items():
+        if isinstance(value, scipy.io.matlab.MatlabOpaque):
+            own = value["s0"][0].decode() if "s0" in (value.dtype.names or ()) else name
+            variables[own] = OBJECT
+        elif name[0] != "_":
+            limits.check_shape(1, 1, value.size)
+            variables[name] = _plain(value)
+    return variables
 
 
 def _plain(value: Any) -> Any:
@@ -31,7 +39,7 @@ def _plain(value: Any) -> Any:
         return [_plain(cell) for cell in value.ravel(order="F")]
     if value.dtype.kind == "U":
         texts = [text.strip() for text in value.ravel().tolist()]
-        return texts[0] if len(texts) == 1 else texts
+        return "".join(texts) if len(texts) < 2 else texts
     return np.asarray(value) if value.dtype.kind in "biuf" and value.ndim == 2 else None
 
 
@@ -41,9 +49,16 @@ def _from_hdf5(node: Any, limits: Limits, is_cell: bool = False) -> Any:
 
     kind = node.attrs.get("MATLAB_class")
     if "MATLAB_sparse" in node.attrs:
-        data, rows, starts = (values_of(node[part], limits) for part in ("data", "ir", "jc"))
+        parts = ("data", "ir", "jc")  # A matrix of zeros has only the last.
+        data, rows, starts = (
+            values_of(node[p], limits) if p in node else np.zeros(0) for p in parts
+        )
         shape = int(node.attrs["MATLAB_sparse"]), len(starts) - 1
         return _plain(sparse.csc_array((data, rows.astype(int), starts.astype(int)), shape))
+    if "MATLAB_object_decode" in node.attrs or (kind and not _PLAIN_CLASSES.fullmatch(kind)):
+        return None if is_cell else OBJECT
+    if node.attrs.get("MATLAB_empty"):  # Its cells hold its shape.
+        return "" if kind == b"char" else None
     if not hasattr(node, "dtype") or (kind == b"cell" and is_cell):
         return None
     values = values_of(node, limits)
