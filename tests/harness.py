@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import uuid
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -247,29 +248,29 @@ class Postgres:
             Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None
         )
         self._control = require(found, "PostgreSQL's server is not installed")
-        self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
-        self._folder, self.port = tempfile.mkdtemp(), free_port()
-        if self._user:
-            shutil.chown(self._folder, self._user)
+        self.user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
+        self.folder, self.port = tempfile.mkdtemp(), free_port()
+        if self.user:
+            shutil.chown(self.folder, self.user)
         self._run("initdb", "-o", "--auth=trust --username=mklserve --encoding=UTF8 --no-sync")
         self.start()
 
     def _run(self, *arguments, check=True):
-        command = [self._control, "--pgdata", self._folder, "--silent", *arguments]
+        command = [self._control, "--pgdata", self.folder, "--silent", *arguments]
         subprocess.run(
-            command, user=self._user, cwd=self._folder, check=check, stdout=subprocess.DEVNULL
+            command, user=self.user, cwd=self.folder, check=check, stdout=subprocess.DEVNULL
         )
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder}"
-        self._run("start", "--log", f"{self._folder}/log", "-o", options)
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder}"
+        self._run("start", "--log", f"{self.folder}/log", "-o", options)
 
     def stop(self, check=True):
         self._run("stop", "--mode=immediate", check=check)
 
     @property
     def pid(self):
-        return int(Path(self._folder, "postmaster.pid").read_text().split()[0])
+        return int(Path(self.folder, "postmaster.pid").read_text().split()[0])
 
     def execute(self, *statements, database="postgres"):
         url = f"postgresql://mklserve@127.0.0.1:{self.port}/{database}"
@@ -278,7 +279,7 @@ class Postgres:
                 connection.execute(statement)
 
     def require_password(self, user):
-        rules = Path(self._folder, "pg_hba.conf")
+        rules = Path(self.folder, "pg_hba.conf")
         rules.write_text(f"host all {user} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         self._run("reload")
 
@@ -289,7 +290,53 @@ class Postgres:
 
     def close(self):
         self.stop(check=False)
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
+
+
+class Pooler(Process):
+    """PgBouncer in transaction mode, with fewer connections than it has clients."""
+
+    def __init__(self, postgres):
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        require(program, "PgBouncer is not installed")
+        folder, self.port = Path(postgres.folder), free_port()
+        (folder / "users.txt").write_text('"mklserve" ""\n')
+        (folder / "pooler.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users.txt\npool_mode = transaction\n"
+            "default_pool_size = 4\nserver_round_robin = 1\n"
+        )
+        super().__init__(
+            [program, "pooler.ini"],
+            os.environ,
+            folder / "pooler.log",
+            cwd=folder,
+            user=postgres.user,
+        )
+        eventually(lambda: "process up" in self.log.read_text())
+
+
+@contextmanager
+def slow_link(port, bytes_a_second):
+    """The port of a relay to `port`, which carries each connection at this rate."""
+
+    def carry(source, target):
+        with suppress(OSError), source:
+            while data := source.recv(2**14):
+                target.sendall(data)
+                time.sleep(len(data) / bytes_a_second)
+
+    def accept(listener):
+        with suppress(OSError):
+            while True:
+                ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=carry, args=pair, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=accept, args=(listener,), daemon=True).start()
+        yield listener.getsockname()[1]
 
 
 class ObjectStore(Process):

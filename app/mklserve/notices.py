@@ -341,6 +341,11 @@ WORDINGS = {
         "On all the rows the tuned beta = {tuned:.3g} drops every kernel, so {used:.3g} was used.",
         is_slight=True,
     ),
+    "columns_screened": Wording(
+        "In {views}, each kernel reads {kept:,} of the columns, which every fit picks anew: those "
+        "that vary most, or those that differ most between the classes.",
+        is_slight=True,
+    ),
     "low_rank": Wording(
         "The kernel matrices of {rows:,} rows do not fit in {megabytes:,.0f} MB, so this is a "
         "low-rank (Nyström) model on {landmarks} landmark rows, fitted by the dual solver."

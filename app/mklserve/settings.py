@@ -25,7 +25,7 @@ class Settings(BaseSettings):
     max_json_mb: PositiveFloat = 256
     max_unpacked_mb: PositiveFloat = 2048
     max_rows: PositiveInt = 5_000_000
-    max_columns: PositiveInt = 500_000
+    max_columns: PositiveInt = 1_000_000
     max_cells: PositiveInt = 200_000_000
     max_classes: PositiveInt = 1000
     max_kernels: PositiveInt = 1000

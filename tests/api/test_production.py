@@ -251,3 +251,26 @@ def test_a_quoted_idempotency_key_is_the_bare_one(server):
         for key in ("8e03978e-40d5", '"8e03978e-40d5"')
     }
     assert len(ids) == 1
+
+
+@pytest.mark.parametrize("backend", ["postgres-and-s3"], indirect=True)
+def test_imports_names_and_deleted_uploads_on_shared_services(any_site, object_store, tmp_path):
+    frame, storage = customers(0), any_site.settings["storage_url"]
+    X, path = frame[["age", "spend"]], tmp_path / "model.npz"
+    MKLClassifier(QUICK["kernels"], alpha=0.01).fit(X, frame["label"]).export(path)
+    with Client(any_site.server("--no-worker").url) as client:
+        first, second = (client.import_model(path, name="imported").id for _ in range(2))
+        assert (
+            client.rollback("imported").model_id
+            == client.predict("imported", X[:1]).model_id
+            == first
+        )
+        client.delete(second)
+        upload = client.upload(frame).id
+        assert object_store.holds(storage, upload)
+        client.delete_dataset(upload)
+    assert [object_store.holds(storage, each) for each in (first, second, upload)] == [
+        True,
+        False,
+        False,
+    ]

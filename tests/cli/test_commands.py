@@ -93,3 +93,19 @@ def test_help_loads_nothing_heavy():
 )
 def test_labels_stay_text_in_a_spreadsheet(label, cell):
     assert spreadsheet_safe(label) == cell
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(site, server):
+    model = server.train(
+        {"X": [[0], [1], [5], [6]], "y": ["TGFβ", "TGFβ", "b", "b"], "params": {"alpha": 0.01}}
+    )
+    (site.folder / "rows.csv").write_text("x0\n0\n")
+    done = site.run_apart(
+        "predict",
+        model["id"],
+        site.folder / "rows.csv",
+        "--url",
+        server.url,
+        PYTHONIOENCODING="cp1252",
+    )
+    assert done.stdout.split() == ["prediction", "TGFβ"]

@@ -1,13 +1,17 @@
 """A frozen database or object store costs seconds, and nothing needs a restart afterwards."""
 
+import io
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
+from mklserve.settings import Settings
+from mklserve.store import files
 from tests.api.test_main_job import FIXED, TINY
-from tests.harness import eventually, frozen
+from tests.harness import eventually, frozen, slow_link
 
 # The promises are 3 s and 10 s. Here they are only time-outs, with room for a busy machine.
 HEALTH, ANSWER = {"timeout": 6}, {"timeout": 20}
@@ -73,3 +77,17 @@ def test_a_database_that_takes_no_writes_is_not_healthy(site, postgres):
     assert "The database cannot be written to." in server.get("/health").json()["problems"]
     assert predict(server, model_id).status_code == 200
     assert server.post("/train", json=TINY).status_code == 503
+
+
+def test_a_slow_link_that_makes_progress_works(object_store, monkeypatch):
+    """A block then takes several times as long as a silent store is waited for."""
+    monkeypatch.setattr(files, "_SILENCE_SECONDS", 2)
+    settings, content = object_store.new_folder(), os.urandom(6 * 2**20)
+    with slow_link(int(settings["AWS_ENDPOINT_URL"].rpartition(":")[2]), 2**20) as port:
+        for name, value in (
+            object_store.variables | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+        ).items():
+            monkeypatch.setenv(name, value)
+        store = files.Files(Settings(storage_url=settings["storage_url"]))
+        with store.read("large", store.write("large", io.BytesIO(content))) as file:
+            assert file.read() == content

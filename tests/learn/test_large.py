@@ -112,3 +112,16 @@ def test_a_budget_too_small_for_regions_has_none(model):
 def test_stored_cuts_cannot_lead_in_a_circle():
     with pytest.raises(ValueError, match="no tree"):
         Cuts(np.arange(1), np.zeros(1), np.ones((1, 1)), np.zeros(1), np.array([[0, -1]]))
+
+
+def test_very_many_columns_are_screened_inside_each_fit():
+    rng, y = np.random.default_rng(0), np.arange(140) % 2
+    X = rng.normal(size=(140, 31_000)).round(2)
+    with pytest.warns(UserWarning, match="not clearly better"):
+        ConvMKL(folds=2).fit(X[:40], y[:40])
+    X[:, -60:] = (X[:, -60:] + 2 * y[:, None]) / 2  # They vary less than the others.
+    X[3, -1] = np.nan
+    model = ConvMKL(folds=2).fit(X[:40], y[:40])
+    assert "columns_screened" in [notice.code for notice in model.notices_]
+    assert model.score(X[40:], y[40:]) > 0.9
+    assert int(model.columns(limit=1).columns[0].name[1:]) >= 30_940

@@ -1,5 +1,6 @@
 """The commands. Results go to standard output and everything else to standard error."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -378,6 +379,9 @@ def compare(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # Windows would write a redirected one in a code page.
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         with opened:
             app(prog_name="mklserve")

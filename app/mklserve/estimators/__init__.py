@@ -21,6 +21,7 @@ from mklserve.estimators.validation import new_rows, study_of
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.selection.plan import evaluates
+from mklserve.learn.spread import Spread
 from mklserve.model.formats.archive import FORMAT_VERSION, Stored
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.formats.upgrades import model_of_estimator_1
@@ -48,6 +49,19 @@ _REMEDIES = {
 }
 
 
+@dataclass(frozen=True)
+class _OnJoblib(Spread):
+    n_jobs: int | None
+
+    def map(
+        self,
+        function: Callable[[Any], Any],
+        parts: Sequence[Any],
+        progress: Callable[[float], None],
+    ) -> Iterable[Any]:
+        return list(Parallel(self.n_jobs)(delayed(function)(part) for part in parts))
+
+
 @dataclass(repr=False, eq=False)
 class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Multi-class multiple kernel learning, by any of the algorithms or by the best of them.
@@ -68,7 +82,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         How the columns are read, described in docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
     memory_mb : The room for kernel matrices.
-    n_jobs : How many of the outer folds' fits joblib runs at once. It never changes the model.
+    n_jobs : How many outer folds or regions joblib fits at once. It never changes the model.
     random_state : If it is not None, it takes the place of `seed`.
 
     Attributes
@@ -143,7 +157,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Rows of one of `groups` are never on both sides of a split."""
         study = study_of(self, X, y, sample_weight, groups)
         options = self._options(class_weight=self._class_weight(), seed=self._seed())
-        self.model_ = fit(study, options, int(self.memory_mb * 2**20), self._spread)
+        self.model_ = fit(study, options, int(self.memory_mb * 2**20), _OnJoblib(self.n_jobs))
 
         weights, summary = self.model_.state.weights, self.model_.state.summary
         assert summary.fit is not None
@@ -161,9 +175,6 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def notices_(self) -> list[Notice]:
         return list(self._fitted().state.summary.notices)
-
-    def _spread(self, function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterable[Any]:
-        return list(Parallel(self.n_jobs)(delayed(function)(part) for part in parts))
 
     def _seed(self) -> Any:
         state = self.seed if self.random_state is None else self.random_state

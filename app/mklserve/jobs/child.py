@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -22,18 +22,15 @@ from mklserve.errors import MKLServeError
 from mklserve.logs import configure_logging
 from mklserve.settings import Settings
 
+if TYPE_CHECKING:
+    from mklserve.service.execution import Task
+
 _logger = logging.getLogger(__name__)
 
 _NICENESS = 3  # A third of a core that it shares with the server. At 10 it would get a tenth.
 _PROGRESS_SECONDS = 0.2
 _STORAGE_PATIENCE = 60  # A store that restarts should not cost a long fit its result.
 _LARGEST_IDLE_SIZE = 2**30  # Beyond this a new child is the only way to give the memory back.
-
-
-class Task(NamedTuple):
-    job_id: str
-    attempt: str
-    input_checksum: str
 
 
 class ChildDiedError(Exception):
@@ -57,7 +54,7 @@ class Child:
             return self._process.is_alive() and size < _LARGEST_IDLE_SIZE
         return False
 
-    def send(self, task: Task) -> None:
+    def send(self, task: "Task") -> None:
         with suppress(OSError):  # If it has died, `receive` says how.
             self._pipe.send(task)
 
@@ -105,7 +102,6 @@ def _serve(settings: Settings, pipe: Connection) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     configure_logging(settings)
 
-    from mklserve.service.execution import execute_stored
     from mklserve.service.warmup import warm_training
     from mklserve.store.files import Files
 
@@ -123,7 +119,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
             task: Task = pipe.recv()
             last_report = 0.0
             try:
-                pipe.send(("done", execute_stored(*task, files, progress)))
+                pipe.send(("done", task.run(files, progress)))
             except MKLServeError as error:
                 pipe.send(("failed", str(error)))
             except MemoryError:

@@ -2,7 +2,7 @@
 
 import threading
 
-from mklserve.jobs.runner import Runner
+from mklserve.jobs.runner import Begin, Runner
 from mklserve.service.context import Context
 
 _PATIENCE = 0.3  # Seconds. The main runner is also busy for a moment between jobs.
@@ -15,12 +15,12 @@ class Lanes:
         self._spare: Runner | None = None
         self._passing = threading.Lock()
 
-    def run(self, job_id: str, is_short: bool) -> None:
-        if self._main.run(job_id, _PATIENCE if is_short else -1):
+    def run(self, job_id: str, begin: Begin, is_short: bool = False) -> None:
+        if self._main.run(job_id, begin, _PATIENCE if is_short else -1):
             return
         with self._passing:
             self._spare = self._spare or Runner(self._context, self._stopping)
-            self._spare.run(job_id)
+            self._spare.run(job_id, begin)
 
     def keep_warm(self) -> None:
         if self._main.keep_warm() and self._passing.acquire(blocking=False):

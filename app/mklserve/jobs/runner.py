@@ -1,7 +1,7 @@
-"""Takes one job to its end: ready, cancelled, or failed with a reason.
+"""Takes a job, or a batch of its parts, to its end: done, cancelled, or failed with a reason.
 
 DBOS may start a job again from its beginning, even while a paused worker still runs it. So each
-attempt claims the job's row, and only the latest claim can end it.
+attempt claims its row, and only the latest claim can end it.
 """
 
 import logging
@@ -9,16 +9,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TypeVar
 
 from mklserve.errors import UnavailableError
-from mklserve.jobs.child import Child, ChildDiedError, Task
+from mklserve.jobs.attempts import Attempt, BatchAttempt
+from mklserve.jobs.child import Child, ChildDiedError
 from mklserve.service.context import Context
-from mklserve.service.execution import Outcome
-from mklserve.service.promotion import settled
 from mklserve.service.sweeping import tidy
-from mklserve.store.jobs import Claim, JobRow
 
 _logger = logging.getLogger(__name__)
 
@@ -26,6 +23,7 @@ MOST_ATTEMPTS = 3
 _CHECK_SECONDS = 0.25
 
 Result = TypeVar("Result")
+Begin = Callable[[], Attempt | None]  # Claims the work, if it is still to be done.
 
 
 class Runner:
@@ -34,9 +32,9 @@ class Runner:
         self._child = Child(context.settings)
         self._busy = threading.Lock()
 
-    def run(self, job_id: str, patience: float = -1) -> bool:
-        """False if another job still had the runner after `patience` seconds."""
-        return self._when_free(lambda: self._run(job_id), patience)
+    def run(self, job_id: str, begin: Begin, patience: float = -1) -> bool:
+        """False if other work still had the runner after `patience` seconds."""
+        return self._when_free(lambda: self._run(job_id, begin), patience)
 
     def keep_warm(self) -> bool:
         """Replace a child that died while idle, so that the next job does not wait for one. False
@@ -52,29 +50,27 @@ class Runner:
             self._busy.release()
         return True
 
-    def _run(self, job_id: str) -> None:
-        cause = "its worker died"
-        while not self._stopping.is_set() and (claimed := self._persist(self._jobs.claim, job_id)):
-            claim, row = claimed
-            if row.attempts > MOST_ATTEMPTS:
+    def _run(self, job_id: str, begin: Begin) -> None:
+        cause, ending = "its worker died", None
+        while not self._stopping.is_set() and (attempt := self._persist(begin)):
+            if attempt.row.attempts > MOST_ATTEMPTS:
                 self._fail(
-                    claim, f"The job was tried {MOST_ATTEMPTS} times; the last time, {cause}."
+                    attempt, f"The job was tried {MOST_ATTEMPTS} times; the last time, {cause}."
                 )
                 break
-            _logger.info(
-                "job started", extra={"fields": {"job_id": job_id, "attempt": row.attempts}}
-            )
+            _log(attempt, "started", attempt=attempt.row.attempts)
             try:
-                self._attempt(claim, row)
+                ending = self._compute(attempt)
                 break
             except ChildDiedError as error:
                 cause = str(error)
-                _logger.warning("job crashed", extra={"fields": {"job_id": job_id, "cause": cause}})
+                _log(attempt, "crashed", logging.WARNING, cause=cause)
                 # The signal that stops us may have reached it first.
                 if self._stopping.wait(0.1):
-                    self._jobs.release(claim)
-        with suppress(UnavailableError):  # The folder stays listed, and is swept later.
-            tidy(self._context, "trained", job_id)
+                    attempt.release()
+        if ending in (None, "ready"):
+            with suppress(UnavailableError):  # The folder stays listed, and is swept later.
+                tidy(self._context, "trained", job_id)
         self._renew_child()
 
     def close(self) -> None:
@@ -86,46 +82,43 @@ class Runner:
             self._child.kill()
             self._child = Child(self._context.settings)
 
-    def _attempt(self, claim: Claim, row: JobRow) -> None:
+    def _compute(self, attempt: Attempt) -> str | None:
         self._renew_child()
         limit, start = self._context.settings.job_timeout_seconds, time.monotonic()
-        self._child.send(Task(row.id, claim.attempt, row.input_checksum))
+        self._child.send(attempt.task)
         while True:
             subject, content = self._child.receive(_CHECK_SECONDS)
+            seconds = time.monotonic() - start
             if subject == "done":
-                return self._succeed(claim, row, content, time.monotonic() - start)
+                if ending := self._persist(attempt.end, content, seconds):
+                    _log(attempt, ending, seconds=round(seconds, 3))
+                return ending
             if subject == "failed":
-                return self._fail(claim, content)
+                self._fail(attempt, content)
+                return None
             held = True
             with suppress(UnavailableError):  # A fit does not need the database until it ends.
                 if subject == "progress":
-                    self._jobs.report_progress(claim, *content)
-                held = self._jobs.holds(claim)
-            overdue = time.monotonic() - start > limit
+                    attempt.report(*content)
+                held = self._jobs.holds(attempt.claim)
+            overdue = attempt.spent + seconds > limit
             if not held or overdue or self._stopping.is_set():
                 break
         self._child.kill()
         if overdue:
             self._fail(
-                claim,
+                attempt,
                 f"The job passed its time limit of {limit:g} s. Set time_budget, fix some "
                 "parameters, or raise MKLSERVE_JOB_TIMEOUT_SECONDS.",
             )
         elif held:
-            self._jobs.release(claim)
+            attempt.release()
         return None
 
-    def _succeed(self, claim: Claim, row: JobRow, outcome: Outcome, seconds: float) -> None:
-        settle = partial(settled, outcome.added_to(row.summary), row.name)
-        if self._persist(self._jobs.succeed, claim, row, seconds, settle):
-            _logger.info(
-                "job ready", extra={"fields": {"job_id": row.id, "seconds": round(seconds, 3)}}
-            )
-
-    def _fail(self, claim: Claim, error: str) -> None:
-        if self._persist(self._jobs.fail, claim, error):
+    def _fail(self, attempt: Attempt, error: str) -> None:
+        if self._persist(self._jobs.fail, attempt.claim, error):
             _logger.warning(
-                "job failed", extra={"fields": {"job_id": claim.job_id, "error": error}}
+                "job failed", extra={"fields": {"job_id": attempt.claim.job_id, "error": error}}
             )
 
     def _persist(self, operation: Callable[..., Result], *arguments: object) -> Result:
@@ -136,3 +129,12 @@ class Runner:
             except UnavailableError:
                 if self._stopping.wait(1):
                     raise
+
+
+def _log(work: Attempt, event: str, level: int = logging.INFO, **fields: object) -> None:
+    kind = "job"
+    if isinstance(work, BatchAttempt):
+        kind, fields = "part", {"step": work.row.step, "part": work.row.number, **fields}
+    _logger.log(
+        level, "%s %s", kind, event, extra={"fields": {"job_id": work.claim.job_id, **fields}}
+    )

@@ -5,10 +5,13 @@ import signal
 import threading
 import time
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from dbos import DBOS
 
 from mklserve.errors import UnavailableError
+from mklserve.jobs.attempts import BatchAttempt, JobAttempt
 from mklserve.jobs.lanes import Lanes
 from mklserve.service.context import Context
 from mklserve.service.resources import memory_limit
@@ -17,12 +20,14 @@ from mklserve.settings import Settings
 from mklserve.store import queue
 from mklserve.store.deadlines import in_background
 from mklserve.store.jobs import new_id
+from mklserve.store.postgres import POOLER_SAFE
 
 _logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05  # DBOS's default of a second would be most of a small job's time.
 _ROUND_SECONDS = 1.0
 _SWEEP_SECONDS = 3.0
+_WORKFLOWS = [queue.WORKFLOW, queue.PART_WORKFLOW]
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
@@ -90,18 +95,27 @@ def _launch(context: Context, worker_id: str, lanes: Lanes) -> None:
             "run_migrations": False,
             "use_listen_notify": False,
             "sys_db_pool_size": 4,
+            "db_engine_kwargs": {} if context.database.is_sqlite else {"connect_args": POOLER_SAFE},
             "log_level": "WARNING",
         }
     )
 
     @DBOS.step()
     def run_attempts(job_id: str, is_short: bool) -> None:
-        lanes.run(job_id, is_short)
+        lanes.run(job_id, partial(JobAttempt.begin, context, job_id), is_short)
+
+    @DBOS.step()
+    def run_batch(job_id: str, step: int, number: int) -> None:
+        lanes.run(job_id, partial(BatchAttempt.begin, context, job_id, step, number))
 
     # The runner counts attempts itself, so that it can say why a job failed.
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=None)
     def run_job(job_id: str, is_short: bool = False) -> None:
         run_attempts(job_id, is_short)
+
+    @DBOS.workflow(name=queue.PART_WORKFLOW, max_recovery_attempts=None)
+    def run_part(job_id: str, step: int, number: int) -> None:
+        run_batch(job_id, step, number)
 
     DBOS.launch()
     for name in (queue.QUEUE, queue.SHORT_QUEUE):
@@ -114,7 +128,7 @@ def _look_after_queue(context: Context, lease: _Lease, stopping: threading.Event
         try:
             if lease.can_judge_others:
                 _adopt_orphans(context, lease)
-                _settle_ended_workflows(context)
+                _settle_lost_workflows(context)
         except Exception as error:
             _logger.warning("could not check the queue: %s", error)
         stopping.wait(_ROUND_SECONDS)
@@ -129,9 +143,7 @@ def _keep_sweeping(context: Context, stopping: threading.Event) -> None:
 
 
 def _adopt_orphans(context: Context, lease: _Lease) -> None:
-    running = DBOS.list_workflows(
-        status="PENDING", name=queue.WORKFLOW, load_input=False, load_output=False
-    )
+    running = _listed(["PENDING"], _WORKFLOWS)
     dead = {w.executor_id for w in running if w.executor_id} - context.workers.alive().keys()
     if dead and lease.can_judge_others:
         _logger.warning(
@@ -140,14 +152,23 @@ def _adopt_orphans(context: Context, lease: _Lease) -> None:
         DBOS.recover_workflows(sorted(dead))
 
 
-def _settle_ended_workflows(context: Context) -> None:
-    """A workflow can end before its job does, as when a worker hands one back. Queue such jobs
-    again, then delete the workflows, which would otherwise pile up."""
-    found = DBOS.list_workflows(
-        status=_ENDED, name=queue.WORKFLOW, limit=500, load_input=False, load_output=False
+def _listed(statuses: list[str], names: list[str], limit: int | None = None) -> list[Any]:
+    return DBOS.list_workflows(
+        status=statuses, name=names, limit=limit, load_input=False, load_output=False
     )
-    if ended := [workflow.workflow_id for workflow in found]:
+
+
+def _settle_lost_workflows(context: Context) -> None:
+    """A workflow can end before its work does, as when a worker hands that back; and no worker of
+    this release takes an earlier one's. Queue such work again, then delete the workflows, which
+    would otherwise pile up."""
+    found = _listed(_ENDED, [*_WORKFLOWS, queue.EARLIER_WORKFLOW], 500)
+    if earlier := _listed(["ENQUEUED", "PENDING"], [queue.EARLIER_WORKFLOW], 500):
+        alive = context.workers.alive()
+        found += [w for w in earlier if w.status == "ENQUEUED" or w.executor_id not in alive]
+    if lost := [workflow.workflow_id for workflow in found]:
         for job in context.jobs.unfinished():
-            if job.workflow_id in ended:
+            if job.workflow_id in lost:
                 context.jobs.enqueue_again(job.id, job.workflow_id)
-        DBOS.delete_workflows(ended)
+        context.parts.enqueue_again(lost)
+        DBOS.delete_workflows(lost)

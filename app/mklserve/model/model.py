@@ -14,8 +14,8 @@ from mklserve.data.tables.python import file_of, form_of, matrices_of, table_of,
 from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import has_features_down
 from mklserve.learn.arrays import Array
-from mklserve.learn.evaluation.outer_folds import Spread
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
+from mklserve.learn.spread import HERE, Spread
 from mklserve.model.evaluating.versus import versus
 from mklserve.model.formats import archive
 from mklserve.model.formats.checks import check_model
@@ -169,7 +169,7 @@ def fit(
     data: Table | Study,
     options: FitOptions,
     budget: int = DEFAULT_BUDGET_MB * 2**20,
-    spread: Spread = map,
+    spread: Spread = HERE,
 ) -> Model:
     """`budget` is the memory for kernel matrices, in bytes."""
     study = data if isinstance(data, Study) else Study(data)

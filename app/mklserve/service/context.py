@@ -16,6 +16,7 @@ from mklserve.store.jobs import JobStore
 from mklserve.store.litter import LitterStore
 from mklserve.store.migrating import migrate
 from mklserve.store.names import NameStore
+from mklserve.store.parts import PartStore
 from mklserve.store.queue import Queue
 from mklserve.store.workers import WorkerStore
 
@@ -28,6 +29,7 @@ class Context:
         migrate(self.database)
         self.queue = Queue(self.database)
         self.jobs = JobStore(self.database, self.queue)
+        self.parts = PartStore(self.database, self.queue)
         self.datasets = DatasetStore(self.database)
         self.names = NameStore(self.database)
         self.litter = LitterStore(self.database)

@@ -1,9 +1,12 @@
 """The computation of a job, from its stored inputs to its outcome. It touches no database."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from mklserve.errors import UnavailableError
+from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training.tuning import Progress
 from mklserve.model.formats import archive
 from mklserve.model.formats.stored import job_from_stored, model_to_stored
@@ -11,8 +14,10 @@ from mklserve.model.training.fit import fit_prepared
 from mklserve.model.training.prepare import JobInput, MethodsCompared
 from mklserve.notices import as_fields
 from mklserve.schemas import MethodResult
+from mklserve.service.batches import InBatches, WaitingError, forget_plan, run_batch
 from mklserve.service.summaries import fit_summary, read_columns
-from mklserve.store.files import DamagedFileError, Files
+from mklserve.store.files import DamagedFileError, Files, StoredFile
+from mklserve.store.parts import Finished, Waiting
 
 
 @dataclass(frozen=True)
@@ -41,23 +46,66 @@ def input_path(job_id: str) -> str:
     return f"{folder_of(job_id)}/input.joblib"
 
 
-def execute_stored(
-    job_id: str, attempt: str, checksum: str, files: Files, progress: Progress
-) -> Outcome:
+@dataclass(frozen=True)
+class JobTask:
+    job_id: str
+    attempt: str
+    input_checksum: str
+    finished: Mapping[int, Sequence[Finished]]
+    seconds: float  # An estimate of the whole job; 0 keeps it in one piece.
+    workers: int
+
+    def run(self, files: Files, progress: Progress) -> Outcome | Waiting:
+        forget_plan()
+        prefix = f"{folder_of(self.job_id)}/{self.attempt}"
+        spread = InBatches(files, prefix, self.finished, self.seconds, self.workers, progress)
+        try:
+            with _sharing_storage():
+                with files.read(input_path(self.job_id), self.input_checksum) as file:
+                    job = job_from_stored(archive.load(file))
+                return execute(job, self.job_id, self.attempt, files, spread.progress, spread)
+        except WaitingError as stopped:
+            return stopped.waiting
+
+
+@dataclass(frozen=True)
+class BatchTask:
+    job_id: str
+    attempt: str
+    plan: StoredFile
+    number: int
+
+    def run(self, files: Files, progress: Progress) -> StoredFile:
+        with _sharing_storage():
+            return run_batch(
+                files, self.plan, self.number, f"{folder_of(self.job_id)}/{self.attempt}"
+            )
+
+
+Task = JobTask | BatchTask
+
+
+@contextmanager
+def _sharing_storage() -> Iterator[None]:
     try:
-        with files.read(input_path(job_id), checksum) as file:
-            job = job_from_stored(archive.load(file))
+        yield
     except DamagedFileError as error:
         raise UnavailableError(
             f"The job's input file {error}. The API and its workers must share their storage."
         ) from None
-    return execute(job, job_id, attempt, files, progress)
 
 
-def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Progress) -> Outcome:
+def execute(
+    job: JobInput,
+    job_id: str,
+    attempt: str,
+    files: Files,
+    progress: Progress,
+    spread: Spread = HERE,
+) -> Outcome:
     if job.comparison:
-        return _compare(job, job.comparison, progress)
-    state = fit_prepared(job.prepared, job.budget, progress, job_id)
+        return _compare(job, job.comparison, progress, spread)
+    state = fit_prepared(job.prepared, job.budget, progress, job_id, spread)
     summary = {
         **fit_summary(state),
         **read_columns(state.schema),
@@ -67,7 +115,9 @@ def execute(job: JobInput, job_id: str, attempt: str, files: Files, progress: Pr
     return Outcome(summary, path, files.write(path, archive.dump(model_to_stored(state))))
 
 
-def _compare(job: JobInput, comparison: MethodsCompared, progress: Progress) -> Outcome:
+def _compare(
+    job: JobInput, comparison: MethodsCompared, progress: Progress, spread: Spread
+) -> Outcome:
     # It imports scikit-learn, which training does without.
     from mklserve.learn.comparison.compare import compare, significantly_positive
 
@@ -81,6 +131,7 @@ def _compare(job: JobInput, comparison: MethodsCompared, progress: Progress) -> 
         prepared.options.params.seed,
         job.budget,
         progress,
+        spread,
     )
     best = accuracies[accuracies.mean(axis=1).argmax()]
     results = [

@@ -26,7 +26,7 @@ from mklserve.service import datasets
 from mklserve.service.context import Context
 from mklserve.service.models import ready_model
 from mklserve.service.names import check_name
-from mklserve.service.resources import is_short, kernel_budget
+from mklserve.service.resources import estimated_seconds, is_short, kernel_budget
 from mklserve.service.summaries import data_summary
 from mklserve.service.uploads import (
     DATA_FIELDS,
@@ -94,6 +94,7 @@ def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO
         "request": request.model_dump(exclude=DATA_FIELDS, exclude_defaults=True),
         "dataset_id": request.dataset_id,
         "is_short": is_short(prepared.samples, prepared.plan),
+        "estimated_seconds": estimated_seconds(prepared.samples, prepared.plan),
     }
     if files.file and all(getattr(request, field) is None for field in DATA_FIELDS):
         summary["files"] = files.model_dump()
@@ -192,4 +193,10 @@ def plan_comparison(
     plan = make_plan(prepared.options.model_copy(update={"kernels": "paper"}), prepared.plan.layout)
     comparison = MethodsCompared(list(dict.fromkeys(request.methods or METHODS)), request.splits)
     job = JobInput(prepared, kernel_budget(context, prepared.samples, plan), comparison)
-    return Work("comparison", job, {"splits": request.splits, **as_fields(warnings)})
+    fits = len(comparison.methods) * request.splits
+    seconds = fits * estimated_seconds(prepared.samples, prepared.plan)
+    return Work(
+        "comparison",
+        job,
+        {"splits": request.splits, "estimated_seconds": seconds, **as_fields(warnings)},
+    )

@@ -11,6 +11,7 @@ from mklserve.learn.evaluation.questions import training_count
 from mklserve.learn.gram.footprint import plan_footprint
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
+from mklserve.learn.kernels.screening import KEPT
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan, evaluates, tunes
 from mklserve.learn.selection.search import most_tuning_rows
@@ -22,6 +23,7 @@ _MB = 2**20
 _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
 _COPIES_OF_DATA = 6  # As loaded, as scaled for up to three distances, and two temporaries.
 _COPIES_IN_A_FOLD = 3  # Its rows, and those scaled for two distances. It counts on wide data.
+_COPIES_IF_SCREENED = 4  # As loaded, in the model, and twice while that is written.
 _SMALLEST_FIT = 100  # In rows: a fit on fewer takes no less time.
 _SHORT_ENTRIES, _SHORT_CELLS = 8_000_000, 1_000_000  # Some seconds, and some hundred MB.
 
@@ -43,6 +45,26 @@ def is_short(samples: Samples, plan: Plan) -> bool:
     return stops_soon and entries <= _SHORT_ENTRIES and samples.features.size <= _SHORT_CELLS
 
 
+def estimated_seconds(samples: Samples, plan: Plan) -> float:
+    """Of the whole job on one core, to within a factor of about three."""
+    n_families, options = len(families(plan.kernels)), plan.options
+    searched = min(len(samples), 3000) if tunes(options) or evaluates(options) else 0
+    trials = (4 if plan.is_small_study else 10 if tunes(options) else 1) * (
+        1 + 2 * (len(plan.views) > 1)
+    )
+    in_folds = (5e-4 + 6e-9 * searched**2) * (4 + trials) * options.folds / 5 * bool(searched)
+    cells = min(samples.features.size, min(len(samples), 3000) * _widest_read(plan))
+    final = 2e-8 * len(samples) * min(len(samples), 10_000)
+    each = n_families * (2 * in_folds + final) + 1.5e-6 * cells
+    return round(each * training_count(options, samples), 1)
+
+
+def _widest_read(plan: Plan) -> int:
+    """The features that the kernels of one distance read, over all the views."""
+    by_view = {k.group: KEPT if k.screened else len(k.features) for k in plan.kernels}
+    return sum(by_view.values())
+
+
 def _worker_memory(context: Context) -> int:
     """Any live worker may get the job, so the smallest counts."""
     alive = context.workers.alive().values()
@@ -60,6 +82,9 @@ def kernel_budget(context: Context, samples: Samples, plan: Plan) -> int:
     else:
         data = features.nbytes
     fixed = _PROCESS + _COPIES_OF_DATA * data
+    if any(kernel.screened for kernel in plan.kernels):  # Only what the kernels read is scaled.
+        fixed = _PROCESS + _COPIES_IF_SCREENED * data
+        data = 8 * len(samples) * _widest_read(plan)
     budget = int(max(0, min(settings.kernel_memory_mb * _MB, 0.7 * (limit - fixed))))
     options, searched = plan.options, min(1, most_tuning_rows(samples, plan, budget) / len(samples))
     in_folds = _COPIES_IN_A_FOLD * (options.folds - 1) * searched * data

@@ -11,6 +11,7 @@ from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.gram.lookup import look_up_in_place
 from mklserve.learn.kernels.measures import measure_against, weighted_term_changes
 from mklserve.learn.kernels.scaling import fit_scaler
+from mklserve.learn.kernels.screening import screen
 from mklserve.model.model import fit
 from mklserve.options import FitOptions, KernelSpec, Params
 
@@ -31,6 +32,7 @@ def warm_reading() -> None:
 
 def warm_training() -> None:
     warm_prediction()
+    screen(np.eye(2), np.arange(2), np.arange(2), np.arange(2))
     n_rows = 200  # Enough for the iterative eigensolver and for landmarks.
     table = from_rows(np.random.default_rng(0).normal(size=(n_rows, 2)), None, Limits())
     table = table.with_role("target", "y", [0, 1] * (n_rows // 2))

@@ -34,7 +34,7 @@ class Database:
             from mklserve.store.postgres import impatient_engine
 
             self.engine = impatient_engine(self.url)
-            # A read needs no BEGIN or ROLLBACK, and after one psycopg forgets what it has prepared.
+            # A read needs no BEGIN or ROLLBACK.
             self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self.probe = Probe(self._ping)
         self._breaker = Breaker("database", self.probe)

@@ -11,6 +11,8 @@ from mklserve.errors import UnavailableError
 
 Result = TypeVar("Result")
 
+MIGRATION_SECONDS = 60
+
 _SLOW_FAILURE_SECONDS = 1.5
 _RECOVERY_SECONDS = 1.0
 
@@ -29,21 +31,6 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
-def while_progressing(work: Callable[[Callable[[], None]], Result], seconds: float) -> Result:
-    """Gives up when `work` has not called its argument for this long. It may then still run."""
-    heard = time.monotonic()
-
-    def progress() -> None:
-        nonlocal heard
-        heard = time.monotonic()
-
-    future = in_background(lambda: work(progress))
-    while not wait([future], heard + seconds - time.monotonic()).done:
-        if time.monotonic() >= heard + seconds:
-            raise TimeoutError(f"it has not answered for {seconds:g} s")
-    return future.result()
-
-
 class Probe:
     """A trial call, of which only one runs at a time, however many ask for it."""
 
@@ -56,6 +43,26 @@ class Probe:
             if self._running is None or self._running.done():
                 self._running = in_background(self._trial)
             return self._running
+
+
+def while_progressing(
+    work: Callable[[Callable[[], None]], Result], seconds: float, probe: Probe | None = None
+) -> Result:
+    """Gives up when `work` has not called its argument for this long. It may then still run. On a
+    slow link one block takes longer, so it is enough that the `probe` gets through meanwhile."""
+    heard = time.monotonic()
+
+    def progress() -> None:
+        nonlocal heard
+        heard = time.monotonic()
+
+    future = in_background(lambda: work(progress))
+    while not wait([future], seconds / 14).done:
+        if (silence := time.monotonic() - heard) >= seconds:
+            raise TimeoutError(f"it has not answered for {seconds:g} s")
+        if probe and silence >= seconds / 4:
+            probe.start().add_done_callback(lambda trial: trial.exception() or progress())
+    return future.result()
 
 
 def failure_of(trial: Future[Any], what: str) -> str | None:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeVar, cast
+from typing import IO, NamedTuple, TypeVar, cast
 
 import fsspec
 
@@ -25,13 +25,18 @@ Result = TypeVar("Result")
 Progress = Callable[[], None]
 
 _SILENCE_SECONDS = 7
-_BLOCK_BYTES = 5 * 2**20  # The least that S3 takes, so that a slow link still shows progress.
+_BLOCK_BYTES = 5 * 2**20  # The least that S3 takes.
 # These end the calls that were given up on.
-_S3_OPTIONS = {"connect_timeout": 5, "read_timeout": 15, "retries": {"max_attempts": 2}}
+_S3_OPTIONS = {"connect_timeout": 5, "read_timeout": 120, "retries": {"max_attempts": 2}}
 
 
 class DamagedFileError(Exception):
     """A file is missing, or is not what was written."""
+
+
+class StoredFile(NamedTuple):
+    path: str
+    checksum: str
 
 
 def checksum_of(file: IO[bytes]) -> str:
@@ -55,14 +60,14 @@ class Files:
                 "extra."
             ) from None
         self._local = "file" in self._system.protocol
-        self.probe = Probe(lambda: self._once(self._try_writing))
+        self.probe = Probe(lambda: self._once(self._try_writing, None))
         self._breaker = Breaker("storage", self.probe)
 
-    def _once(self, operation: Callable[[Progress], Result]) -> Result:
+    def _once(self, operation: Callable[[Progress], Result], probe: Probe | None) -> Result:
         try:
             if self._local:
                 return operation(lambda: None)
-            return while_progressing(operation, _SILENCE_SECONDS)
+            return while_progressing(operation, _SILENCE_SECONDS, probe)
         except DamagedFileError:
             raise
         except Exception as error:  # Each object store's library has errors of its own.
@@ -74,7 +79,7 @@ class Files:
         while True:
             try:
                 with self._breaker.guard():
-                    return self._once(operation)
+                    return self._once(operation, self.probe)
             except UnavailableError:
                 if time.monotonic() >= deadline:
                     raise

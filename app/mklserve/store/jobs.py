@@ -5,7 +5,7 @@ import math
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 
@@ -13,11 +13,11 @@ from mklserve.errors import ConflictError, QueueFullError
 from mklserve.store import counters, litter, names
 from mklserve.store.database import Database
 from mklserve.store.queue import Queue
-from mklserve.store.tables import jobs, pins
+from mklserve.store.tables import jobs, parts, pins
 
 JobRow = sa.Row[*tuple[Any, ...]]
 
-_UNFINISHED = jobs.c.status.in_(("queued", "running"))
+UNFINISHED = jobs.c.status.in_(("queued", "running"))
 _LONGEST_REFERENCE = 100
 _ADMISSION_LOCK = 0x6D6B6C71
 _REFERENCE = sa.bindparam("reference", type_=sa.Text)
@@ -53,6 +53,11 @@ class Rival(NamedTuple):
 Settlement = Callable[[Rival | None], dict[str, Any]]
 
 
+class Holder(Protocol):
+    @property
+    def holds(self) -> sa.ColumnElement[bool]: ...
+
+
 class Claim(NamedTuple):
     """The right to run a job, until it is cancelled, deleted or claimed again."""
 
@@ -61,7 +66,7 @@ class Claim(NamedTuple):
 
     @property
     def holds(self) -> sa.ColumnElement[bool]:
-        return (jobs.c.id == self.job_id) & (jobs.c.attempt == self.attempt) & _UNFINISHED
+        return (jobs.c.id == self.job_id) & (jobs.c.attempt == self.attempt) & UNFINISHED
 
 
 def new_id() -> str:
@@ -85,9 +90,7 @@ class JobStore:
             with self._database.write(_ADMISSION_LOCK) as connection:
                 litter.keep_folder(connection, values["id"])
                 _check_room(connection, most_waiting)
-                workflow_id = self._queue.enqueue(
-                    connection, values["id"], _is_short(values["summary"])
-                )
+                workflow_id = self._queue.enqueue(connection, values["id"], values["summary"])
                 row = {"status": "queued", "created_at": self._database.now(), **values}
                 connection.execute(jobs.insert().values(workflow_id=workflow_id, **row))
         except sa.exc.IntegrityError:
@@ -154,40 +157,50 @@ class JobStore:
     def unfinished(self) -> Sequence[JobRow]:
         with self._database.read() as connection:
             return connection.execute(
-                sa.select(jobs.c.id, jobs.c.workflow_id).where(_UNFINISHED)
+                sa.select(jobs.c.id, jobs.c.workflow_id)
+                .where(UNFINISHED)
+                .order_by(jobs.c.created_at)
             ).all()
 
     def enqueue_again(self, job_id: str, lost_workflow_id: str) -> None:
-        still_lost = (jobs.c.id == job_id) & (jobs.c.workflow_id == lost_workflow_id) & _UNFINISHED
+        still_lost = (jobs.c.id == job_id) & (jobs.c.workflow_id == lost_workflow_id) & UNFINISHED
         with self._database.write() as connection:
             update = jobs.update().where(still_lost).values(status="queued")
             if row := connection.execute(update.returning(jobs.c.summary)).first():
-                workflow_id = self._queue.enqueue(connection, job_id, _is_short(row.summary))
+                workflow_id = self._queue.enqueue(connection, job_id, row.summary)
                 connection.execute(jobs.update().where(still_lost).values(workflow_id=workflow_id))
 
     def claim(self, job_id: str) -> tuple[Claim, JobRow] | None:
-        claim = Claim(job_id, new_id())
+        """None if it is over, or waits for its parts. One that has had parts goes on from them."""
+        claim, own = Claim(job_id, new_id()), parts.c.job_id == job_id
+        fresh = {"progress": 0, "stage": None, "started_at": self._database.now()}
         running = {
-            "status": "running",
-            "progress": 0,
-            "stage": None,
-            "started_at": self._database.now(),
+            name: sa.case((sa.exists().where(own), jobs.c[name]), else_=value)
+            for name, value in fresh.items()
         }
-        update = jobs.update().where(jobs.c.id == job_id, _UNFINISHED).returning(jobs)
+        is_free = UNFINISHED & ~sa.exists().where(own, ~parts.c.is_done)
+        update = (
+            jobs.update()
+            .where(jobs.c.id == job_id, is_free)
+            .values(status="running")
+            .returning(jobs)
+        )
         with self._database.write() as connection:
             row = connection.execute(
                 update.values(attempt=claim.attempt, attempts=jobs.c.attempts + 1, **running)
             ).first()
         return None if row is None else (claim, row)
 
-    def holds(self, claim: Claim) -> bool:
+    def holds(self, claim: Holder) -> bool:
         with self._database.read() as connection:
             return connection.execute(sa.select(jobs.c.id).where(claim.holds)).first() is not None
 
     def report_progress(self, claim: Claim, progress: float, stage: str) -> None:
         with self._database.write() as connection:
             connection.execute(
-                jobs.update().where(claim.holds).values(progress=progress, stage=stage)
+                jobs.update()
+                .where(claim.holds, jobs.c.progress <= progress)
+                .values(progress=progress, stage=stage)
             )
 
     def release(self, claim: Claim) -> None:
@@ -206,13 +219,13 @@ class JobStore:
             values = settle(_rival(connection, row.name, row.created_at))
             return self._end(connection, claim.holds, "ready", seconds, progress=1, **values)
 
-    def fail(self, claim: Claim, error: str) -> bool:
+    def fail(self, claim: Holder, error: str) -> bool:
         with self._database.write() as connection:
             return self._end(connection, claim.holds, "failed", error=storable(error))
 
     def cancel(self, job_id: str) -> bool:
         with self._database.write() as connection:
-            return self._end(connection, (jobs.c.id == job_id) & _UNFINISHED, "cancelled")
+            return self._end(connection, (jobs.c.id == job_id) & UNFINISHED, "cancelled")
 
     def _end(
         self,
@@ -225,6 +238,7 @@ class JobStore:
         ended = {"status": status, "stage": None, "finished_at": self._database.now(), **values}
         job_id = connection.scalar(jobs.update().where(which).values(**ended).returning(jobs.c.id))
         if job_id is not None:
+            connection.execute(parts.delete().where(parts.c.job_id == job_id))
             counters.count_ending(connection, status, seconds)
             litter.list_folder(connection, "trained", job_id)  # Its input is no longer needed.
         return job_id is not None
@@ -247,6 +261,7 @@ class JobStore:
                     "it. Pin that name to another model, or unpin it."
                 )
             connection.execute(jobs.delete().where(jobs.c.id == job_id))
+            connection.execute(parts.delete().where(parts.c.job_id == job_id))
             litter.list_folder(connection, "trained", job_id)
 
 
@@ -256,10 +271,6 @@ def _rival(connection: sa.Connection, name: str | None, created_at: float) -> Ri
     summary = connection.execute(sa.select(jobs.c.summary).where(jobs.c.id == row.id)).scalar_one()
     is_pinned = names.pinned_id(connection, name) is not None
     return Rival(row.id, summary, is_pinned, row.created_at > created_at)
-
-
-def _is_short(summary: Mapping[str, object]) -> bool:
-    return bool(summary.get("is_short"))
 
 
 def _check_room(connection: sa.Connection, most_waiting: int) -> None:

@@ -8,10 +8,16 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.abc import PQGen
 
+from mklserve.store.deadlines import MIGRATION_SECONDS
+
 Result = TypeVar("Result")
 
 # Together under the 10 s within which a request is answered.
 _POOL_SECONDS, _SILENCE_SECONDS, _CONNECT_SECONDS = 3, 4, 2
+
+
+# Behind a pooler in transaction mode, the next statement may reach another connection.
+POOLER_SAFE = {"prepare_threshold": None}
 
 
 class _SilenceError(psycopg.OperationalError):
@@ -19,15 +25,17 @@ class _SilenceError(psycopg.OperationalError):
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):
+    patience: float = _SILENCE_SECONDS
+
     def wait(self, gen: PQGen[Result], *arguments: Any, **options: Any) -> Result:
         try:
-            return super().wait(_until_silent(gen), *arguments, **options)
+            return super().wait(_until_silent(gen, self.patience), *arguments, **options)
         except _SilenceError:
             self.close()
             raise
 
 
-def _until_silent(steps: PQGen[Result]) -> PQGen[Result]:
+def _until_silent(steps: PQGen[Result], seconds: float) -> PQGen[Result]:
     """psycopg resumes `steps` ten times a second, with nothing if the socket was not ready."""
     heard = time.monotonic()
     try:
@@ -35,8 +43,8 @@ def _until_silent(steps: PQGen[Result]) -> PQGen[Result]:
         while True:
             if ready := (yield waiting_for):
                 heard = time.monotonic()
-            elif time.monotonic() - heard > _SILENCE_SECONDS:
-                raise _SilenceError(f"it has not answered for {_SILENCE_SECONDS} s")
+            elif time.monotonic() - heard > seconds:
+                raise _SilenceError(f"it has not answered for {seconds:g} s")
             waiting_for = steps.send(ready)
     except StopIteration as end:
         result: Result = end.value
@@ -45,16 +53,20 @@ def _until_silent(steps: PQGen[Result]) -> PQGen[Result]:
 
 def impatient_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(url, pool_pre_ping=True, pool_timeout=_POOL_SECONDS)
-
-    @sa.event.listens_for(engine, "do_connect")
-    def connect(dialect: object, record: object, arguments: Any, options: Any) -> object:
-        return _ImpatientConnection.connect(
-            *arguments, **{"connect_timeout": _CONNECT_SECONDS, **options}
-        )
-
-    return engine
+    return _giving_up(engine, _CONNECT_SECONDS, _SILENCE_SECONDS)
 
 
 def patient_engine(url: sa.URL) -> sa.Engine:
-    """For migrations, which may be long, and wait for one another."""
-    return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"connect_timeout": 10})
+    """For migrations, which take longer, and wait for one another."""
+    return _giving_up(sa.create_engine(url, poolclass=sa.NullPool), 10, MIGRATION_SECONDS)
+
+
+def _giving_up(engine: sa.Engine, connecting: int, patience: float) -> sa.Engine:
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(dialect: object, record: object, arguments: Any, options: Any) -> object:
+        options = {"connect_timeout": connecting, **POOLER_SAFE, **options}
+        connection = _ImpatientConnection.connect(*arguments, **options)
+        connection.patience = patience
+        return connection
+
+    return engine

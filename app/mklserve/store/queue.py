@@ -1,12 +1,16 @@
 """The sending end of the DBOS queue, which lives in the same database as the jobs."""
 
+import math
 import threading
 import uuid
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from mklserve.errors import UnavailableError
 from mklserve.store.database import Database, reaching_database
+from mklserve.store.deadlines import MIGRATION_SECONDS, while_progressing
 
 if TYPE_CHECKING:
     from dbos import DBOSClient
@@ -14,9 +18,11 @@ if TYPE_CHECKING:
 APPLICATION = "mklserve"
 QUEUE = "jobs"
 SHORT_QUEUE = "short-jobs"
-WORKFLOW = "run_job"
-# DBOS's default is a hash of the source, which would strand waiting jobs at every upgrade.
-APPLICATION_VERSION = "1"
+WORKFLOW, PART_WORKFLOW = "run_job_3", "run_part"
+# A worker takes only the workflows of its own version, which is that of the stored format. The
+# jobs that an earlier release queued are moved to this one.
+APPLICATION_VERSION = "3"
+EARLIER_WORKFLOW = "run_job"
 
 
 class Queue:
@@ -36,27 +42,55 @@ class Queue:
     def _connect(self) -> "DBOSClient":
         from dbos import DBOS, DBOSClient
 
-        with reaching_database():
-            DBOS.migrate(self.url)
+        try:
+            with reaching_database():
+                while_progressing(lambda _: DBOS.migrate(self.url), MIGRATION_SECONDS)
+        except TimeoutError as error:
+            raise UnavailableError(f"The database is unavailable: {error}") from None
         return DBOSClient(
             system_database_engine=self._database.engine,
             application_name=APPLICATION,
             retry_connection_errors=False,
         )
 
-    def enqueue(self, connection: sa.Connection, job_id: str, is_short: bool) -> str:
+    def enqueue(self, connection: sa.Connection, job_id: str, summary: Mapping[str, Any]) -> str:
         """Enqueue in the caller's transaction, so that a job and its row exist together or not
         at all."""
+        is_short = bool(summary.get("is_short"))
+        queue, priority = SHORT_QUEUE if is_short else QUEUE, _priority(summary) + 1
+        return self._enqueue(connection, WORKFLOW, queue, priority, job_id, is_short)
+
+    def enqueue_part(
+        self,
+        connection: sa.Connection,
+        job_id: str,
+        step: int,
+        number: int,
+        summary: Mapping[str, Any],
+    ) -> str:
+        return self._enqueue(
+            connection, PART_WORKFLOW, QUEUE, _priority(summary), job_id, step, number
+        )
+
+    def _enqueue(
+        self, connection: sa.Connection, name: str, queue: str, priority: int, *arguments: object
+    ) -> str:
         workflow_id = uuid.uuid4().hex
         self.prepare().enqueue_in_transaction(
             connection,
             {
-                "workflow_name": WORKFLOW,
-                "queue_name": SHORT_QUEUE if is_short else QUEUE,
+                "workflow_name": name,
+                "queue_name": queue,
                 "workflow_id": workflow_id,
                 "app_version": APPLICATION_VERSION,
+                "priority": priority,
             },
-            job_id,
-            is_short,
+            *arguments,
         )
         return workflow_id
+
+
+def _priority(summary: Mapping[str, Any]) -> int:
+    """The lowest goes first. Jobs of about one size keep their order, and one that has begun ends
+    before the next begins; but a job that is several times smaller passes them."""
+    return 1 + 2 * int(math.log(max(summary.get("estimated_seconds", 0) / 4, 1), 4))

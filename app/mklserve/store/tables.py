@@ -83,3 +83,20 @@ counters = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("value", sa.Double, nullable=False),
 )
+
+# The batches of a job that is spread, and the results of its other steps, until the job ends.
+parts = sa.Table(
+    "job_parts",
+    metadata,
+    sa.Column("job_id", sa.Text, primary_key=True),
+    sa.Column("step", sa.Integer, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("workflow_id", sa.Text, index=True),
+    sa.Column("attempt", sa.Text),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("share", sa.Double, nullable=False),  # Of the job's progress.
+    sa.Column("is_done", sa.Boolean, nullable=False),
+    sa.Column("file", sa.Text, nullable=False),  # What is to be done; and then its result.
+    sa.Column("checksum", sa.Text, nullable=False),
+    sa.Column("seconds", sa.Double, nullable=False),
+)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from mklserve.notices import Notice, notice
 
 _FEWEST_ROWS, _PROBED_ROWS = 16, 200
 _FALSE_ALARMS = 0.05  # The chance that any column of a table follows the target by luck.
-_MOST_VALUES = 50
+_MOST_VALUES, _AT_ONCE = 50, 5000
 _SUBJECT = re.compile(r"(subject|patient|participant|donor|individual|animal|mouse|group)( .*)?")
 _FEWEST_SUBJECTS = 6
 
@@ -35,7 +36,9 @@ def leak_warnings(
     suspects = [p for p, column in schema.worded.items() if column.kind == "categorical"]
     if not sparse.issparse(features):
         probed = np.linspace(0, len(rows) - 1, min(len(rows), _PROBED_ROWS)).astype(int)
-        may = _may_leak(features[probed, : len(schema.scalars)], labels[probed])
+        width = len(schema.scalars)
+        blocks = (slice(at, min(at + _AT_ONCE, width)) for at in range(0, width, _AT_ONCE))
+        may = chain.from_iterable(_may_leak(features[probed, b], labels[probed]) for b in blocks)
         suspects += [position for position, leaks in zip(schema.scalars, may, strict=True) if leaks]
     return [
         notice("target_leak", column=schema.names[position])
@@ -46,6 +49,10 @@ def leak_warnings(
 
 def _may_leak(values: Array, labels: Array) -> Array:
     """For each column, whether on these few rows its value fixes the class, or the class it."""
+    if len(values) > 2 * _MOST_VALUES:  # Measurements show early that they have many values.
+        first = np.sort(values[: 2 * _MOST_VALUES], axis=0)
+        if np.all(np.sum(first[1:] > first[:-1], axis=0) >= _MOST_VALUES):
+            return np.zeros(values.shape[1], dtype=bool)
     order = values.argsort(axis=0)
     ordered, classes = np.take_along_axis(values, order, 0), labels[order]
     same = ordered[1:] == ordered[:-1]

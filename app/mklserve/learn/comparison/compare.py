@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtr
@@ -14,6 +15,7 @@ from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import make_plan
 from mklserve.learn.splits import hold_out
+from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training.train import train
 from mklserve.learn.training.tuning import Progress
 from mklserve.options import LearningOptions, Selectors
@@ -60,21 +62,32 @@ def compare(
     seed: int,
     budget: int,
     progress: Progress,
+    spread: Spread = HERE,
 ) -> tuple[Array, Array]:
     """The accuracies, methods x splits; and each method's seconds for one split."""
-    accuracies, seconds = np.zeros((len(methods), splits)), np.zeros(len(methods))
     rng = np.random.default_rng(seed)
-    for split in range(splits):
-        rows, test = hold_out(samples.labels, samples.groups, _TEST_SHARE, rng)
-        for number, method in enumerate(methods):
-            progress(
-                (split * len(methods) + number) / accuracies.size, f"split {split + 1}: {method}"
-            )
-            start = time.perf_counter()
-            predicted = predict_with(method, samples, layout, rows, test, seed, budget, views)
-            seconds[number] += (time.perf_counter() - start) / splits
-            accuracies[number, split] = np.mean(predicted == samples.labels[test])
-    return accuracies, seconds
+    drawn = [hold_out(samples.labels, samples.groups, _TEST_SHARE, rng) for _ in range(splits)]
+    parts = [(method, *split) for split in drawn for method in methods]
+
+    def report(done: float) -> None:
+        progress(done, f"split {min(int(done * splits) + 1, splits)}")
+
+    found = spread.map(partial(_tested, samples, layout, views, seed, budget), parts, report)
+    accuracies, seconds = np.reshape([*found], (splits, len(methods), 2)).T
+    return accuracies, seconds.mean(axis=1)
+
+
+def _tested(
+    samples: Samples,
+    layout: Layout,
+    views: Mapping[str, Selectors] | None,
+    seed: int,
+    budget: int,
+    part: tuple[str, Array, Array],
+) -> tuple[float, float]:
+    (method, rows, test), start = part, time.perf_counter()
+    predicted = predict_with(method, samples, layout, rows, test, seed, budget, views)
+    return float(np.mean(predicted == samples.labels[test])), time.perf_counter() - start
 
 
 def significantly_positive(differences: Array) -> bool:

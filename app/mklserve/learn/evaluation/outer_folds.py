@@ -9,13 +9,14 @@ of the samples, the recipe and the fold, so the fits may run anywhere and in any
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import assign_folds
+from mklserve.learn.spread import Spread
 from mklserve.options import LearningOptions
 
 _ROWS_WORTH_REPEATING, _MOST_REPEATS = 800, 5
@@ -28,7 +29,6 @@ class Answers:
 
 
 Recipe = Callable[[Samples, Array, Array], Answers]  # Samples, rows to train on, rows to answer.
-Spread = Callable[[Callable[[Any], Answers], Sequence[Any]], Iterable[Answers]]  # As `map` is.
 
 
 class Run(NamedTuple):
@@ -81,15 +81,14 @@ def hold_out_all(
         return [(r, own == f) for r, own in enumerate(run.fold_of) for f in np.unique(own)]
 
     parts = [Part(run.recipe, run.labels, held) for run in runs for _, held in folds(run)]
-    answered = enumerate(spread(partial(fit_part, samples), parts), 1)
+    answered = iter(spread.map(partial(fit_part, samples), parts, progress))
     for run in runs:
         by_row: dict[Hashable, Array] = {}
         picked = []
-        for (repeat, held), (done, answers) in zip(folds(run), answered, strict=False):
+        for (repeat, held), answers in zip(folds(run), answered, strict=False):
             for name, values in answers.by_row.items():
                 if name not in by_row:
                     by_row[name] = np.empty((*run.fold_of.shape, samples.n_classes))
                 by_row[name][repeat, held] = values
             picked.append(answers.picked)
-            progress(done / len(parts))
         yield HeldOut(by_row, picked)

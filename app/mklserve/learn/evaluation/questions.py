@@ -10,7 +10,7 @@ from mklserve.learn.evaluation import learning_curve, panels
 from mklserve.learn.evaluation.covariates import CovariateFigures, Covariates, covariate_figures
 from mklserve.learn.evaluation.intervals import Dependence
 from mklserve.learn.evaluation.measures import auc
-from mklserve.learn.evaluation.outer_folds import Run, Spread, draw_folds, hold_out_all, repeats
+from mklserve.learn.evaluation.outer_folds import Run, draw_folds, hold_out_all, repeats
 from mklserve.learn.evaluation.permutations import shuffled
 from mklserve.learn.evaluation.recipes import (
     CHANCES,
@@ -21,6 +21,7 @@ from mklserve.learn.evaluation.recipes import (
 )
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan
+from mklserve.learn.spread import Spread
 from mklserve.learn.training.tuning import OutOfFold
 from mklserve.options import LearningOptions
 

@@ -19,7 +19,7 @@ from mklserve.learn.parallel import map_threads, spans
 from mklserve.learn.samples import Samples
 from mklserve.learn.splits import assign_folds, stratified_order
 
-_REFERENCE_ROWS = 500
+_REFERENCE_ROWS, _REFERENCE_CELLS = 500, 25_000_000
 _FOLDS = 5
 _UNFAMILIAR_SHARE = 0.01
 _BLOCK_ROWS = 2000
@@ -40,9 +40,12 @@ class Familiarity:
         """Also gives the rows that it keeps."""
         rng = np.random.default_rng(seed)
         rows = np.arange(len(samples))
+        count = int(np.clip(_REFERENCE_CELLS // len(samples.indicators), 50, _REFERENCE_ROWS))
+        if sparse.issparse(samples.features):
+            count = _REFERENCE_ROWS
         if len(rows) > 20 * _REFERENCE_ROWS:
             rows = rng.choice(rows, 20 * _REFERENCE_ROWS, replace=False)
-        rows = rows[stratified_order(samples.labels[rows], rng)[:_REFERENCE_ROWS]]
+        rows = rows[stratified_order(samples.labels[rows], rng)[:count]]
         fold_of = assign_folds(samples.labels[rows], samples.groups_of(rows), _FOLDS, rng)
         if not fold_of.any():
             fold_of = np.arange(len(rows)) % _FOLDS

@@ -11,6 +11,7 @@ import numpy as np
 from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.kernels.measures import measure_against
 from mklserve.learn.kernels.scaling import fit_scaler
+from mklserve.learn.kernels.screening import rows_of
 from mklserve.learn.samples import Samples
 
 MANY_TWINS = 0.65
@@ -27,7 +28,7 @@ def twinned_share(samples: Samples, features: Array, rng: np.random.Generator) -
     if len(samples) < _FEWEST_ROWS:
         return 0.0
     rows, features = rng.permutation(len(samples))[:_MOST_ROWS], rng.permutation(features)
-    known, labels = samples.features[rows], samples.labels[rows]
+    known, labels = rows_of(samples.features, rows), samples.labels[rows]
     values = fit_scaler(known, features[:_MOST_FEATURES], "standard", samples.indicators)(known)
     twinned = _twinned(values, labels)
     if twinned < MANY_TWINS:

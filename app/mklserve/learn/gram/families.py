@@ -12,8 +12,10 @@ from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
 from mklserve.learn.gram.lookup import Grid
 from mklserve.learn.kernels.kernel import Kernel, families
 from mklserve.learn.kernels.measures import Measure, measure_against
+from mklserve.learn.kernels.metric import WEIGHTINGS
 from mklserve.learn.kernels.panel import pick_panel
 from mklserve.learn.kernels.scaling import Scaler, fit_scaler, with_metric
+from mklserve.learn.kernels.screening import rows_of, screen
 from mklserve.learn.samples import Samples
 
 _WIDTH_SAMPLE = 256
@@ -101,7 +103,7 @@ class Family:
 def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> list[Family]:
     """Fit the kernels' scalers and widths on `rows`, which become the reference rows."""
     everything = len(rows) == len(samples) and bool(np.all(np.diff(rows) > 0))
-    reference = samples.features if everything else samples.features[rows]  # Saves a large copy.
+    reference = samples.features if everything else rows_of(samples.features, rows)
     absent = among(samples.absent, rows)
 
     def having(view: str) -> Array | slice:
@@ -115,6 +117,12 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
         assert samples.owners is not None
         given = (reference, samples.labels[rows], np.array(features), samples.owners, panel)
         return tuple(pick_panel(*given).tolist())
+
+    @cache
+    def screened(view: str, features: tuple[int, ...]) -> list[tuple[int, ...]]:
+        own = rows[having(view)]
+        picks = screen(samples.features, own, samples.labels[own], np.array(features))
+        return [tuple(picked.tolist()) for picked in picks]
 
     @cache
     def scaler_for(features: tuple[int, ...], view: str, scale: str, metric: str | None) -> Scaler:
@@ -132,6 +140,8 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
             scaler = _pass_through(np.array(first.features)[samples.origins_of(rows)])
         else:
             features = read_by(first.features, first.panel)
+            if first.screened:
+                features = screened(first.group, features)[first.metric in WEIGHTINGS]
             scaler = scaler_for(features, first.group, first.scale, first.metric)
         family = Family(positions, members, scaler, reference, 0, absent.get(first.group))
         known = np.arange(len(rows))[having(first.group)]

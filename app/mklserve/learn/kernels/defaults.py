@@ -15,6 +15,7 @@ Plain numbers, which may hide their signal under a few strong factors, also get 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ import numpy as np
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.metric import WIDEST_FULLY_WHITENED
+from mklserve.learn.kernels.screening import SCREENED_BEYOND
 from mklserve.learn.kernels.specs import expand, stays_sparse
 from mklserve.options import DEFAULT_KMER, KernelSpec
 
@@ -97,6 +99,11 @@ def default_kernel_sets(
                 for spec in [*(recipe[name] if features or not others else []), *others]
             ]
             made = expand(specs, {view: views[view]} if view else {}, layout, scale)
+            if len(features) > SCREENED_BEYOND and recipe is _LARGE:
+                made = [
+                    replace(k, screened=len(k.features) > SCREENED_BEYOND and not layout.sparse)
+                    for k in made
+                ]
             sets[name] += [kernels.setdefault(kernel, len(kernels)) for kernel in made]
     firsts = {tuple(members): name for name, members in reversed(sets.items())}
     return list(kernels), {

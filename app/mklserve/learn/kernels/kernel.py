@@ -59,6 +59,7 @@ class Kernel:
     terms: str | None = None
     center: bool = False
     panel: int | None = None  # If set, each fit picks this many columns, and reads no others.
+    screened: bool = False  # Whether each fit picks a part of its very many features.
 
     @property
     def kind(self) -> KernelType:

@@ -9,6 +9,8 @@ has its own scaling, metrics and widths, so the kernels grow finer as the rows g
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from mklserve.learn.gram.footprint import exact_size
 from mklserve.learn.gram.patchwork import Patchwork
 from mklserve.learn.gram.tails import Spectrum, spectra
 from mklserve.learn.kernels.kernel import Kernel, families
-from mklserve.learn.parallel import map_threads, spans
+from mklserve.learn.parallel import map_threads, single_threaded_blas, spans
 from mklserve.learn.samples import Samples
 from mklserve.learn.solvers.ascent import ExactProblem
 from mklserve.learn.solvers.cutting import cut
@@ -28,6 +30,7 @@ from mklserve.learn.solvers.dual import Solution, solve_dual
 from mklserve.learn.solvers.objective import Certificate, Objective, hinge_loss, margins
 from mklserve.learn.solvers.solve import DUAL_EPOCHS, Check, Fit, kernel_warnings, not_converged
 from mklserve.learn.solvers.workspace import Candidate
+from mklserve.learn.spread import HERE, Spread
 from mklserve.options import Params
 
 _AT_ONCE = 4  # Regions in memory. The first ones also learn the weights.
@@ -90,6 +93,28 @@ class _Region:
         )
 
 
+@dataclass(frozen=True)
+class _Regions:
+    samples: Samples
+    kernels: Sequence[Kernel]
+    bounds: Array
+    members: Sequence[Array]
+    held: Sequence[Array]
+    params: Params
+
+    def build(self, number: int) -> _Region:
+        return _Region(
+            self.samples, self.kernels, self.bounds, self.members[number], self.held[number]
+        )
+
+    def finish(self, weights: Array, region: _Region) -> _Solved:
+        return region.solve(weights, 0.9 * self.params.tol, self.params.max_epochs or DUAL_EPOCHS)
+
+    def solve(self, weights: Array, numbers: Sequence[int]) -> list[_Solved]:
+        with single_threaded_blas():
+            return map_threads(lambda number: self.finish(weights, self.build(number)), numbers)
+
+
 class _Together:
     """Several regions as one problem, whose loss is the mean over their rows alone."""
 
@@ -123,6 +148,7 @@ def solve_regions(
     held: Array,
     eigenvalues: int = 0,
     progress: Callable[[float], None] = lambda fraction: None,
+    spread: Spread = HERE,
 ) -> Fit:
     """The `held` rows are scored by a model that knows nothing of them, and then join it. That
     costs far less than a second fit, since the matrices are made once."""
@@ -133,25 +159,20 @@ def solve_regions(
     held_in = [held[region_of[held] == region] for region in range(len(members))]
     bounds = candidate.bounds(samples.bounds(everything), samples.labels)
 
-    def build(region: int) -> _Region:
-        return _Region(samples, kernels, bounds, members[region], held_in[region])
-
+    regions = _Regions(samples, kernels, bounds, members, held_in, params)
     order = _most_telling_first(samples.labels, members)
-    first = map_threads(build, order[:_AT_ONCE])
-    found = _mean_spectra(first, max(candidate.zeta, eigenvalues))
-    objective = candidate.objective(found)
-    mu = _weigh(first, objective, len(samples))
-    weights, epochs = mu * objective.scales, params.max_epochs or DUAL_EPOCHS
 
-    def finish(region: _Region) -> _Solved:
-        return region.solve(weights, 0.9 * params.tol, epochs)
+    def learn_weights() -> tuple[list[Spectrum], Array, list[_Solved]]:
+        first = map_threads(regions.build, order[:_AT_ONCE])
+        found = _mean_spectra(first, max(candidate.zeta, eigenvalues))
+        mu = _weigh(first, objective := candidate.objective(found), len(samples))
+        return found, mu, map_threads(partial(regions.finish, mu * objective.scales), first)
 
-    solved = dict(zip(order, map_threads(finish, first), strict=False))
-    first.clear()
-    for batch in spans(len(order), _AT_ONCE)[1:]:
-        progress(batch.start / len(order))
-        done = map_threads(lambda region: finish(build(region)), order[batch])
-        solved.update(zip(order[batch], done, strict=True))
+    found, mu, first = spread.once(learn_weights)
+    objective, rest = candidate.objective(found), order[_AT_ONCE:]
+    parts = [rest[some] for some in spans(len(rest), min(_AT_ONCE, 2 + len(rest) // 32))]
+    others = spread.map(partial(regions.solve, mu * objective.scales), parts, progress)
+    solved = dict(zip(order, chain(first, *others), strict=True))
 
     row_margins, scores = np.empty(len(samples)), np.empty((len(samples), samples.n_classes))
     for region, part in solved.items():

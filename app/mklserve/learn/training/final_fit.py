@@ -12,6 +12,7 @@ from mklserve.learn.gram.footprint import plan_footprint
 from mklserve.learn.gram.patchwork import Scorer
 from mklserve.learn.kernels.defaults import LINEAR
 from mklserve.learn.kernels.kernel import Kernel
+from mklserve.learn.kernels.screening import KEPT
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import make_workspace
 from mklserve.learn.selection.plan import Plan, evaluates, may_use_regions
@@ -21,6 +22,7 @@ from mklserve.learn.solvers.regions import region_size, solve_regions
 from mklserve.learn.solvers.solve import Fit, solve
 from mklserve.learn.solvers.working_set import solve_working_set
 from mklserve.learn.solvers.workspace import Candidate, Optimum, Workspace
+from mklserve.learn.spread import HERE, Spread
 from mklserve.notices import Notice, notice
 from mklserve.options import Params
 
@@ -34,6 +36,7 @@ class FinalFit:
     plan: Plan
     candidate: Candidate
     budget: int
+    spread: Spread = HERE
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -70,7 +73,7 @@ class FinalFit:
         if has_subsets and (fit := solve_working_set(*given, self.budget, eigenvalues, progress)):
             return fit
         if size := self._region_size(samples):
-            return solve_regions(*given, size, held, eigenvalues, progress)
+            return solve_regions(*given, size, held, eigenvalues, progress, self.spread)
         return solve(*given, ["dual"], landmarks, eigenvalues, progress)
 
     def repeat(self, fit: Fit, part: Samples) -> Scorer:
@@ -81,7 +84,7 @@ class FinalFit:
         if fit.method == "regions" and (size := self._region_size(part)):
             return solve_regions(*given, size, NO_ROWS).expansion
         if fit.method == "working set":
-            return self._solve(part, loose).expansion
+            return replace(self, spread=HERE)._solve(part, loose).expansion
         return solve(*given, ["dual"], fit.landmarks).expansion
 
     def _refit(self, samples: Samples, fit: Fit, refits: Refits) -> dict[Pattern, Expansion]:
@@ -119,6 +122,8 @@ class FinalFit:
         found = []
         if fit.candidate.beta != self.candidate.beta:
             found.append(notice("beta_lowered", tuned=self.candidate.beta, used=fit.candidate.beta))
+        if views := [*dict.fromkeys(kernel.group for kernel in self.kernels if kernel.screened)]:
+            found.append(notice("columns_screened", views=views, kept=KEPT))
         if fit.method == "low-rank":
             found.append(notice("low_rank", **why, landmarks=fit.landmarks))
         if fit.method == "regions":

@@ -17,6 +17,7 @@ from mklserve.learn.selection.plan import Plan, evaluates
 from mklserve.learn.selection.refits import Pattern
 from mklserve.learn.selection.search import shifting
 from mklserve.learn.solvers.solve import Fit
+from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training import large_folds
 from mklserve.learn.training.final_fit import NO_ROWS, FinalFit
 from mklserve.learn.training.tuning import OutOfFold, Progress, Tuned, searches, tune
@@ -41,6 +42,7 @@ def train(
     plan: Plan,
     budget: int = DEFAULT_BUDGET_MB * 2**20,
     progress: Progress = lambda fraction, stage: None,
+    spread: Spread = HERE,
 ) -> Trained:
     """`budget` is the memory for kernel matrices, in bytes."""
     options = plan.options
@@ -50,8 +52,9 @@ def train(
 
     with single_threaded_blas():
         refits = reports or bool(samples.absent)
-        tuned = tune(samples, plan, budget, refits, True, within(progress, 0, searched))
-        final = FinalFit(plan, tuned.candidate, budget)
+        searching = within(progress, 0, searched)
+        tuned = spread.once(lambda: tune(samples, plan, budget, refits, True, searching))
+        final = FinalFit(plan, tuned.candidate, budget, spread)
         fitting = within(progress, searched, _FITTED)
         fit, refitted = final.run(
             samples, tuned.refits, held, lambda fraction: fitting(fraction, "fitting")

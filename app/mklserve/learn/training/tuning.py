@@ -11,6 +11,7 @@ from mklserve.learn.evidence.calibration import Calibration, calibrate, cross_ca
 from mklserve.learn.evidence.effects import contrasts, feature_effects
 from mklserve.learn.evidence.familiarity import typical_row
 from mklserve.learn.evidence.importance import view_importance
+from mklserve.learn.kernels.screening import rows_of
 from mklserve.learn.parallel import map_threads, spans
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import TOLERANCE, Fold
@@ -208,11 +209,12 @@ class _SearchFolds:
             typical = typical_row(samples.features[fold.train[:count]][:, :width])
             contrast = contrasts(optimum.held_out_scores[:count], samples.labels[rows])
             totals = np.zeros((len(self._views), width))
-            for block in spans(len(rows), _EXPLAINED_ENTRIES // max(width, 1)):
+            widest = max(len(family.scaler.features) for family in expansion.families)
+            for block in spans(len(rows), _EXPLAINED_ENTRIES // widest):
                 some = rows[block]
                 for family, effects in feature_effects(
                     expansion,
-                    samples.features[some],
+                    rows_of(samples.features, some),
                     typical,
                     contrast[block],
                     among(samples.absent, some),

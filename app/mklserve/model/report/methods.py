@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mklserve.learn.kernels.screening import KEPT, SCREENED_BEYOND
 from mklserve.model.state import ModelState
 from mklserve.notices import counted
 from mklserve.schemas import Evaluation, Report
@@ -76,6 +77,11 @@ def _learning(state: ModelState, report: Report, params: dict[str, object]) -> l
         f"({_joined([f'{count} {kind}' for kind, count in kinds.items()])})"
         + (f", with {_joined(values)}." if values else ".")
     ]
+    if any(notice.code == "columns_screened" for notice in state.summary.notices):
+        sentences.append(
+            f"On views of more than {SCREENED_BEYOND:,} variables each kernel read {KEPT:,}, "
+            "picked inside every fold by their variance or by their correlation with the class."
+        )
     if tuning := report.tuning:
         sentences.append(
             f"The setting was chosen among {len(tuning.trials)} by {tuning.folds}-fold "

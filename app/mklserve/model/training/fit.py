@@ -16,7 +16,6 @@ from mklserve.data.columns.schema import Schema, ViewParts
 from mklserve.learn.evaluation import questions
 from mklserve.learn.evaluation.covariates import Covariates
 from mklserve.learn.evaluation.intervals import Dependence
-from mklserve.learn.evaluation.outer_folds import Spread
 from mklserve.learn.evaluation.panels import fewest_as_good
 from mklserve.learn.evaluation.questions import Nested
 from mklserve.learn.evaluation.views import view_figures
@@ -25,6 +24,7 @@ from mklserve.learn.evidence.replicates import MANY_TWINS, twinned_share
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, make_plan, tunes
+from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training.train import Trained, train, within
 from mklserve.learn.training.tuning import OutOfFold, Progress
 from mklserve.model.evaluating.evaluation import Tested, evaluate
@@ -67,9 +67,9 @@ def fit_prepared(
     budget: int,
     progress: Progress = _no_progress,
     model_id: str = "",
-    spread: Spread = map,
+    spread: Spread = HERE,
 ) -> ModelState:
-    """A worker runs this after the API has run `prepare`. `spread` runs the outer folds' fits."""
+    """A worker runs this after the API has run `prepare`."""
     options, samples, start = prepared.options, prepared.samples, time.perf_counter()
     count = questions.training_count(options, samples)
     plan, nested, size = questions.sharing_time(prepared.plan, count), None, None
@@ -80,7 +80,9 @@ def fit_prepared(
             samples, plan, budget, covariates, spread, lambda done: outer(done, "nested evaluation")
         )
         size = fewest_as_good(nested.panels, samples.labels) if nested.panels else None
-    trained = train(samples, plan.with_panel(size), budget, within(progress, 1 - 1 / count, 0.99))
+    trained = train(
+        samples, plan.with_panel(size), budget, within(progress, 1 - 1 / count, 0.99), spread
+    )
     tuned, candidate, holdout = trained.tuned, trained.fit.candidate, prepared.holdout
     folds = nested.out_of_fold if nested else trained.tested or tuned.out_of_fold
     schema = _with_panel(prepared.schema, trained) if size else prepared.schema
@@ -135,13 +137,16 @@ def fit_prepared(
         views=views,
     )
     features = _distance_features(prepared, schema)
+    if any(kernel.screened for kernel in prepared.plan.kernels):
+        features = np.intersect1d(features, trained.classifier.features_read)
     familiarity, ids = None, []
     if len(features):
         familiarity, rows = Familiarity.of(samples, features, options.params.seed)
         familiarity = replace(familiarity, reference=in_panel(schema, familiarity.reference))
         ids = [prepared.ids[row] for row in rows.tolist()] if len(prepared.ids) else []
 
-    fitted = results.fit_summary(trained.fit, options.params.tol, time.perf_counter() - start)
+    seconds = time.perf_counter() - start + spread.seconds_before
+    fitted = results.fit_summary(trained.fit, options.params.tol, seconds)
     summary = Summary(params, fitted, len(samples), warnings)
     return ModelState(
         prepared.classes,

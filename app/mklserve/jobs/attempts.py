@@ -1,0 +1,73 @@
+"""One try at a job, or at a batch of its parts: what to compute, and how to record its end."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from mklserve.service.context import Context
+from mklserve.service.execution import BatchTask, JobTask, Outcome
+from mklserve.service.promotion import settled
+from mklserve.store.files import StoredFile
+from mklserve.store.jobs import Claim, JobRow
+from mklserve.store.parts import Finished, PartClaim, Waiting
+
+
+@dataclass(frozen=True)
+class JobAttempt:
+    context: Context
+    claim: Claim
+    row: JobRow
+    task: JobTask
+    spent: float  # The seconds of the job's finished parts.
+
+    @classmethod
+    def begin(cls, context: Context, job_id: str) -> "JobAttempt | None":
+        if not (claimed := context.jobs.claim(job_id)):
+            return None
+        (claim, row), workers = claimed, max(len(context.workers.alive()), 1)
+        seconds = 0 if row.summary.get("is_short") else row.summary.get("estimated_seconds", 0)
+        finished = context.parts.finished(job_id)
+        task = JobTask(job_id, claim.attempt, row.input_checksum, finished, seconds, workers)
+        return cls(context, claim, row, task, context.parts.seconds(job_id) if finished else 0)
+
+    def report(self, fraction: float, stage: str) -> None:
+        self.context.jobs.report_progress(self.claim, fraction, stage)
+
+    def release(self) -> None:
+        self.context.jobs.release(self.claim)
+
+    def end(self, result: Outcome | Waiting, seconds: float) -> str | None:
+        """What became of it, unless its claim was lost."""
+        if isinstance(result, Waiting):
+            return "spread" if self.context.parts.add(self.claim, result) else None
+        settle = partial(settled, result.added_to(self.row.summary), self.row.name)
+        is_ready = self.context.jobs.succeed(self.claim, self.row, self.spent + seconds, settle)
+        return "ready" if is_ready else None
+
+
+@dataclass(frozen=True)
+class BatchAttempt:
+    context: Context
+    claim: PartClaim
+    row: JobRow
+    task: BatchTask
+    spent: float
+
+    @classmethod
+    def begin(cls, context: Context, job_id: str, step: int, number: int) -> "BatchAttempt | None":
+        if not (claimed := context.parts.claim(job_id, step, number)):
+            return None
+        claim, row = claimed
+        task = BatchTask(job_id, claim.attempt, StoredFile(row.file, row.checksum), number)
+        return cls(context, claim, row, task, context.parts.seconds(job_id))
+
+    def report(self, fraction: float, stage: str) -> None:
+        """A job's progress counts whole batches."""
+
+    def release(self) -> None:
+        self.context.parts.release(self.claim)
+
+    def end(self, result: StoredFile, seconds: float) -> str | None:
+        return "done" if self.context.parts.succeed(self.claim, Finished(result, seconds)) else None
+
+
+Attempt = JobAttempt | BatchAttempt
