@@ -195,7 +195,8 @@ WORDINGS = {
     "gene_sets_unmeasured": Wording("No member of the gene sets {sets} was measured."),
     # Labels and rows.
     "target_guessed": Wording(
-        "No target was named, so column {column!r} is the target.", "Set target to choose another."
+        "No target was named, so column {column!r} is the target.{aside}",
+        "Set target to choose another.",
     ),
     "rows_unlabelled": Wording("Left out the rows without a label: {rows}.{aside}"),
     "label_means_missing": Wording(
@@ -468,6 +469,12 @@ WORDINGS = {
         "The ids in column {column!r} repeat: {ids:4}. To join view files each row needs an id of "
         "its own.",
         "A subject's goes in group_column.",
+    ),
+    "dataset_unknown": Wording("There is no data set {id!r}.", "GET /datasets lists them."),
+    "name_unknown": Wording("No model has had this name.", "GET /names lists those in use."),
+    "no_common_id": Wording(
+        "View file {view_file!r} has no id in common with the table, {seen}",
+        "id_column names the table's ids, whatever they look like.",
     ),
     "join_ambiguous": Wording(
         "View file {view_file!r} can be joined in two ways that differ: by {first}, or by "

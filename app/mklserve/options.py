@@ -225,6 +225,8 @@ class PredictOptions(Strict):
     """Label to the cost of missing it, 1 by default. The label is that of least expected cost."""
     allow_absent_views: bool = False
     """Lets a table lack all the columns of a view."""
+    find_ids: bool = False
+    """Gives a file's column of ids back even if training had none of that name."""
     on_error: Literal["fail", "skip"] = "fail"
     """With skip, a row that cannot be read is listed in errors, and its prediction is null."""
 

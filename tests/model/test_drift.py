@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from mklserve import MKLClassifier
+from mklserve import ConvMKL, MKLClassifier
 from mklserve.data.tables.inline import from_frame
 from mklserve.learn.evidence.shifts import RowShares, distributions_differ, shares_differ
 from mklserve.model.evaluating.drift import drift_of
 from mklserve.options import PredictOptions
 from mklserve.service.tally import OTHER, Tally
+from tests.model.studies import mixed_frame
 
 QUICK = {"algorithm": "conv-mkl", "kernels": [{"type": "rbf"}], "alpha": 0.01}
 
@@ -97,3 +98,17 @@ def test_the_tally_of_predictions_has_a_bounded_number_of_series(model):
         tally.add(f"name {number}", one)
     counts = {name: count for name, _, count in tally.counts("predictions")}
     assert (len(counts), counts[OTHER]) == (101, 200)
+
+
+def test_a_wrong_unit_outranks_a_later_date_and_both_ranges_are_given():
+    frame = mixed_frame(120)
+    model = (
+        ConvMKL([{"type": "rbf"}], alpha=0.01)
+        .fit(frame.drop(columns="label"), frame["label"])
+        .model_
+    )
+    new = frame.assign(seen="2025-06-01", size=frame["size"] * 1000)
+    first, second = drift_of(model.respond(model.table_of(new), PredictOptions())).columns[:2]
+    assert (first.name, second.name, second.new_range) == ("size", "seen", ("2025-06-01",) * 2)
+    assert first.training_range == pytest.approx(frame["size"].quantile([0.05, 0.95]), abs=0.1)
+    assert first.new_range == pytest.approx(np.multiply(first.training_range, 1000))

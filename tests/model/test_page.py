@@ -39,17 +39,17 @@ def test_the_page_stands_alone_and_keeps_text_as_text():
     X = pd.DataFrame({MARKUP: y + rng.normal(size=60) / 2, "b": rng.normal(size=60)})
     estimator = MKLClassifier(views={MARKUP: [0], "b": [1]}, random_state=7, **QUICK)
     estimator.fit(X, np.where(y, MARKUP, "other"), groups=[f"{MARKUP}{n // 6}" for n in range(60)])
-    page, tags, attributes = estimator.model_.report_html(), set(), set()
+    page, tags, addresses = estimator.model_.report_html(), set(), set()
 
     class Reader(HTMLParser):
         def handle_starttag(self, tag, given):
             tags.add(tag)
-            attributes.update(name for name, _ in given)
+            addresses.update(value[:5] for name, value in given if name in ("src", "href"))
 
     Reader().feed(page)
     assert "svg" in tags
     assert not tags & {"script", "link", "img"}
-    assert not attributes & {"src", "href"}
+    assert addresses == {"data:"}
     methods = re.search(r'id="methods">(.*?)</p>', page)[1]
     accuracy = f"{estimator.report().cross_validation.accuracy:.1%}"
     for fact in (

@@ -21,10 +21,11 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def page(browser, tmp_path):
     """Fails the test on a script error, or a request that leaves the server."""
     opened, problems = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
     opened.set_default_timeout(30_000)
+    opened.folder, opened.confirmed = tmp_path, []
     opened.on("pageerror", problems.append)
     opened.on(
         "console",
@@ -36,10 +37,12 @@ def page(browser):
             re.match(r"(blob:)?http://127.0.0.1|data:|file:", r.url) or problems.append(r.url)
         ),
     )
-    opened.on(
-        "dialog",
-        lambda dialog: dialog.accept() if dialog.type == "confirm" else problems.append(dialog),
-    )
+
+    def answer(dialog):
+        (opened.confirmed if dialog.type == "confirm" else problems).append(dialog.message)
+        dialog.accept()
+
+    opened.on("dialog", answer)
     yield opened
     opened.close()
     assert problems == []

@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 from playwright.sync_api import expect
 
 
@@ -14,8 +17,30 @@ def control(page, label):
     return page.locator(f"label:text-is('{label}') > :is(select, input)")
 
 
+def typed(box, text):
+    """With real keys, in place of what it holds."""
+    box.click()
+    box.press("ControlOrMeta+a")
+    box.page.keyboard.type(text)
+
+
 def drop(page, zone, files):
-    page.get_by_label(zone).last.set_input_files(
+    """As from the desktop."""
+    folder = Path(tempfile.mkdtemp(dir=page.folder))
+    for name, content in files.items():
+        (folder / name).write_bytes(content if type(content) is bytes else content.encode())
+    target = page.get_by_label(zone).last
+    target.hover()
+    box, session = target.bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(folder / name) for name in files], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        session.send("Input.dispatchDragEvent", {"type": step, "data": data, **place})
+    session.detach()
+
+
+def settled(page):
+    expect(page.locator("form[aria-busy], .loading")).to_have_count(0).last.set_input_files(
         [
             {"name": name, "mimeType": "text/csv", "buffer": c if type(c) is bytes else c.encode()}
             for name, c in files.items()

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,17 @@ from playwright.sync_api import expect
 from mklserve import Client
 from tests.api.test_main_job import FIXED, TINY
 from tests.api.test_production import QUICK
-from tests.ui.steps import button, control, drop, labelled
+from tests.harness import eventually
+from tests.ui.steps import button, control, drop, labelled, typed
 from tests.ui.test_training import study_files, table
 
 HOSTILE = '=HYPERLINK("x")<img src=x onerror=alert(1)>'
 SPEC = json.dumps({**QUICK, "evaluate": True})
 
 
-def downloaded(page, label):
+def downloaded(page, label, role="button"):
     with page.expect_download() as download:
-        button(page, label).click()
+        page.get_by_role(role, name=label, exact=True).click()
     return download.value.suggested_filename, Path(download.value.path()).read_text("utf-8-sig")
 
 
@@ -37,12 +39,12 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
 
     button(page, "Predict").click()
     expect(page.get_by_role("alert")).to_have_text("Fill in at least one value.")
-    control(page, "size").fill("4,1")
+    typed(control(page, "size"), "4,1")
     control(page, "site").select_option("north")
     button(page, "Predict").click()
     expect(page.get_by_text("Prediction: -ve")).to_be_visible()
     expect(page.get_by_text("These columns are empty: 'mass, kg'")).to_be_visible()
-    control(page, "leak").fill("5,750")
+    typed(control(page, "leak"), "5,750")
     expect(page.get_by_text("Prediction:")).to_have_count(0)
     button(page, "Predict").click()
     expect(page.get_by_role("alert")).to_contain_text("In '5,750' the mark may stand for")
@@ -53,7 +55,10 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
     assert (name, text[:14]) == ("new.v2-predictions.csv", "id,prediction,")
     assert all(start in text for start in ("\np0,+ve,", "\np1,-ve,", "\np2,\"'=HYPERLINK"))
     drop(page, "Drop labelled rows", {"test.csv": frame[:1].to_csv(index=False)})
-    expect(page.get_by_text("accuracy on 1 row", exact=False)).to_be_visible()
+    expect(page.get_by_text("accuracy on 1 row of test.csv. In training it was")).to_be_visible()
+    drop(page, "Drop labelled rows", {"t.csv": content.replace(",label", ",truth")})
+    typed(control(page, "Column of the labels"), "truth\t")
+    expect(page.get_by_text("accuracy on 90 rows")).to_be_visible()
     drop(
         page,
         "Drop recent rows",
@@ -68,36 +73,82 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
     (tmp_path / "report.html").write_text(downloaded(page, "Download report")[1])
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.get_by_role("rowheader", name="<b>age</b>")).to_be_visible()
+    name, drawing = downloaded(page, "ROC curve of each class, as SVG", "link")
+    texts = [node.text for node in ElementTree.fromstring(drawing).iterfind(".//{*}text")]
+    assert (name, "var(" in drawing) == ("roc-curve-of-each-class.svg", False)
+    assert any(text.startswith(HOSTILE) for text in texts)
+    assert "\n\"'=HYPERLINK" in downloaded(page, "ROC curve of each class, as CSV", "link")[1]
 
 
-def test_names_the_list_and_imports(page, site):
-    server = site.server()
-    first, second = (server.train({**TINY, **FIXED, "name": "churn"})["id"] for _ in range(2))
-    page.goto(f"{server.url}/#/models")
-    for model_id in (first, second):
-        labelled(page, f"Select churn · {model_id[:6]}").check()
-    button(page, "Compare").click()
-    expect(page.get_by_role("columnheader", name=f"churn · {first[:6]}")).to_be_visible()
+def test_files_to_predict_may_come_in_any_order_and_keep_their_ids(page, server):
+    files = study_files()
+    views = [("view_files", (name, files[name])) for name in ("rna.csv", "protein.csv")]
+    sheet = [("file", ("labels.csv", files["labels.csv"]))]
+    model = server.post("/train?wait=60", files=sheet + views, data={"spec": SPEC}).json()
+    page.goto(f"{server.url}/#/predict")
+    typed(control(page, "Model name or id"), model["id"])
+    renamed = {
+        "b.csv": files["protein.csv"],
+        "a.csv": files["rna.csv"],
+        "c.csv": files["labels.csv"],
+    }
+    drop(page, "Drop new rows", renamed)
+    expect(page.get_by_text("Predicted 46 rows.")).to_be_visible()
+    page.goto(
+        f"{server.url}/#/models/{server.train(file=table().to_csv(index=False), spec=SPEC)['id']}"
+    )
+    button(page, "Predict with it").click()
+    expect(labelled(page, "Drop new rows")).to_be_in_viewport()
+    drop(page, "Drop new rows", {"new.csv": table(4, patient=list("wxyz")).to_csv(index=False)})
+    assert "\nw," in downloaded(page, "Download CSV")[1]
 
-    page.get_by_role("link", name="Names").click()
-    button(page, "Roll back").click()
-    expect(page.get_by_text(f"Stands for {first[:6]}.")).to_be_visible()
-    button(page, "Unpin").click()
-    expect(page.get_by_text(f"Stands for {second[:6]}.")).to_be_visible()
+
+def test_names_the_list_and_imports(page, server):
+    body = {**TINY, **FIXED, "name": "abandonment"}
+    first, second, third = (server.train(body)["id"] for _ in range(3))
+    page.route("**/names?*", lambda route: route.continue_(url=f"{server.url}/names?limit=1000"))
+    page.goto(f"{server.url}/#/names")
+    card = page.locator(".card", has=page.get_by_role("heading", name="abandonment"))
+    button(card, f"Roll back to {second[:6]}").dblclick(delay=150)
+    expect(button(card, f"Roll back to {first[:6]}")).to_be_visible()
+    assert server.get("/names/abandonment").json()["model_id"] == second
+    fourth = server.train(body)["id"]
+    expect(control(card, "Model to pin")).to_contain_text(fourth[:6])
+    button(card, "Unpin").click()
+    expect(card.get_by_text(f"Stands for {fourth[:6]}.")).to_be_visible()
 
     page.get_by_role("link", name="Models").click()
-    expect(page.get_by_text("serving")).to_be_visible()
+    for model_id in (first, second, fourth):
+        labelled(page, f"Select abandonment · {model_id[:6]}").check()
     page.route("**/models?*", lambda route: route.abort())
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
-    export = server.get(f"/models/{first}/export").content
-    server.delete(f"/models/{first}")
+    server.delete(f"/models/{second}")
+    button(page, "Delete").click()
+    eventually(lambda: page.wait_for_timeout(20) or server.model(first)["status"] == 404)
+    assert f"answer from {third[:6]}, which you once rolled back from" in page.confirmed[-1]
     page.unroute("**/models?*")
     expect(page.get_by_text(first[:6])).to_have_count(0)
-    drop(page, "Drop an export", {"model.npz": export})
-    expect(page.get_by_text("Its accuracy was not measured").first).to_be_visible()
+
+    drop(page, "Drop an export", {"abandonment.npz": server.get(f"/models/{third}/export").content})
+    expect(page.get_by_text(f"now stands for model {third[:6]}")).to_be_visible()
+    button(page, "Import").click()
+    expect(page.get_by_role("heading", name="abandonment")).to_be_visible()
     button(page, "Delete").click()
     expect(page.get_by_role("heading", name="Models", exact=True)).to_be_visible()
-    assert server.get("/models").json()["total"] == 1
+    assert server.get("/names/abandonment").json()["model_id"] == third
+
+
+def test_compare_pairs_the_models_and_breaks_no_name(page, server):
+    views = {"mirna": ["size"], "methylation": ["age"], "protein": ["leak"]}
+    specs = [{**json.loads(SPEC), "views": views, "name": "compared models"} for _ in range(3)]
+    specs[0]["group_column"] = "site"
+    ids = [server.train(file=table().to_csv(index=False), spec=json.dumps(s))["id"] for s in specs]
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.goto(f"{server.url}/#/compare/{','.join(ids)}")
+    expect(page.get_by_text("points of accuracy, and")).to_have_count(2)
+    expect(page.get_by_role("row", name="Groups kept whole")).to_contain_text("yes, 2 by site")
+    lines = "node => { const r = new Range(); r.selectNodeContents(node); return r.getClientRects().length }"
+    assert page.get_by_role("rowheader", name="methylation").evaluate(lines) == 1
 
 
 def test_a_key_that_may_only_predict_can_do_so(page, site):
@@ -107,20 +158,26 @@ def test_a_key_that_may_only_predict_can_do_so(page, site):
     button(page, "Cancel").click()
     button(page, "Try again").click()
     for key in ("wrong", "only"):
-        labelled(page, "API key").fill(key)
+        typed(labelled(page, "API key"), key)
         page.keyboard.press("Enter")
     page.get_by_role("link", name="Predict").click()
-    control(page, "Model name or id").fill("churn")
+    typed(control(page, "Model name or id"), "churn")
     drop(page, "Drop new rows", {"rows.csv": "x0,x1\n6,6\n"})
     expect(page.get_by_text("Predicted 1 row.")).to_be_visible()
     button(page, "Change key").click()
-    labelled(page, "API key").fill("full")
-    page.keyboard.press("Enter")
+    typed(labelled(page, "API key"), "typo\n")
+    expect(page.get_by_text("That key was not accepted.")).to_be_visible()
+    page.keyboard.press("Escape")
+    assert "prediction" in downloaded(page, "Download CSV")[1]
+    button(page, "Change key").click()
+    with page.expect_response(lambda reply: reply.ok and "models" in reply.url):
+        typed(labelled(page, "API key"), "full\n")
+    expect(page.get_by_text("Predicted 1 row.")).to_be_visible()
     page.get_by_role("link", name="Models").click()
     expect(page.get_by_text("serving")).to_be_visible()
 
 
-@pytest.mark.parametrize("source", ["holdout", "study", "json"])
+@pytest.mark.parametrize("source", ["holdout", "study", "json", "example"])
 def test_the_snippets_run_as_shown_and_leave_the_name_alone(page, server, tmp_path, source):
     files = {
         "it's, a table.csv": table().to_csv(index=False),
@@ -136,9 +193,14 @@ def test_the_snippets_run_as_shown_and_leave_the_name_alone(page, server, tmp_pa
             46,
         ),
         "json": (table().to_dict("records"), {}, 1),
+        "example": (tmp_path / "elsewhere" / "example-iris.csv", {"target": "species"}, 150),
     }[source]
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "example-iris.csv").write_text(server.get("/examples/iris.csv").text)
     with Client(server.url) as client:
-        model = client.train(data, name=f"snippet {source}", target="label", **QUICK, **options)
+        model = client.train(
+            data, name=f"snippet {source}", **{"target": "label", **QUICK, **options}
+        )
     page.goto(f"{server.url}/#/models/{model.id}")
     page.get_by_text("The same in curl and Python").click()
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

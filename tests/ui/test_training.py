@@ -1,11 +1,13 @@
 """From files to a model, in headless Chromium."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests.harness import noise_job
-from tests.ui.steps import begin, button, control, drop, labelled, overflow, train
+from tests.harness import eventually, noise_job
+from tests.ui.steps import begin, button, control, drop, labelled, overflow, settled, train, typed
 
 
 def table(rows=40, **more):
@@ -48,6 +50,7 @@ def test_a_study_shows_how_its_files_join_and_is_kept_as_an_upload(page, server)
         page.get_by_text("2 columns · 43 matched · 3 lacking this view · 2 unlabelled")
     ).to_be_visible()
     labelled(page, "Groups").select_option("donor")
+    expect(page.get_by_text("Joined on “id” and this file's header.")).to_be_visible()
     control(page, "Test by").select_option(label="quick, but optimistic")
     model = train(page, server)
     assert (model["request"]["group_column"], model["id_column"]) == ("donor", "id")
@@ -70,18 +73,25 @@ def test_a_test_file_is_known_by_its_name(page, server):
     control(page, "Test by").select_option(label="the test rows")
     model = train(page, server)
     assert (model["n_rows"], model["optimistic"]) == (40, False)
+    page.go_back()
+    expect(page.get_by_role("row", name="mice_test.csv")).to_contain_text("test rows")
+    expect(control(page, "Test by")).to_have_value("the test rows")
+    expect(control(page, "Model name")).to_have_value(model["name"])
+    expect(page.get_by_text("will take over that name as soon as it is ready")).to_be_visible()
+    assert train(page, server)["holdout_accuracy"] == model["holdout_accuracy"]
 
 
 def test_choices_outlast_another_target_and_another_reading(page, server):
     begin(page, server, {"clinic.2024.csv": table().to_csv(index=False)})
     expect(control(page, "Model name")).to_have_value("clinic.2024")
     labelled(page, "Use leak").uncheck()
-    control(page, "Model name").fill("kept")
+    typed(control(page, "Model name"), "kept")
     control(page, "Test by").select_option(label="hold out 20%")
     for column, view in (("size", "body"), ("mass, kg", "body"), ("age", "time")):
-        control(page, "Find columns").fill(column)
-        control(page, "View to put them in").fill(view)
+        typed(control(page, "Find columns"), column)
+        typed(control(page, "View to put them in"), view)
         button(page, "Put in view").click()
+        settled(page)
     labelled(page, "Target").select_option("size")
     expect(page.get_by_role("alert")).to_contain_text("is continuous")
     expect(button(page, "Train")).to_be_disabled()
@@ -105,7 +115,7 @@ def test_errors_are_plain_and_name_controls_that_exist(page, server):
     expect(page.get_by_role("alert")).to_contain_text("Set “Decimal mark” (Reading options)")
     page.get_by_text("Reading options", exact=True).click()
     control(page, "Decimal mark").select_option(label="comma")
-    control(page, "Model name").fill("a/b")
+    typed(control(page, "Model name"), "a/b")
     button(page, "Train").click()
     expect(page.get_by_role("alert")).to_contain_text("A name has up to 100 characters, no slash")
     drop(page, "Drop the files of a study", {"b.csv": table().to_csv(index=False)})
@@ -116,7 +126,7 @@ def test_errors_are_plain_and_name_controls_that_exist(page, server):
 def test_any_column_of_a_wide_table_can_be_reached(page, server):
     wide = pd.DataFrame(np.random.default_rng(0).integers(9, size=(12, 2500))).add_prefix("g")
     begin(page, server, {"wide.csv": wide.assign(label=["a", "b"] * 6).to_csv(index=False)})
-    control(page, "Find columns").fill("g2499")
+    typed(control(page, "Find columns"), "g2499")
     labelled(page, "Use g2499").uncheck()
     expect(page.get_by_text("Using 2,499 of 2,500 columns.")).to_be_visible()
 
@@ -126,3 +136,85 @@ def test_progress_and_cancel(page, server):
     expect(page.get_by_text("Fitting on all rows")).to_be_visible()
     button(page, "Cancel").click()
     expect(page.get_by_text("Training was cancelled.")).to_be_visible()
+
+
+def test_the_example_study_asks_a_reviewers_questions(page, server):
+    page.goto(server.url)
+    button(page, "A made-up study (4 files)").click()
+    expect(labelled(page, "Measurements of rna")).to_have_value("counts or proportions")
+    expect(page.get_by_text("give them the role “covariate”")).to_be_visible()
+    for column in ("age", "site"):
+        labelled(page, f"Role of {column}").select_option("covariate")
+        settled(page)
+    expect(page.get_by_text("3 views: rna (200), protein (40), metabolites (60).")).to_be_visible()
+    usual = page.get_by_text("Training will take").text_content()
+    labelled(page, "Could it be chance?").check()
+    expect(page.get_by_text("Training will take")).not_to_have_text(usual)
+    labelled(page, "Would a few columns do?").check()
+    labelled(page, "Would more samples help?").check()
+    settled(page)
+    button(page, "Train").click()
+    button(page, "Cancel").click()
+    asked = server.model(page.url.rpartition("/")[2])["request"]
+    assert [asked[name] for name in ("covariates", "panel", "permutations", "learning_curve")] == [
+        ["age", "site"],
+        [5, 10, 30],
+        99,
+        True,
+    ]
+    expect(page.get_by_text("Training was cancelled.")).to_be_visible()
+
+
+def test_the_views_are_the_servers_whatever_is_merged_or_added(page, server):
+    files = study_files()
+    server.train(file=table().to_csv(index=False), name="labels", spec='{"params": {"alpha": 1}}')
+    begin(page, server, files)
+    expect(control(page, "Model name")).to_have_value(re.compile(r"labels-\d"))
+    labelled(page, "Use leak").uncheck()
+    settled(page)
+    typed(labelled(page, "View of age"), "rna\n")
+    expect(page.get_by_text("2 views: other columns (1), rna (3).")).to_be_visible()
+    drop(page, "Add files", {"copy.csv": files["protein.csv"]})
+    expect(page.get_by_text("3 views: other columns (1), rna (3), copy (2).")).to_be_visible()
+    expect(labelled(page, "Use protein:leak")).not_to_be_checked()
+    control(page, "Test by").select_option(label="quick, but optimistic")
+    weights = server.get(f"/models/{train(page, server)['id']}/kernel-weights").json()
+    assert [view["name"] for view in weights["views"]] == ["other columns", "rna", "copy"]
+
+
+def test_no_target_is_changed_in_silence_and_there_is_always_a_way_on(page, server):
+    frame = table().assign(dose=np.linspace(0, 1, 40) ** 2).rename(columns={"label": "state"})
+    begin(page, server, {"a.csv": "x\0\0\0", "b.csv": frame.to_csv(index=False)})
+    expect(page.get_by_role("alert")).to_be_visible()
+    button(page, "Remove a.csv").click()
+    expect(page.get_by_text("The last column, 'dose', is continuous").first).to_be_visible()
+    labelled(page, "Groups").select_option("state")
+    expect(page.get_by_role("alert")).to_contain_text("'state' is the target")
+    page.route("**/preview", lambda route: route.abort())
+    button(page, "Forget my choices").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.unroute("**/preview")
+    button(page, "Try again").click()
+    expect(button(page, "Train")).to_be_enabled()
+
+
+def test_an_upload_is_kept_just_if_it_is_trained_on(page, server):
+    def uploads():
+        return [each["name"] for each in server.get("/datasets?light=true").json()["datasets"]]
+
+    begin(page, server, {"reloaded.csv": table().to_csv(index=False)})
+    expect(button(page, "Train")).to_be_visible()
+    page.reload()
+    eventually(lambda: "reloaded.csv" not in uploads())
+    drop(page, "Drop the files of a study", {"left.csv": table().to_csv(index=False)})
+    control(page, "Test by").select_option(label="quick, but optimistic")
+    settled(page)
+    held = []
+    page.route("**/train", lambda route: held.append(route))
+    button(page, "Train").click()
+    eventually(lambda: page.wait_for_timeout(20) or held)
+    page.get_by_role("link", name="Names").click()
+    expect(page.get_by_role("heading", name="Names")).to_be_visible()
+    held[0].continue_()
+    eventually(lambda: page.wait_for_timeout(20) or server.model("left").get("dataset_id"))
+    assert "left.csv" in uploads()

@@ -56,6 +56,10 @@ class DatasetRequest(ColumnOptions):
     read: ReadOptions = ReadOptions()
 
 
+class PreviewRequest(DatasetRequest, FitOptions):
+    """Any fields of training, to see how they would apply."""
+
+
 class PredictRequest(InlineData, PredictOptions):
     model_id: str
     """A model's id or name."""

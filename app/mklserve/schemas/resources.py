@@ -129,6 +129,11 @@ class NameState(Reply):
     pinned: bool
     history: list[NameChange]
     """What the name has stood for, oldest first."""
+    rollback_to: str | None = None
+    """The model that a rollback would pin."""
+    in_line: list[str] = []
+    """Unless it is pinned, it stands for the first of these that has not been deleted. At most
+    100."""
 
 
 class NamePage(Reply):
@@ -144,7 +149,14 @@ class ColumnInfo(Reply):
     missing: int
     left_out: str | None
     view: str | None = None
-    """Its view file, or else the view that is suggested for it."""
+    """Its view, or else the one that is suggested for it."""
+    file: str | None = None
+    """The view file that it is from."""
+
+
+class ViewInfo(Reply):
+    name: str
+    columns: int
 
 
 class ClassCount(Reply):
@@ -187,6 +199,13 @@ class Dataset(Noticed):
     files: FileNames | None = None
     options: dict[str, Any] = {}
     """Those that it was stored with."""
+    group_column: str | None = None
+    views: list[ViewInfo] = []
+    """Those that a model would have."""
+    measurements: dict[str, str] = {}
+    """What the numbers of each view, or else of each file, are taken for."""
+    estimated_seconds: float | None = None
+    """Of training on one core, to within a factor of about three."""
     own_columns: list[str] = []
     """Those of `file`, which can be the target, the id or the group."""
     problem: str | None = None

@@ -21,6 +21,9 @@ class ColumnDrift(Reply):
     """What shows it most clearly."""
     p_value: float
     """For this column alone."""
+    training_range: tuple[float | str, float | str] | None = None
+    """Of a number or a date: the middle 90% of the training rows."""
+    new_range: tuple[float | str, float | str] | None = None
 
 
 class ClassShare(Reply):

@@ -7,6 +7,7 @@ from typing import IO, Any, TypeVar
 
 from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
 from mklserve.model.training.study import Study
+from mklserve.notices import notice
 from mklserve.options import ColumnOptions, ReadOptions
 from mklserve.schemas import ColumnInfo, Dataset, DatasetPage, DatasetRequest, FileNames
 from mklserve.service.context import Context
@@ -22,6 +23,7 @@ _LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
     "columns": [],
     "dropped_columns": [],
     "own_columns": [],
+    "views": [],
     "suggested_views": {},
 }
 
@@ -144,5 +146,5 @@ def opened(context: Context, dataset_id: str) -> Iterator[OpenDataset]:
 def _row(context: Context, dataset_id: str) -> Any:
     row = context.datasets.get(dataset_id)
     if row is None:
-        raise NotFoundError(f"There is no data set {dataset_id[:100]!r}; GET /datasets lists them.")
+        raise NotFoundError(notice("dataset_unknown", id=dataset_id[:100]))
     return row

@@ -18,8 +18,9 @@ from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
 from mklserve.model.training.prepare import prepare
 from mklserve.model.training.study import Study
 from mklserve.notices import as_fields, notice
-from mklserve.options import ColumnOptions, FitOptions
+from mklserve.options import FitOptions
 from mklserve.schemas import DatasetRequest
+from mklserve.service.resources import estimated_seconds
 
 _MOST_SUGGESTED_VIEWS = 40
 
@@ -32,11 +33,14 @@ class Description:
 
 def describe(study: Study, request: DatasetRequest, limits: Limits) -> Description:
     """Even where it cannot be trained on, so that other options can be chosen."""
-    options = FitOptions(**{n: getattr(request, n) for n in (*ColumnOptions.model_fields, "read")})
-    table, problem = study.joined(options, limits), None
+    options = FitOptions(**{n: value for n, value in request if n in FitOptions.model_fields})
+    table, problem, in_view = study.table, None, dict[int, str]()
     try:
+        table = study.joined(options, limits)
         prepared = prepare(replace(study, table=table, view_files={}), options, limits)
     except (InvalidInputError, LimitExceededError) as error:
+        if study.view_files and not table.view_files and not _is_settled_by_ids(error):
+            raise
         problem = error
         warnings, cells = table.notices, Cells(table, options.read.missing)
         survey = Survey(cells, np.arange(table.n_rows), options.read, limits, warnings=warnings)
@@ -45,11 +49,24 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
             survey, range(len(table.names)), table.declared, about
         )
         warnings.append(error.notice or notice("cannot_train", cause=str(error)))
-        found: dict[str, Any] = {"target": None, "class_counts": []}
+        found: dict[str, Any] = {
+            "target": None,
+            "class_counts": [],
+            "views": [],
+            "estimated_seconds": None,
+        }
     else:
         columns, warnings = prepared.schema.columns, list(prepared.warnings)
         counts = np.bincount(prepared.samples.labels, minlength=len(prepared.classes)).tolist()
+        schema, named = prepared.schema, prepared.options.views or {}
+        views = {} if study.gene_sets or options.panel else named
+        in_view = {int(p): view for view, some in reversed(views.items()) for p in some}
+        read = {*schema.used}
         found = {
+            "views": [{"name": n, "columns": len(read.intersection(c))} for n, c in named.items()],
+            "measurements": {block.name: block.kind for block in schema.measured},
+            "estimated_seconds": estimated_seconds(prepared.samples, prepared.plan),
+            "group_column": schema.group_column,
             "target": prepared.schema.target,
             "id_column": prepared.schema.id_column,
             "class_counts": [
@@ -59,6 +76,8 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
     suggested = {} if table.view_files or study.gene_sets else _suggest_views(columns, table)
     names = ColumnIndex([column.name for column in columns])
     view_of = {p: view for view, some in suggested.items() for p in names.select(some, "views")}
+    if not options.views:  # A column of free text is a view, but no reason to suggest no others.
+        in_view |= view_of
     decoys = {*decoy_columns(table)}
     facts = {
         **found,
@@ -72,7 +91,8 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
                 "type": c.kind,
                 "missing": c.missing,
                 "left_out": c.left_out,
-                "view": c.source or view_of.get(position),
+                "view": in_view.get(position) or c.source or view_of.get(position),
+                "file": c.source,
             }
             for position, c in enumerate(columns)
         ],
@@ -95,6 +115,13 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         **as_fields(warnings),
     }
     return Description(facts, problem)
+
+
+def _is_settled_by_ids(error: MKLServeError) -> bool:
+    """The upload is then kept, so that its columns can be shown and the ids chosen."""
+    return bool(
+        error.notice and error.notice.code in ("join_ambiguous", "join_ids_repeat", "no_common_id")
+    )
 
 
 def _suggest_views(columns: Sequence[Column], table: Table) -> dict[str, list[str]]:

@@ -1,25 +1,74 @@
-"""Small real data sets to try the product on. They come with scikit-learn."""
+"""Data to try the product on: small real sets that come with scikit-learn, and a made-up study."""
 
-import csv
-import io
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
-ExampleName = Literal["iris", "wine", "breast-cancer"]
+import numpy as np
+
+from mklserve.schemas.as_csv import csv_lines
+
+ExampleName = Literal["iris", "wine", "breast-cancer", "study", "rna", "protein", "metabolites"]
+
+Rows = list[list[Any]]
+
+_STUDY = ("study", "rna", "protein", "metabolites")
 
 
 @cache
 def example_csv(name: ExampleName) -> str:
+    rows = _study()[name] if name in _STUDY else _real(name)
+    return "".join(csv_lines(rows))
+
+
+def _real(name: str) -> Rows:
     from sklearn import datasets  # Slow to import.
 
     data = getattr(datasets, f"load_{name.replace('-', '_')}")()
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
     target = {"iris": "species", "wine": "cultivar", "breast-cancer": "diagnosis"}[name]
-    writer.writerow([*map(_column_name, data.feature_names), target])
-    for row, label in zip(data.data.tolist(), data.target, strict=True):
-        writer.writerow([*row, data.target_names[label]])
-    return text.getvalue()
+    pairs = zip(data.data.tolist(), data.target_names[data.target], strict=True)
+    return [
+        [*map(_column_name, data.feature_names), target],
+        *([*row, label] for row, label in pairs),
+    ]
+
+
+def _study() -> dict[str, Rows]:
+    """Its truth is known. The first five genes and the first three proteins each carry a part of
+    the signal, and the metabolites none. Cases are older, the sites differ in every gene but not in
+    their share of cases, and a fifth of the samples have no proteins."""
+    rng, n = np.random.default_rng(0), 160
+    ids, is_case, site = (
+        [f"S{row:03}" for row in range(1, n + 1)],
+        np.arange(n) % 2,
+        rng.integers(2, size=n),
+    )
+    age = rng.normal(58 + 5 * is_case, 9).round().astype(int)
+    sheet = zip(
+        ids,
+        age,
+        np.array(["north", "south"])[site],
+        np.array(["control", "case"])[is_case],
+        strict=True,
+    )
+
+    def levels(width: int, marked: int, effect: float) -> Any:
+        logs = rng.normal(size=(n, width))
+        logs[:, :marked] += effect * is_case[:, None] * (-1) ** np.arange(marked)
+        return np.exp(0.8 * logs + rng.normal(0, 1.5, width))
+
+    def table(prefix: str, values: Any) -> Rows:
+        header = ["sample", *(f"{prefix}{column + 1}" for column in range(values.shape[1]))]
+        return [header, *([name, *row] for name, row in zip(ids, values.tolist(), strict=True))]
+
+    genes = levels(200, 5, 1.0) * np.exp(rng.normal(0, 0.2, (2, 200)))[site]
+    counts = rng.poisson(genes / genes.sum(axis=1)[:, None] * rng.uniform(2e4, 1e5, (n, 1)))
+    by_gene = [[*row] for row in zip(*table("gene", counts), strict=True)]
+    return {
+        "study": [["sample", "age", "site", "status"], *map(list, sheet)],
+        "rna": [["gene", *ids], *by_gene[1:]],
+        "protein": table("protein", (1e4 * levels(40, 3, 1.1)).round(1))[: 1 + n * 4 // 5],
+        "metabolites": table("metabolite", (1e3 * levels(60, 0, 0)).round(1)),
+    }
 
 
 def _column_name(name: str) -> str:

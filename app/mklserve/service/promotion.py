@@ -39,10 +39,12 @@ def _compare(new: Summary, rival: Rival) -> tuple[bool, str]:
     if lost := [label for label in old["classes"] if cell_text(label) not in known]:
         return False, f"It lacks the classes {listing(lost)}, which {rival.id} has."
     if new.get("holdout_accuracy") is not None and new.get("optimistic"):
-        return False, "It was trained on some of its holdout's rows or groups, which flatters it."
+        return False, "It was trained on some of its test rows or their groups, which flatters it."
     if trial.get("model_id") == rival.id and "accuracy" in trial:
         ours, theirs = new["holdout_accuracy"], trial["accuracy"]
-        reason = f"On the holdout its accuracy is {ours:.1%}, and that of {rival.id} {theirs:.1%}."
+        reason = (
+            f"On the test rows its accuracy is {ours:.1%}, and that of {rival.id} {theirs:.1%}."
+        )
     else:
         kinds = ("holdout", "cv")
         shared = [
@@ -53,19 +55,19 @@ def _compare(new: Summary, rival: Rival) -> tuple[bool, str]:
             which = "it" if ours is None else rival.id
             return (
                 False,
-                f"No accuracy was measured for {which}. Give a holdout to compare them on.",
+                f"No accuracy was measured for {which}. Give test rows to compare them on.",
             )
         reason = (
             f"Its {our_kind} accuracy is {ours:.1%}; the {their_kind} accuracy of {rival.id}, on "
             f"that model's own data, is {theirs:.1%}."
         )
         if unlike := _unlike(new, old, our_kind, their_kind):
-            remedy = "Train both alike, or give a holdout to compare them on."
+            remedy = "Train both alike, or give test rows to compare them on."
             return False, f"{reason} These cannot be compared: {unlike}. {remedy}"
         if new.get("holdout_accuracy") is not None:
             why = trial.get("obstacle") if trial.get("model_id") == rival.id else None
             reason += (
-                f" That model was not tested on this holdout: {why or 'it took the name later.'}"
+                f" That model was not tested on these test rows: {why or 'it took the name later.'}"
             )
     if ours >= theirs and new.get("beats_baseline") is False and old.get("beats_baseline", True):
         return False, f"{reason} But it is not clearly better than answering the commonest class."
@@ -93,5 +95,5 @@ def _unlike(new: Summary, old: Summary, our_kind: str, their_kind: str) -> str |
 def _measured(summary: Summary, shared: list[str]) -> tuple[float | None, str]:
     for kind in shared or ("holdout", "cv"):
         if (accuracy := summary.get(f"{kind}_accuracy")) is not None:
-            return accuracy, {"cv": "cross-validated"}.get(kind, kind)
+            return accuracy, {"cv": "cross-validated", "holdout": "test"}[kind]
     return None, ""

@@ -1,6 +1,5 @@
 """Whether a job fits in memory, and whether it is short, decided before it is queued."""
 
-import math
 from pathlib import Path
 
 import psutil
@@ -13,9 +12,9 @@ from mklserve.learn.kernels.kernel import families
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
 from mklserve.learn.kernels.screening import KEPT
 from mklserve.learn.samples import Samples
-from mklserve.learn.selection.plan import Plan, evaluates, tunes
+from mklserve.learn.selection.plan import Plan, evaluates, grid_size, tunes
 from mklserve.learn.selection.search import most_tuning_rows
-from mklserve.options import Params, as_list
+from mklserve.options import Params
 from mklserve.service.context import Context
 from mklserve.settings import Settings
 
@@ -24,39 +23,28 @@ _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
 _COPIES_OF_DATA = 6  # As loaded, as scaled for up to three distances, and two temporaries.
 _COPIES_IN_A_FOLD = 3  # Its rows, and those scaled for two distances. It counts on wide data.
 _COPIES_IF_SCREENED = 4  # As loaded, in the model, and twice while that is written.
-_SMALLEST_FIT = 100  # In rows: a fit on fewer takes no less time.
-_SHORT_ENTRIES, _SHORT_CELLS = 8_000_000, 1_000_000  # Some seconds, and some hundred MB.
+_SHORT_SECONDS, _SHORT_CELLS = 4, 1_000_000
 
 
 def is_short(samples: Samples, plan: Plan) -> bool:
     """Whether it may run beside another job. One that is told to go on for long never does."""
-    options, params = plan.options, plan.options.params
-    listed = (params.alpha, params.beta, params.zeta, params.p)
-    repeats: float = math.prod(len(as_list(values)) or 1 for values in listed)
-    repeats *= training_count(options, samples) * (1 + samples.n_classes / 20)
-    entries = (
-        max(len(samples), _SMALLEST_FIT) ** 2
-        * len(families(plan.kernels))
-        * repeats
-        * options.folds
-        / 5
-    )
+    params = plan.options.params
     stops_soon = params.tol >= Params().tol and params.max_epochs is None
-    return stops_soon and entries <= _SHORT_ENTRIES and samples.features.size <= _SHORT_CELLS
+    is_small = samples.features.size <= _SHORT_CELLS
+    return stops_soon and is_small and estimated_seconds(samples, plan) <= _SHORT_SECONDS
 
 
 def estimated_seconds(samples: Samples, plan: Plan) -> float:
     """Of the whole job on one core, to within a factor of about three."""
-    n_families, options = len(families(plan.kernels)), plan.options
-    searched = min(len(samples), 3000) if tunes(options) or evaluates(options) else 0
-    trials = (4 if plan.is_small_study else 10 if tunes(options) else 1) * (
-        1 + 2 * (len(plan.views) > 1)
-    )
-    in_folds = (5e-4 + 6e-9 * searched**2) * (4 + trials) * options.folds / 5 * bool(searched)
-    cells = min(samples.features.size, min(len(samples), 3000) * _widest_read(plan))
-    final = 2e-8 * len(samples) * min(len(samples), 10_000)
-    each = n_families * (2 * in_folds + final) + 1.5e-6 * cells
-    return round(each * training_count(options, samples), 1)
+    options, n_rows = plan.options, len(samples)
+    trials = grid_size(options) * (4 if plan.is_small_study else 10 if tunes(options) else 1)
+    trials *= 3 if len(plan.views) > 1 else 1  # The fits on fewer views.
+    a_trial = (5e-4 + 6e-9 * min(n_rows, 3000) ** 2) * options.folds
+    search = (4 + trials) * a_trial * (tunes(options) or evaluates(options))
+    final = 5e-8 * n_rows * min(n_rows, 10_000)
+    cells = min(samples.features.size, min(n_rows, 3000) * _widest_read(plan))
+    each = len(families(plan.kernels)) * (search + final) * (1 + samples.n_classes / 50)
+    return round((each + 3e-6 * cells) * training_count(options, samples), 1)
 
 
 def _widest_read(plan: Plan) -> int:

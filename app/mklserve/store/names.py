@@ -12,10 +12,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from mklserve.errors import ConflictError, NotFoundError, NotReadyError
+from mklserve.notices import notice
 from mklserve.store.database import Database
 from mklserve.store.tables import jobs, name_history, pins
 
 NAMES_LOCK = 0x6D6B6C6E
+_LONGEST_LINE = 100
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -26,6 +28,8 @@ class NameRecord:
     model_id: str | None
     pinned: bool
     history: Sequence[Row]
+    rollback_to: str | None
+    in_line: Sequence[str]
 
 
 def pinned_id(connection: sa.Connection, name: str) -> str | None:
@@ -33,12 +37,15 @@ def pinned_id(connection: sa.Connection, name: str) -> str | None:
     return found
 
 
+def _may_serve(name: str) -> sa.ColumnElement[bool]:
+    return (jobs.c.name == name) & (jobs.c.status == "ready") & ~jobs.c.withheld
+
+
 def serving(connection: sa.Connection, name: str) -> Row | None:
     pinned = pinned_id(connection, name)
-    own = (jobs.c.name == name) & (jobs.c.status == "ready") & ~jobs.c.withheld
     found = sa.select(jobs.c.id, jobs.c.created_at)
     is_id = (jobs.c.id == name) & (jobs.c.kind == "model")  # Release 2 took an id for a name.
-    found = found.where(is_id | (own if pinned is None else jobs.c.id == pinned))
+    found = found.where(is_id | (_may_serve(name) if pinned is None else jobs.c.id == pinned))
     return connection.execute(found.order_by(~is_id, jobs.c.created_at.desc()).limit(1)).first()
 
 
@@ -96,14 +103,10 @@ class NameStore:
     def roll_back(self, name: str) -> NameRecord:
         with self._database.write(NAMES_LOCK) as connection:
             _record(connection, name, "trained", self._database.now())
-            record = _known(_read(connection, name))
-            earlier = [i for i in _not_undone(record.history) if i != record.model_id]
-            kept = set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.id.in_(earlier))))
-            if not kept:
+            if (latest := _known(_read(connection, name)).rollback_to) is None:
                 raise ConflictError(
                     f"The name {name!r} has no earlier model to go back to, or it was deleted."
                 )
-            latest = next(model_id for model_id in reversed(earlier) if model_id in kept)
             return self._move(connection, name, latest, "rolled back")
 
     def _move(
@@ -133,10 +136,17 @@ def _read(connection: sa.Connection, name: str) -> NameRecord | None:
     if not history and not connection.scalar(sa.select(sa.exists().where(jobs.c.name == name))):
         return None
     model_id = getattr(serving(connection, name), "id", None)
-    return NameRecord(name, model_id, pinned_id(connection, name) is not None, history)
+    earlier = [each for each in _not_undone(history) if each != model_id]
+    kept = set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.id.in_(earlier))))
+    latest = next((each for each in reversed(earlier) if each in kept), None)
+    newest = sa.select(jobs.c.id).where(_may_serve(name)).order_by(jobs.c.created_at.desc())
+    in_line = connection.scalars(newest.limit(_LONGEST_LINE)).all()
+    return NameRecord(
+        name, model_id, pinned_id(connection, name) is not None, history, latest, in_line
+    )
 
 
 def _known(record: NameRecord | None) -> NameRecord:
     if record is None:
-        raise NotFoundError("No model has had this name; GET /names lists those in use.")
+        raise NotFoundError(notice("name_unknown"))
     return record

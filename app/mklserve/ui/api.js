@@ -7,22 +7,30 @@ export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 const offerChange = () => (document.querySelector("#change-key").hidden = !hasKey());
 offerChange();
 
+// A key replaces the one that is kept only once the server has accepted it.
 export function askForKey(note = "It is kept in this tab only.") {
+  const ask = async (note) => {
+    const key = await typedKey(note);
+    if (key === null) return false;
+    const { status } = await fetch("models?light=true&limit=1", { headers: authorised(key) });
+    if (status === 401) return ask("That key was not accepted.");
+    sessionStorage.setItem(KEY, key);
+    offerChange();
+    return true;
+  };
+  return (asking ??= ask(note).finally(() => (asking = null)));
+}
+
+function typedKey(note) {
   const dialog = document.querySelector("#key");
   const input = dialog.querySelector("input");
-  asking ??= new Promise((resolve) => {
-    dialog.querySelector("#key-hint").textContent = note;
-    dialog.returnValue = input.value = "";
-    dialog.onclose = () => {
-      if (dialog.returnValue) sessionStorage.setItem(KEY, input.value.trim());
-      asking = null;
-      offerChange();
-      resolve(Boolean(dialog.returnValue));
-    };
-    dialog.showModal();
-  });
-  return asking;
+  dialog.querySelector("#key-hint").textContent = note;
+  dialog.returnValue = input.value = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue ? input.value.trim() : null)));
 }
+
+const authorised = (key = sessionStorage.getItem(KEY)) => (key === null ? {} : { Authorization: `Bearer ${key}` });
 
 // Unlike fetch, this tells how far an upload has come.
 function exchange(method, path, body, { accept, onProgress }) {
@@ -31,7 +39,7 @@ function exchange(method, path, body, { accept, onProgress }) {
     const isJson = body && !(body instanceof FormData);
     request.open(method, path);
     request.responseType = "blob";
-    if (hasKey()) request.setRequestHeader("Authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+    for (const header of Object.entries(authorised())) request.setRequestHeader(...header);
     if (isJson) request.setRequestHeader("Content-Type", "application/json");
     if (accept) request.setRequestHeader("Accept", accept);
     if (onProgress) request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
@@ -43,11 +51,11 @@ function exchange(method, path, body, { accept, onProgress }) {
 
 // Gives the reply's body as a Blob.
 export async function send(method, path, body, options = {}) {
+  if (options.outlastsPage) return fetch(path, { method, headers: authorised(), keepalive: true });
   const { status, response } = await exchange(method, path, body, options);
   if (status < 400) return response;
   if (status === 401) {
     if (await askForKey(hasKey() ? "That key was not accepted." : undefined)) return send(method, path, body, options);
-    sessionStorage.removeItem(KEY);
     throw Object.assign(new Error("This server needs an API key."), { status });
   }
   const problem = await asJson(response).catch(() => ({}));

@@ -94,6 +94,15 @@ export async function attempt(area, waiting, work) {
   fill(area, result);
 }
 
+// Calls `refresh` every few seconds until `signal` aborts, and shows in `area` why it failed.
+export async function keepFresh(area, signal, refresh, seconds = () => 3) {
+  await new Promise((resolve) => setTimeout(resolve, 1000 * seconds()));
+  if (signal.aborted) return;
+  const error = document.hidden ? null : await refresh().then(() => null, (error) => error);
+  fill(area, error && failure(error));
+  if (error?.status !== 401) keepFresh(area, signal, refresh, seconds);
+}
+
 export function save(name, blob) {
   const link = el("a", { href: URL.createObjectURL(blob), download: name });
   link.click();

@@ -1,9 +1,10 @@
 // All models, and importing one.
 
 import { form, get, post } from "./api.js";
-import { attempt, badge, button, card, dropZone, el, failure, field, fill, hint, pager, table, tickBox } from "./dom.js";
+import { attempt, badge, button, card, dropZone, el, field, fill, hint, keepFresh, pager, table, tickBox } from "./dom.js";
 import { confirmAndDelete, isActive, modelLink } from "./model.js";
-import { accuracyOf, count, titleOf, when } from "./words.js";
+import { takeoverNote } from "./names.js";
+import { accuracyOf, count, stem, titleOf, when } from "./words.js";
 
 const PAGE = 50;
 
@@ -40,16 +41,8 @@ export async function listPage(signal) {
     ];
   }
 
-  async function keepFresh() {
-    await new Promise((resolve) => setTimeout(resolve, models.some(isActive) ? 1500 : 3000));
-    if (signal.aborted) return;
-    const error = document.hidden ? null : await refresh().catch((error) => error);
-    fill(trouble, error && failure(error));
-    if (error?.status !== 401) keepFresh();
-  }
-
   await refresh();
-  keepFresh();
+  keepFresh(trouble, signal, refresh, () => (models.some(isActive) ? 1.5 : 3));
   return el("div.stack", {}, el("div.row", {}, el("h1", {}, "Models"), compare, remove), trouble, status, listing, importCard());
 }
 
@@ -58,12 +51,18 @@ function nothingYet() {
     el("a.button.primary", { href: "#/" }, "Train a model"));
 }
 
+// An export is saved under its model's name, or else under its id.
 function importCard() {
-  const [name, status] = [el("input", { maxLength: 100 }), el("div")];
-  const serve = ([file]) => attempt(status, "Checking the model…", async (onProgress) => {
-    const model = await post("models/import", form([["file", file]], { name: name.value.trim() || undefined }), onProgress);
-    location.hash = `#/models/${model.id}`;
-  });
-  return card("Import a model", "One that was exported from a server or from Python. With a name, it takes over that name.",
-    el("div.fields", {}, field("Name (optional)", name)), dropZone("Drop an export", "A .npz file", serve), status);
+  const [chosen, status] = [el("div.stack"), el("div")];
+  function offer([file]) {
+    const takeover = takeoverNote(() => ({ name: name.value }));
+    const name = el("input", { maxLength: 100, value: stem(file.name).replace(/ \(\d+\)$|^[0-9a-f]{20}.*/, ""), oninput: takeover.update });
+    const serve = () => attempt(status, "Checking the model…", async (onProgress) => {
+      const model = await post("models/import", form([["file", file]], { name: name.value.trim() || undefined }), onProgress);
+      location.hash = `#/models/${model.id}`;
+    });
+    fill(chosen, el("div.fields", {}, field("Name (optional)", name), el("div", {}, button("Import", serve, "primary"))), takeover.node);
+    takeover.update();
+  }
+  return card("Import a model", "One that was exported from a server or from Python.", dropZone("Drop an export", "A .npz file", offer), chosen, status);
 }

@@ -38,7 +38,8 @@ async function show() {
   if (section) main.focus({ preventScroll: true });
 }
 
-const changeKey = async () => (await askForKey()) && show();
+// A page that works keeps what has been dropped on it.
+const changeKey = async () => (await askForKey()) && main.querySelector(":scope > .empty") && show();
 
 function errorPage(error) {
   if (error.status !== 403) return el("div.card.empty", {}, failure(error), button("Try again", show));

@@ -2,12 +2,13 @@
 
 import { get, modelPath, namePath, post, send } from "./api.js";
 import { attempt, badge, button, copyButton, el, failure, fill, folded, hint, notices, save } from "./dom.js";
+import { succession } from "./names.js";
 import { predictCard } from "./predict.js";
 import { driftCard, evaluateCard } from "./retest.js";
 import { snippetCards } from "./snippets.js";
-import { titleOf, when, worded } from "./words.js";
+import { titleOf, when } from "./words.js";
 
-const STAGES = { searching: "Searching for the best kernels and parameters", fitting: "Fitting on all rows" };
+const STAGES = { searching: "Searching for the best kernels and parameters", fitting: "Fitting on all rows", "nested evaluation": "Testing on rows that each fit has not seen" };
 
 export const isActive = (model) => ["queued", "running"].includes(model.status);
 export const modelLink = (model) => el("a", { href: `#/models/${model.id}` }, titleOf(model));
@@ -21,8 +22,13 @@ export async function modelPage(reference, signal) {
 }
 
 export async function confirmAndDelete(models) {
-  if (!confirm(`Delete ${models.map(titleOf).join(", ")}? This cannot be undone.`)) return false;
-  for (const { id } of models) await send("DELETE", modelPath(id));
+  const ids = models.map(({ id }) => id);
+  const states = await Promise.all([...new Set(models.map(({ name }) => name))].filter(Boolean).map((name) => get(namePath(name)).catch(() => null)));
+  const effects = states.filter((state) => state && !state.pinned && ids.includes(state.model_id)).map((state) => succession(state, ids));
+  if (!confirm([`Delete ${models.map(titleOf).join(", ")}? This cannot be undone.`, ...effects].join(" "))) return false;
+  const failures = [];
+  for (const id of ids) await send("DELETE", modelPath(id)).catch((error) => error.status === 404 || failures.push(error.message));
+  if (failures.length) throw new Error(failures.join(" "));
   return true;
 }
 
@@ -69,20 +75,22 @@ async function ended(model) {
   const [file, inputs, name] = await Promise.all([send("GET", `${path}/report.html`), get(`${path}/inputs`), model.name && get(namePath(model.name))]);
   // The server has escaped every text in it, and this page's policy runs no inline script.
   const report = new DOMParser().parseFromString(await file.text(), "text/html");
-  for (const notice of report.querySelectorAll(".notice")) notice.textContent = worded({ code: notice.dataset.code, finding: notice.textContent });
   const methods = report.querySelector("#methods");
   methods.after(el("div.row", {}, copyButton("the methods", methods)));
   const [answers, evidence] = ["#answers", "#evidence"].map((part) => report.querySelector(part));
+  const predicting = predictCard(model.id, inputs);
   return [
     heading(model, {
+      "Predict with it": async () => void predicting.querySelector("input").focus(),
       "Download report": async () => save(`${model.name ?? model.id}-report.html`, file),
       Export: async () => save(`${model.name ?? model.id}.npz`, await send("GET", `${path}/export`)),
     }),
     name && notices(standing(model, name)),
     answers,
     evidence,
-    predictCard(model.id, inputs),
-    el("div.grid", {}, evaluateCard(model, inputs), inputs.columns.length > 0 && driftCard(model, inputs)),
+    predicting,
+    evaluateCard(model, inputs),
+    inputs.columns.length > 0 && driftCard(model, inputs),
     folded("The same in curl and Python", el("div.grid", {}, snippetCards(model, inputs))),
   ];
 }

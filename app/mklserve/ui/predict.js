@@ -36,7 +36,7 @@ function fileDrop(modelId, inputs, result) {
   return rowsDrop("Drop new rows", inputs, result, async (body, files, onProgress) => {
     if (!modelId()) throw new Error("First give the model's name or id.");
     const isSmall = files.reduce((sum, { size }) => sum + size, 0) <= MOST_EXPLAINED_BYTES;
-    const spec = { ...asked(modelId(), inputs, isSmall), on_error: "skip" };
+    const spec = { ...asked(modelId(), inputs, isSmall), on_error: "skip", find_ids: true };
     const reply = await post("predict", body(spec), onProgress);
     const download = async () => {
       const csv = await send("POST", "predict", body({ ...spec, model_id: reply.model_id }), { accept: "text/csv" });

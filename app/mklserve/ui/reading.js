@@ -27,7 +27,8 @@ export const spellingOptions = (read, onChange) => folded("Reading options", el(
 // Changes `read` in place, then calls `onChange`.
 export function readingOptions(read, onChange) {
   const [setter, selects] = [setterOf(read, onChange), selectsOf(Object.keys(CHOICES), read, onChange)];
-  const sheet = el("input", { value: read.sheet ?? "", placeholder: "the largest", onchange: () => setter("sheet")(sheet.value || undefined) });
+  const named = Object.entries({ sheet: "the largest", layer: "X" }).map(([name, placeholder]) =>
+    field(READ_LABELS[name], el("input", { value: read[name] ?? "", placeholder, onchange: ({ target }) => setter(name)(target.value || undefined) })));
   const words = el("input", { value: read.missing?.join(", ") ?? "", placeholder: "-999, n.d." });
   const wordsField = field("Words for missing", words);
   const typed = () => words.value.split(",").map((word) => word.trim()).filter(Boolean);
@@ -38,5 +39,5 @@ export function readingOptions(read, onChange) {
   });
   wordsField.hidden = rule !== "own";
   words.onchange = () => setter("missing")(typed());
-  return folded("Reading options", el("div.fields", {}, selects, field(READ_LABELS.sheet, sheet), field(READ_LABELS.missing, missing), wordsField));
+  return folded("Reading options", el("div.fields", {}, selects, named, field(READ_LABELS.missing, missing), wordsField));
 }

@@ -1,36 +1,45 @@
 // A model on new rows: how well it does, and whether they have moved.
 
 import { modelPath, post } from "./api.js";
-import { badge, bar, card, el, hint, notices, table } from "./dom.js";
+import { badge, bar, card, el, field, hint, notices, table } from "./dom.js";
 import { rowsDrop } from "./rows.js";
-import { count, counted, percent } from "./words.js";
+import { accuracyOf, count, counted, percent } from "./words.js";
 
 const MOST_COLUMNS = 15;
-
-function retestCard(title, about, dropTitle, path, inputs, show) {
-  const result = el("div.stack", { "aria-live": "polite" });
-  const work = async (body, _, onProgress) => show(await post(path, body({ allow_absent_views: true, on_error: "skip" }), onProgress));
-  return card(title, about, rowsDrop(dropTitle, inputs, result, work), result);
-}
+const LENIENT = { allow_absent_views: true, on_error: "skip" };
+const called = (files) => files.map(({ name }) => name).join(", ");
 
 export function evaluateCard(model, inputs) {
-  return retestCard("Test on new labelled rows", `They need the column ${model.target}.`, "Drop labelled rows", `${modelPath(model.id)}/evaluate`, inputs, (found) => [
-    el("p.lead", {}, el("strong", {}, percent(found.accuracy)), ` accuracy on ${counted(found.rows, "row")}`),
-    hint(`The 95% interval is ${found.interval.map(percent).join(" to ")}. Always answering the commonest class gives ${percent(found.baseline)}.`),
-    notices(found.notices),
-    table(["Class", "Rows", "Recall", "Precision"], found.classes.map((c) => [String(c.label), count(c.rows), percent(c.recall), percent(c.precision)]), "short"),
-  ]);
+  const result = el("div.stack", { "aria-live": "polite" });
+  const target = el("input", { placeholder: model.target });
+  async function work(body, files, onProgress) {
+    const found = await post(`${modelPath(model.id)}/evaluate`, body({ ...LENIENT, target: target.value.trim() || undefined }), onProgress);
+    const before = (model.holdout_accuracy ?? model.cv_accuracy) != null && ` In training it was ${accuracyOf(model)}.`;
+    return [
+      el("p.lead", {}, el("strong", {}, percent(found.accuracy)), ` accuracy on ${counted(found.rows, "row")} of ${called(files)}.`, before),
+      hint(`The 95% interval is ${found.interval.map(percent).join(" to ")}. Always answering the commonest class gives ${percent(found.baseline)}.`),
+      notices(found.notices),
+      table(["Class", "Rows", "Recall", "Precision"], found.classes.map((c) => [String(c.label), count(c.rows), percent(c.recall), percent(c.precision)]), "short"),
+    ];
+  }
+  return card("Test on new labelled rows", null, el("div.fields", {}, field("Column of the labels", target)), rowsDrop("Drop labelled rows", inputs, result, work, target), result);
 }
 
 export function driftCard(model, inputs) {
-  return retestCard("Has the data moved?", "Compares new rows with those of training. No labels are needed.", "Drop recent rows", `${modelPath(model.id)}/drift`, inputs, (found) => {
+  const result = el("div.stack", { "aria-live": "polite" });
+  const range = (ends) => ends?.map((end) => end.toLocaleString("en", { maximumSignificantDigits: 4 })).join(" to ") ?? "–";
+  async function work(body, files, onProgress) {
+    const found = await post(`${modelPath(model.id)}/drift`, body(LENIENT), onProgress);
     const moved = found.columns.filter(({ drifted }) => drifted).length;
+    const rows = found.columns.slice(0, MOST_COLUMNS).map((c) =>
+      [c.name, c.drifted ? badge(c.sign, "drifted") : "–", range(c.training_range), range(c.new_range), bar(c.shift, 1, c.shift.toFixed(2))]);
     return [
       el("p.lead", {}, el("b", { className: moved ? "bad" : "" }, moved ? `${counted(moved, "column has", "columns have")} drifted.` : "No drift was found.")),
-      hint(`Of ${counted(found.rows, "row")}, ${percent(found.unfamiliar_share)} are unlike the training rows; about 1% is usual.`),
+      hint(`Of ${counted(found.rows, "row")} of ${called(files)}, ${percent(found.unfamiliar_share)} are unlike the training rows; about 1% is usual. A range holds the middle 90% of the rows.`),
       notices(found.notices),
-      table(["Column", "Shift", "Drift in"], found.columns.slice(0, MOST_COLUMNS).map((c) => [c.name, bar(c.shift, 1, c.shift.toFixed(2)), c.drifted ? badge(c.sign, "drifted") : "–"]), "short"),
+      table(["Column", "Drift in", "In training", "Now", "Shift"], rows),
       table(["Class", "Predicted", "In training"], found.classes.map((c) => [String(c.label), percent(c.predicted), percent(c.training)]), "short"),
     ];
-  });
+  }
+  return card("Has the data moved?", "Compares new rows with those of training. No labels are needed.", rowsDrop("Drop recent rows", inputs, result, work), result);
 }

@@ -5,26 +5,29 @@ import { attempt, dropZone, el, fill } from "./dom.js";
 import { readingOptions } from "./reading.js";
 import { stem } from "./words.js";
 
-// A file that is called as one of the model's views is that view. Without `inputs`, any but the first is.
-function uploadsOf(files, inputs) {
-  const isView = (file, index) => (inputs ? inputs.view_files.includes(stem(file.name)) || (files.length > 1 && /\.cls$/i.test(file.name) && !inputs.view_files.length) : index > 0);
-  const uploads = files.map((file, index) => [isView(file, index) ? "view_files" : "file", file]);
-  if (uploads.filter(([field]) => field === "file").length < 2) return uploads;
-  const views = inputs.view_files.length ? `Call each view's file as in training: ${inputs.view_files.join(", ")}.` : "This model takes one file.";
-  throw new Error(`Only one file can be the table of samples. ${views}`);
+// The smallest file that is not called as a view comes first, as the table of samples. The server
+// knows the others by their features, and that one too if it is a view after all.
+function ordered(files, inputs) {
+  const isView = ({ name }) => inputs?.view_files.includes(stem(name)) || (files.length > 1 && /\.cls$/i.test(name) && !inputs?.view_files.length);
+  const [first, ...others] = files.toSorted((a, b) => isView(a) - isView(b) || a.size - b.size || a.name.localeCompare(b.name));
+  return [[isView(first) ? "view_files" : "file", first], ...others.map((file) => ["view_files", file])];
 }
 
 // `work` is given a function from further options to the request's body, the files, and a way to tell its progress.
-export function rowsDrop(title, inputs, result, work) {
+// A change to one of `controls` sends the files again.
+export function rowsDrop(title, inputs, result, work, ...controls) {
   const options = el("div");
   const note = inputs?.view_files.length ? `One file for each view: ${inputs.view_files.slice(0, 8).join(", ")}` : "Columns are matched by name";
-  function begin(files) {
+  function begin(dropped) {
+    const uploads = ordered(dropped, inputs);
+    const files = uploads.map(([, file]) => file);
     const read = {}; // Options that suited one file must not pass to the next.
-    const body = (spec) => form(uploadsOf(files, inputs), { ...spec, read });
+    const body = (spec) => form(uploads, { ...spec, read });
     const run = async () => {
       await attempt(result, "Working…", async (onProgress) => work(body, files, onProgress));
       result.scrollIntoView({ block: "nearest" });
     };
+    for (const control of controls) control.onchange = run;
     fill(options, readingOptions(read, run));
     run();
   }

@@ -5,6 +5,7 @@ import { hasKey } from "./api.js";
 import { copyButton, el, hint } from "./dom.js";
 
 const MOST_INLINE_CELLS = 200;
+const base = () => new URL(".", location).href.replace(/\/$/, "");
 const shell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const upload = (field, name) => `-F ${shell(`${field}=@"${name.replace(/["\\]/g, "\\$&")}"`)}`;
 const spec = (fields) => `--form-string ${shell(`spec=${JSON.stringify(fields)}`)}`;
@@ -26,14 +27,19 @@ function fromFiles({ request, files }, curl) {
   const others = ["gene_sets", "holdout_file"].filter((field) => files[field]).map((field) => upload(field, files[field]));
   const view_files = views.length ? views : null;
   const training = keywords({ view_files, gene_sets: files.gene_sets, holdout_data: files.holdout_file, ...options });
+  const examples = /^example-/.test(files.file) ? [files.file, ...views].map((name) => [name, `examples/${name.replace(/^example-/, "")}`]) : [];
+  const key = hasKey() ? ', headers={"Authorization": f"Bearer {os.environ[\'MKLSERVE_API_KEY\']}"}' : "";
+  const fetching = examples.map(([name, path]) => `Path(${python(name)}).write_bytes(httpx.get(${python(`${base()}/${path}`)}${key}).content)`);
   return {
-    note: `Run it in the folder of ${files.file}. It trains a copy without a name, and predicts the same rows.`,
+    imports: examples.length ? [...(key ? ["import os"] : []), "from pathlib import Path", "", "import httpx"] : [],
+    note: `${examples.length ? "It saves the example's files" : `Run it in the folder of ${files.file}`}. It trains a copy without a name, and predicts the same rows.`,
     curl: [
+      ...examples.map(([name, path]) => `${curl(path)} -o ${shell(name)}`),
       `id=$(${command(curl("train?wait=3600"), rows.flat(), others, spec(options), `| python3 -c 'import json, sys; print(json.load(sys.stdin)["id"])'`)})`,
       command(curl("predict"), '-F model_id="$id"', rows.flat(), options.read && spec({ read: options.read })),
     ].join("\n\n"),
     python: [
-      "model = client.train(", ...[python(files.file), ...training].map((line) => `    ${line},`), ")",
+      ...fetching, "model = client.train(", ...[python(files.file), ...training].map((line) => `    ${line},`), ")",
       `found = client.predict(${["model", python(files.file), ...keywords({ view_files, read: options.read })].join(", ")})`,
     ],
   };
@@ -57,10 +63,9 @@ function fromUsualRow({ id }, { columns, kernels }, curl) {
 const areRealFiles = (files) => files && ![files.file, files.gene_sets, files.holdout_file, ...Object.values(files.view_files)].some((name) => /^frame$|\.view$/.test(name ?? ""));
 
 export function snippetCards(model, inputs) {
-  const base = new URL(".", location).href.replace(/\/$/, "");
-  const curl = (path) => `curl -sS ${hasKey() ? '-H "Authorization: Bearer $MKLSERVE_API_KEY" ' : ""}${shell(`${base}/${path}`)}`;
+  const curl = (path) => `curl -sS ${hasKey() ? '-H "Authorization: Bearer $MKLSERVE_API_KEY" ' : ""}${shell(`${base()}/${path}`)}`;
   const found = areRealFiles(model.files) ? fromFiles(model, curl) : fromUsualRow(model, inputs, curl);
-  const program = ["from mklserve import Client", "", `client = Client(${python(base)})`, ...found.python, "print(found.predictions)"].join("\n");
+  const program = [...(found.imports ?? []), "from mklserve import Client", "", `client = Client(${python(base())})`, ...found.python, "print(found.predictions)"].join("\n");
   return Object.entries({ curl: found.curl, Python: program }).filter(([, code]) => code).map(([language, code]) => {
     const text = el("pre", { tabIndex: 0, "aria-label": `${language} code` }, code);
     return el("section.card", {}, el("div.row", {}, el("h2", {}, language), copyButton(language, text)), hint(found.note), text);

@@ -1,133 +1,238 @@
-// The one state of the training form. The page only shows it, so no re-read can lose a choice.
+// The files of a study, and what the user has chosen about them. What follows from those choices,
+// such as the views, is the server's to say: the page only shows its answer.
 
-import { form, post, send } from "./api.js";
+import { form, get, post, send } from "./api.js";
 
 const OTHER = "other columns";
-const OF_SAMPLES = /label|clinical|pheno|meta|sample|class|target|outcome|train|\.cls$/i;
+const OF_SAMPLES = /label|clinical|pheno|meta(?!bol)|sample|study|class|target|outcome|train|\.cls$/i;
 const OF_TESTS = /test|valid(ation)?|hold-?out/i;
+const PANEL_SIZES = [5, 10, 30];
+const SHUFFLES = 99;
+
+// A column is called "rna:TP53" only while another file has that name too.
+const keyOf = ({ name, file }) => JSON.stringify([file ?? null, file && name.startsWith(`${file}:`) ? name.slice(file.length + 1) : name]);
+const unlessEmpty = (found) => (Object.keys(found).length ? found : undefined);
 
 export class Study {
   files = []; // Each with its role, which is a field of the upload.
-  dataset = null; // How the server last read them.
-  isStored = false; // Whether the data set was there before, and so is not ours to delete.
+  stored = null; // The data set of the files.
+  isKept = false; // Whether that was trained on, and so is not ours to delete.
+  plain = null; // How the server reads it with the choices, but with no views named.
+  answer = null; // And with all of them.
   read = {};
   roles = {}; // target, id_column and group_column, where the user has chosen them.
-  ticks = new Map(); // Column name to whether it is used, where the user has said.
+  covariates = new Set();
+  ticks = new Map(); // Whether a column is used, where the user has said. These go by keyOf.
   types = new Map();
-  views = null; // Column name to view. Null while the server's suggestion stands.
-  training = { name: undefined, test: "nested", promote: "always", algorithm: "auto" };
+  moves = new Map(); // To another view.
+  measurements = {};
+  training = { name: undefined, test: undefined, promote: "always", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
+  testRows = null; // A stored data set, from the last model.
+  others = {}; // Options of the last model that the form has no control for.
+  #uploads = 0;
 
   // `request` is that of the last model that was trained on it.
-  static of(dataset, request = dataset.options) {
-    const { read = {}, types = {}, drop = [], keep = [], target, id_column, group_column, views } = request;
-    const ticks = new Map([...drop.map((name) => [name, false]), ...keep.map((name) => [name, true])]);
-    const roles = { target, id_column, group_column };
-    const pairs = Object.entries(views ?? {}).flatMap(([view, columns]) => [columns].flat().map((name) => [name, view]));
-    const known = new Set(dataset.columns.map(({ name }) => name));
-    const own = pairs.length && pairs.every(([name]) => known.has(name)) ? new Map(pairs) : null;
-    return Object.assign(new Study(), { dataset, isStored: true, read, roles, ticks, types: new Map(Object.entries(types)), views: own });
+  static async of(dataset, request = dataset.options) {
+    const { read = {}, types = {}, drop = [], keep = [], covariates = [], target, id_column, group_column, views, measurements,
+      name, promote = "always", algorithm = "auto", nested, holdout, holdout_dataset_id, panel = null, permutations = null, learning_curve = false,
+      dataset_id, ...others } = request;
+    const study = Object.assign(new Study(), { stored: dataset, isKept: true, read, roles: { target, id_column, group_column }, others });
+    const columns = new Map([...dataset.own_columns.map((name) => [name, { name }]), ...dataset.columns.map((column) => [column.name, column])]);
+    const keyed = (pairs) => new Map(pairs.filter(([name]) => columns.has(name)).map(([name, value]) => [keyOf(columns.get(name)), value]));
+    const members = Object.entries(views ?? {}).flatMap(([view, names]) => [names].flat().map((name) => [name, view]));
+    if (members.every(([name]) => columns.has(name))) study.moves = keyed(members);
+    else if (JSON.stringify(views) !== JSON.stringify(dataset.suggested_views)) others.views = views;
+    study.ticks = keyed([...drop.map((name) => [name, false]), ...keep.map((name) => [name, true])]);
+    study.types = keyed(Object.entries(types));
+    study.covariates = new Set([covariates].flat());
+    if (typeof measurements === "object") study.measurements = measurements;
+    else others.measurements = measurements;
+    study.training = { name, test: dataset_id && (holdout ?? (nested ? "nested" : "quick")), promote, algorithm, panel, permutations, learning_curve };
+    study.testRows = holdout_dataset_id && (await get(`datasets/${holdout_dataset_id}`).catch(() => null));
+    return study;
   }
 
-  // The table of samples is the one that is called so, or else the smallest. test.csv tests train.csv.
+  // test.csv tests train.csv.
   add(files) {
     const names = new Set(files.map(({ name }) => name));
     const added = files.map((file) => ({ file, role: /\.gmt(\.gz)?$/i.test(file.name) ? "gene_sets" : "view_files" }));
     for (const entry of added) entry.role = this.files.find(({ file }) => file.name === entry.file.name)?.role ?? entry.role;
     this.files = [...this.files.filter(({ file }) => !names.has(file.name)), ...added];
-    const merit = ({ file, role }) => [role === "file", role === "view_files", !OF_TESTS.test(file.name), OF_SAMPLES.test(file.name), -file.size];
-    const better = (a, b) => merit(a).map((value, at) => merit(b)[at] - value).find(Boolean) ?? 0;
-    const [labels] = this.files.toSorted(better);
-    labels.role = "file";
+    const labels = this.#chooseLabels();
     const bare = ({ file }, words) => file.name.toLowerCase().replace(words, "");
     const twin = added.find((entry) => entry !== labels && OF_TESTS.test(entry.file.name) && bare(entry, OF_TESTS) === bare(labels, /train(ing)?/));
-    if (twin && !this.holdout) twin.role = "holdout_file";
+    if (twin && !this.testFile) twin.role = "holdout_file";
   }
 
-  get holdout() {
-    return this.files.find(({ role }) => role === "holdout_file");
+  remove(entry) {
+    this.files = this.files.filter((other) => other !== entry);
+    if (this.files.length) this.#chooseLabels();
   }
 
-  setRole(entry, role) {
+  // The table of samples is the one that is called so, or else the smallest.
+  #chooseLabels() {
+    const merit = ({ file, role }) => [role === "file", role === "view_files", !OF_TESTS.test(file.name), OF_SAMPLES.test(file.name), -file.size];
+    const better = (a, b) => merit(a).map((value, at) => merit(b)[at] - value).find(Boolean) ?? 0;
+    return Object.assign(this.files.toSorted(better)[0], { role: "file" });
+  }
+
+  get testFile() {
+    return this.files.find(({ role }) => role === "holdout_file")?.file;
+  }
+
+  setFileRole(entry, role) {
     for (const other of this.files) if (role !== "view_files" && other.role === role) other.role = "view_files";
     entry.role = role;
   }
 
   async upload(onProgress) {
     this.discard();
+    const own = this.#uploads;
     if (!this.files.some(({ role }) => role === "file")) throw new Error("Choose which file has the labels.");
     const uploads = this.files.filter(({ role }) => role !== "holdout_file").map(({ role, file }) => [role, file]);
-    return post("datasets", form(uploads, { read: this.read }), onProgress);
+    const dataset = await post("datasets", form(uploads, { read: this.read }), onProgress);
+    if (own === this.#uploads) return void (this.stored = this.plain = dataset);
+    forget(dataset);
+    throw new Error("Other files were chosen meanwhile.");
   }
 
   discard() {
-    if (this.dataset && !this.isStored) send("DELETE", `datasets/${this.dataset.id}`).catch(() => {});
-    this.dataset = null;
+    if (this.stored && !this.isKept) forget(this.stored);
+    this.#uploads++;
+    this.stored = this.plain = this.answer = null;
   }
 
-  get hasChoices() {
-    return this.ticks.size + this.types.size > 0 || Object.values(this.roles).some((name) => name !== undefined);
+  forgetChoices() {
+    Object.assign(this, { roles: {}, covariates: new Set(), ticks: new Map(), types: new Map(), moves: new Map(), measurements: {}, others: {} });
+    Object.assign(this.training, { panel: null, permutations: null, learning_curve: false });
   }
 
-  // Choices about a column that is gone, or has become the target, wait until it is back.
-  columnOptions() {
-    const { own_columns, columns, target: guessed } = this.dataset;
-    const known = new Set([...own_columns, ...columns.map(({ name }) => name)]);
-    const roles = Object.fromEntries(Object.entries(this.roles).map(([role, name]) => [role, known.has(name) ? name : null]));
-    const isInput = (name) => known.has(name) && name !== (roles.target ?? guessed);
-    const ticked = (wanted) => [...this.ticks].filter(([name, used]) => used === wanted && isInput(name)).map(([name]) => name);
+  // Choices name columns, and the columns follow from the choices. So it asks until they agree.
+  async preview(isCurrent) {
+    const ask = async (options) => {
+      const found = await post(`datasets/${this.stored.id}/preview`, options);
+      if (!isCurrent()) throw new Error("Other choices were made meanwhile.");
+      return found;
+    };
+    this.plain ??= this.stored;
+    let asked;
+    for (let round = 0; round < 3 && JSON.stringify(asked) !== JSON.stringify(this.#columnOptions()); round++) this.plain = await ask((asked = this.#columnOptions()));
+    this.training.test ??= this.plain.estimated_seconds > 20 && this.plain.n_rows > 1000 ? 0.2 : "nested";
+    this.answer = this.plain.problem ? this.plain : await ask(this.#options());
+  }
+
+  get target() {
+    return this.roles.target ?? this.plain.target;
+  }
+
+  // The sample sheet's columns first, in their order, and so the target too.
+  get columns() {
+    const listed = new Map(this.plain.columns.map((column) => [column.name, column]));
+    const own = new Set(this.plain.own_columns);
+    return [...[...own].map((name) => ({ ...listed.get(name), name, isOwn: true })), ...this.plain.columns.filter(({ name }) => !own.has(name))];
+  }
+
+  roleOf(column) {
+    const { id_column = this.plain.id_column, group_column = this.plain.group_column } = this.roles;
+    const fixed = [["target", this.target], ["id", id_column], ["group", group_column]].find(([, name]) => column.isOwn && name === column.name);
+    if (fixed) return fixed[0];
+    if (column.isOwn && this.covariates.has(column.name)) return "covariate";
+    return (this.ticks.get(keyOf(column)) ?? (!column.left_out || column.left_out === "dropped")) ? "feature" : "unused";
+  }
+
+  // A target that was only guessed stays the target, so that no other is guessed in silence.
+  choose(role, name) {
+    if (role !== "target" && name === this.target) this.roles.target = name;
+    for (const other of ["id_column", "group_column"]) if (other !== role && this.roles[other] === name) delete this.roles[other];
+    this.covariates.delete(name);
+    this.roles[role] = name ?? undefined;
+  }
+
+  setRole(column, role) {
+    for (const [key, name] of Object.entries(this.roles)) if (name === column.name) delete this.roles[key];
+    this.covariates.delete(column.name);
+    this.ticks.delete(keyOf(column));
+    if (role === "covariate") this.covariates.add(column.name);
+    else if (["feature", "unused"].includes(role)) this.ticks.set(keyOf(column), role === "feature");
+    else this.roles[{ target: "target", id: "id_column", group: "group_column" }[role]] = column.name;
+  }
+
+  typeOf = (column) => this.types.get(keyOf(column)) ?? column.type;
+  setType = (column, type) => this.types.set(keyOf(column), type);
+  viewOf = (column) => this.moves.get(keyOf(column)) ?? column.view ?? "";
+
+  move(columns, view) {
+    delete this.others.views;
+    for (const column of columns) this.moves.set(keyOf(column), view.trim());
+  }
+
+  askForPanel(isWanted) {
+    const features = this.columns.filter((column) => this.roleOf(column) === "feature").length;
+    const sizes = PANEL_SIZES.filter((size) => size < features);
+    this.training.panel = isWanted ? (sizes.length ? sizes : [1]) : null;
+  }
+
+  askForShuffles(isWanted) {
+    this.training.permutations = isWanted ? SHUFFLES : null;
+  }
+
+  // Choices about a column that is gone, or has another role, wait until it is back.
+  #columnOptions() {
+    const own = new Set(this.plain.own_columns);
+    const roles = Object.fromEntries(Object.entries(this.roles).filter(([, name]) => own.has(name)));
+    const inputs = this.columns.filter((column) => ["feature", "unused"].includes(this.roleOf(column)));
+    const ticked = (wanted) => inputs.filter((column) => this.ticks.get(keyOf(column)) === wanted).map(({ name }) => name);
+    const covariates = this.columns.filter((column) => this.roleOf(column) === "covariate");
+    const typed = [...inputs, ...covariates].filter((column) => this.types.has(keyOf(column)));
     return {
-      ...roles, read: this.read, drop: ticked(false), keep: ticked(true),
-      types: Object.fromEntries([...this.types].filter(([name]) => isInput(name))),
+      target: null, id_column: null, group_column: null, ...roles, read: this.read, drop: ticked(false), keep: ticked(true),
+      types: Object.fromEntries(typed.map((column) => [column.name, this.typeOf(column)])),
+      covariates: unlessEmpty(covariates.map(({ name }) => name)),
     };
   }
 
-  async preview() {
-    const path = `datasets/${this.dataset.id}/preview`;
-    const found = await post(path, this.columnOptions());
-    // Another delimiter or sheet may bring other columns, of which the choices knew nothing.
-    if (String(found.own_columns) === String(this.dataset.own_columns)) return found;
-    this.dataset = found;
-    return post(path, this.columnOptions());
-  }
-
-  isFixed({ name }) {
-    return [this.roles.target ?? this.dataset.target, this.roles.id_column, this.roles.group_column].includes(name);
-  }
-
-  uses(column) {
-    return !this.isFixed(column) && (this.ticks.get(column.name) ?? (!column.left_out || column.left_out === "dropped"));
-  }
-
-  viewOf(column) {
-    return (this.views ? this.views.get(column.name) : column.view) ?? "";
-  }
-
-  setView(columns, view) {
-    this.views ??= new Map(this.dataset.columns.map((column) => [column.name, column.view]));
-    for (const { name } of columns) this.views.set(name, view.trim() || undefined);
-  }
-
-  // Only ticked columns, and every one of them, so that ticks and views cannot disagree.
-  groupedColumns() {
-    const grouped = new Map();
-    for (const column of this.dataset.columns.filter((column) => this.uses(column))) {
+  // Once a column has been moved, every one is named, or the server would leave the rest of its file out.
+  #views() {
+    const features = this.columns.filter((column) => this.roleOf(column) === "feature");
+    if (this.plain.files?.gene_sets || !features.some((column) => this.moves.has(keyOf(column)))) return unlessEmpty(this.plain.suggested_views);
+    const views = new Map();
+    for (const column of features) {
       const view = this.viewOf(column) || OTHER;
-      if (!grouped.has(view)) grouped.set(view, []);
-      grouped.get(view).push(column.name);
+      (views.get(view) ?? views.set(view, []).get(view)).push(column.name);
     }
-    return grouped;
+    return Object.fromEntries(views);
   }
 
-  request() {
-    const { name, test, promote, algorithm } = this.training;
-    const { holdout } = this;
-    const [grouped, suggested] = [this.groupedColumns(), this.dataset.suggested_views];
-    const views = this.views ? grouped.size > 1 && Object.fromEntries(grouped) : Object.keys(suggested).length > 0 && suggested;
-    const spec = {
-      dataset_id: this.dataset.id, ...this.columnOptions(), target: this.roles.target ?? this.dataset.target,
-      name: name?.trim() || undefined, promote, algorithm, views: views || undefined,
-      nested: test === "nested", holdout: typeof test === "number" && !holdout ? test : undefined,
+  #options() {
+    const { test, algorithm, panel, permutations, learning_curve } = this.training;
+    const views = this.#views();
+    const isMeasured = (view) => Object.hasOwn(views ?? this.plain.measurements, view);
+    return {
+      ...this.#columnOptions(), target: this.plain.target, views, algorithm, panel, permutations, learning_curve,
+      measurements: unlessEmpty(Object.fromEntries(Object.entries(this.measurements).filter(([view]) => isMeasured(view)))),
+      nested: test === "nested", holdout: typeof test === "number" && !this.testFile && !this.testRows ? test : undefined,
+      ...this.others,
     };
-    return holdout ? form([["holdout_file", holdout.file]], spec) : spec;
   }
+
+  // The test rows are stored too, so that the study can be trained again as it was.
+  async train(onProgress) {
+    const [wasKept, dataset, { name, promote }] = [this.isKept, this.stored, this.training];
+    const options = { ...this.#options(), dataset_id: dataset.id, name: name?.trim() || undefined, promote };
+    let test;
+    this.isKept = true;
+    try {
+      test = this.testFile && (await post("datasets", form([["file", this.testFile]], { read: this.read }), onProgress));
+      return await post("train", { ...options, holdout_dataset_id: (test ?? this.testRows)?.id });
+    } catch (error) {
+      this.isKept = wasKept;
+      if (test) forget(test);
+      if (!this.stored && !wasKept) forget(dataset);
+      throw error;
+    }
+  }
+}
+
+function forget({ id }) {
+  send("DELETE", `datasets/${id}`, null, { outlastsPage: true }).catch(() => {});
 }

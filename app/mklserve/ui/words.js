@@ -7,9 +7,14 @@ export const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle
 export const shortId = (id) => id.slice(0, 6);
 export const titleOf = (model) => (model.name ? `${model.name} · ${shortId(model.id)}` : model.id);
 export const accuracyOf = ({ holdout_accuracy: held, cv_accuracy, optimistic }) => {
-  const marks = [held != null && "holdout", optimistic && "optimistic"].filter(Boolean);
+  const marks = [held != null && "test rows", optimistic && "optimistic"].filter(Boolean);
   return percent(held ?? cv_accuracy) + (marks.length ? ` (${marks.join(", ")})` : "");
 };
+export function duration(seconds) {
+  if (seconds < 10) return "a few seconds";
+  const [size, unit] = seconds < 90 ? [10 * Math.round(seconds / 10), "second"] : seconds < 5400 ? [Math.round(seconds / 60), "minute"] : [Math.round(seconds / 3600), "hour"];
+  return `roughly ${counted(size, unit)}`;
+}
 export const within = (found) => `${percent(found.accuracy)} (${found.interval.map(percent).join(" to ")})`;
 
 // As the server names a view: rna.v2 for rna.v2.csv.gz.
@@ -17,7 +22,7 @@ export const stem = (name) => name.replace(/\.(gz|zip)$/i, "").replace(/(?<=.)\.
 
 export const READ_LABELS = {
   delimiter: "Delimiter", decimal: "Decimal mark", header: "Header row", day_first: "Dates", encoding: "Encoding",
-  sheet: "Sheet", missing: "Missing values", transpose: "Samples are", format: "Format",
+  sheet: "Sheet", missing: "Missing values", transpose: "Samples are", format: "Format", layer: "AnnData layer",
 };
 
 // The API's remedies name its fields. Here the user has controls, which are found by a notice's code.
@@ -45,6 +50,14 @@ const REMEDIES = {
   ids_repeat: GROUPS,
   replicates: GROUPS,
   join_ids_repeat: `Choose another “Sample id”. ${GROUPS}`,
+  join_ambiguous: "“Sample id” names the table's.",
+  no_common_id: "“Sample id” names the table's ids, whatever they look like.",
+  sheet_columns_used: "To judge the model against them, give them the role “covariate” under Columns; or else “unused”.",
+  groups_assumed: "“Groups” overrules that.",
+  layers_unread: `${reading("layer")} picks one of those.`,
+  versus_optimistic: "Train it with nested cross-validation.",
+  decoys_left_out: TICK,
+  split_left_out: TICK,
   identifiers_left_out: TICK,
   constants_left_out: TICK,
   empty_left_out: TICK,
@@ -54,4 +67,5 @@ const REMEDIES = {
   words_among_numbers: "If those are categories, set its type under Columns.",
 };
 
+// A finished model's page has no such controls, so it shows the findings alone.
 export const worded = ({ code, finding }) => (REMEDIES[code] ? `${finding} ${REMEDIES[code]}` : finding);

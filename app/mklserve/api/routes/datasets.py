@@ -6,7 +6,7 @@ from mklserve.api.bodies import context_of, run_bulky, with_body
 from mklserve.api.openapi import STUDY, TEXT, request_body
 from mklserve.api.replies import Route
 from mklserve.api.routes.models import Light, Limit, Offset
-from mklserve.schemas import Dataset, DatasetPage, DatasetRequest
+from mklserve.schemas import Dataset, DatasetPage, DatasetRequest, PreviewRequest
 from mklserve.service import datasets
 from mklserve.service.examples import ExampleName, example_csv
 
@@ -43,12 +43,12 @@ async def get_dataset(request: Request, dataset_id: str, target: str | None = No
     return await run_bulky(request, lambda: datasets.get(context_of(request), dataset_id, target))
 
 
-@router.post("/datasets/{dataset_id}/preview", openapi_extra=request_body(DatasetRequest))
+@router.post("/datasets/{dataset_id}/preview", openapi_extra=request_body(PreviewRequest))
 async def preview_dataset(request: Request, dataset_id: str) -> Dataset:
     """How it would be read with other options. Nothing is stored."""
     context = context_of(request)
     return await with_body(
-        request, DatasetRequest, lambda asked, _: datasets.preview(context, dataset_id, asked), ()
+        request, PreviewRequest, lambda asked, _: datasets.preview(context, dataset_id, asked), ()
     )
 
 
@@ -62,5 +62,5 @@ def delete_dataset(request: Request, dataset_id: str) -> None:
     "/examples/{name}.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
 )
 def get_example(name: ExampleName) -> Response:
-    """A small real data set to try things on."""
+    """Data to try things on. study, rna, protein and metabolites are one made-up study."""
     return Response(example_csv(name), media_type="text/csv")

@@ -83,6 +83,11 @@ def id_columns(
     return stated + sorted(found, key=lambda axis: (-axis.rank, not _is_named(axis.title)))
 
 
+def naming_column(table: Table, others: Collection[str]) -> int | None:
+    found = id_columns(table, others=others)
+    return next((a.position for a in found if a.rank > Rank.NUMBERS and _is_unique(a)), None)
+
+
 def _is_named(heading: str) -> bool:
     name = fold(heading)
     is_counting = _UNNAMED.fullmatch(name) or _COUNTING.fullmatch(name)

@@ -119,14 +119,15 @@ def _no_common_id(
     header, first = header_axis(file), (theirs or [column_axis(file, 0)])[0]
     near = nearest_pair(ours[0].names, [header.names, *(axis.names for axis in theirs)])
     has_counters = any(axis.rank == Rank.COUNTER for axis in (*ours, *theirs))
-    return InvalidInputError(
-        f"View file {name!r} has no id in common with the table, whose column "
+    seen = (
+        "whose column "
         f"{ours[0].title!r:.60} has {listing(ours[0].names.names, 3)}. The file's column "
         f"{first.title!r:.60} has {listing(first.names.names, 3)}, and its header "
         f"{listing(file.names, 3)}."
         + (f" The nearest pair is {listing(near[:1])} and {listing(near[1:])}." if near else "")
-        + " Row numbers are no ids, unless id_column names the table's." * has_counters
+        + " Row numbers are no ids." * has_counters
     )
+    return InvalidInputError(notice("no_common_id", view_file=name, seen=seen))
 
 
 def join_for_prediction(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mklserve.column_names import ColumnIndex
-from mklserve.data.study.labels import guess_target
+from mklserve.data.study.labels import guess_target, read_labels
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Role, Table
 from mklserve.errors import InvalidInputError
@@ -61,7 +61,9 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         if not others:
             raise InvalidInputError(notice("no_labels"))
         target = guess_target(cells, others)
-        warnings.append(notice("target_guessed", column=table.names[target]))
+        why = target != others[-1] and read_labels(cells, others[-1]).why_not_classes()
+        aside = f" The last column, {table.names[others[-1]]!r:.60}, {why}." if why else ""
+        warnings.append(notice("target_guessed", column=table.names[target], aside=aside))
     if target in (identifier, group, weight):
         raise InvalidInputError(
             f"Column {table.names[target]!r} is the target, so it cannot also be the id, the group "

@@ -1,11 +1,12 @@
 """Whether new rows come from where the training rows did, column by column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mklserve.column_names import ColumnIndex
+from mklserve.data.columns import Column
 from mklserve.data.columns.categorical import MOST_CATEGORIES
 from mklserve.data.study.ids import ids_of
 from mklserve.errors import InvalidInputError
@@ -19,6 +20,7 @@ from mklserve.learn.evidence.shifts import (
 )
 from mklserve.learn.parallel import spans
 from mklserve.model.predicting.answers import Answer, row_errors, skipped_rows
+from mklserve.model.predicting.inputs import as_given
 from mklserve.notices import as_fields, notice
 from mklserve.schemas import ClassShare, ColumnDrift, Drift
 
@@ -33,6 +35,15 @@ class _Shift(NamedTuple):
     shift: float
     sign: str
     p_value: float
+    ranges: Sequence[Sequence[float]] = ()  # The training rows', then the new ones'.
+
+    @property
+    def distance(self) -> float:
+        """How far the range has moved, in its own widths. A wrong unit moves it furthest."""
+        if not self.ranges or not np.isfinite(self.ranges).all():
+            return 0
+        (low, high), moved = self.ranges[0], np.abs(np.subtract(*self.ranges)).max()
+        return float(moved / max(min(np.ptp(self.ranges, axis=1)), (high - low) / 1e6, 1e-300))
 
 
 def drift_of(answer: Answer) -> Drift:
@@ -47,16 +58,30 @@ def drift_of(answer: Answer) -> Drift:
     comparison = _Comparison(answer, rows)
     read = {*state.schema.read}
     shifts = [s for s in (*comparison.scalars(), *comparison.words()) if s.position in read]
-    columns = [
-        ColumnDrift(
-            name=state.schema.names[position],
-            shift=shift,
-            drifted=p_value * len(shifts) <= _FALSE_ALARMS,
-            sign=sign,
-            p_value=p_value,
+
+    def has_drifted(found: _Shift) -> bool:
+        return found.p_value * len(shifts) <= _FALSE_ALARMS
+
+    def gravity(found: _Shift) -> tuple[bool, bool, float, float]:
+        """New rows are expected to have later dates."""
+        is_date = state.schema.columns[found.position].kind == "date"
+        return has_drifted(found), not is_date, round(found.shift, 1), found.distance or found.shift
+
+    columns = []
+    for found in sorted(shifts, key=gravity, reverse=True):
+        column = state.schema.columns[found.position]
+        old, new = [_shown(column, ends) for ends in found.ranges] or (None, None)
+        columns.append(
+            ColumnDrift(
+                name=column.name,
+                shift=found.shift,
+                drifted=has_drifted(found),
+                sign=found.sign,
+                p_value=found.p_value,
+                training_range=old,
+                new_range=new,
+            )
         )
-        for position, shift, sign, p_value in shifts
-    ]
     predicted = np.bincount(answer.choices[answered], minlength=len(state.classes)) / len(answered)
     training = state.classifier.class_counts / state.classifier.class_counts.sum()
     few = [notice("drift_rows_few", rows=len(rows))] * (len(rows) < _FEWEST_TELLING_ROWS)
@@ -66,7 +91,7 @@ def drift_of(answer: Answer) -> Drift:
         model_id=state.weights.model_id,
         rows=len(answered),
         drifted=any(column.drifted for column in columns),
-        columns=sorted(columns, key=lambda column: (not column.drifted, -column.shift)),
+        columns=columns,
         unfamiliar_share=np.mean(answer.remoteness[answered] > 1),
         classes=[
             ClassShare(label=label, predicted=now, training=then)
@@ -75,6 +100,19 @@ def drift_of(answer: Answer) -> Drift:
         errors=skipped,
         **as_fields([*answer.warnings, *skipped_rows(answer.table, answer.errors), *few]),
     )
+
+
+def _shown(column: Column, ends: Sequence[float]) -> tuple[float | str, float | str] | None:
+    if not np.isfinite(ends).all():
+        return None
+    return as_given(column, ends[0]), as_given(column, ends[1])
+
+
+def _ranges(values: Array) -> Array:
+    """Columns x 2; NaN for a column without a value."""
+    ordered, last = np.sort(values, axis=0), np.sum(~np.isnan(values), axis=0) - 1
+    places = np.round(np.outer([0.05, 0.95], last.clip(0))).astype(int)
+    return np.take_along_axis(ordered, places, axis=0).T
 
 
 class _Comparison:
@@ -104,7 +142,10 @@ class _Comparison:
         return RowShares.of(old, self._groups, self._group_size)
 
     def scalars(self) -> Iterator[_Shift]:
-        positions = list(self._state.schema.scalars)
+        schema = self._state.schema
+        positions, totals = list(schema.scalars), np.ones(len(schema.scalars))
+        for counts in schema.counts:  # Shares are shown as counts of a typical row.
+            totals[schema.features_of[counts.name]] = counts.total
         for block in spans(
             len(positions), _CELLS_AT_ONCE // (len(self._rows) + self._old.shape[0])
         ):
@@ -118,7 +159,12 @@ class _Comparison:
             gaps, p_values = np.array(list(findings.values())).swapaxes(0, 1)
             signs = np.array(list(findings))[p_values.argmin(axis=0)].tolist()
             adjusted = np.minimum(len(findings) * p_values.min(axis=0), 1).tolist()
-            yield from map(_Shift, positions[block], gaps.max(axis=0).tolist(), signs, adjusted)
+            ranges = (
+                np.stack([_ranges(old), _ranges(new)], 1) * totals[block, None, None]
+            ).tolist()
+            yield from map(
+                _Shift, positions[block], gaps.max(axis=0).tolist(), signs, adjusted, ranges
+            )
 
     def _shares(self, old: Array, new: Array) -> Finding:
         worth = self._worth(old.astype(float))

@@ -1,6 +1,6 @@
 """What a model expects of a row, for someone who is about to type one."""
 
-import datetime
+import math
 
 import numpy as np
 
@@ -57,7 +57,11 @@ def _example(column: Column, usual: Array, place: int | None) -> float | str | N
         return categories[0]
     if place is None or place >= len(usual):
         return None
-    value = float(usual[place])
+    return as_given(column, float(usual[place]))
+
+
+def as_given(column: Column, value: float) -> float | str:
+    """A feature's value as someone would write it."""
     if column.kind == "date":
-        return (datetime.date(1970, 1, 1) + datetime.timedelta(value)).isoformat()
+        return str(np.datetime64(math.floor(value), "D"))
     return float(f"{value:.4g}")

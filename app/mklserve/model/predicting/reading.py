@@ -1,7 +1,7 @@
 """From a table of new rows to their features, by what training decided."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Expected
 from mklserve.data.readers.text import code_page_of
+from mklserve.data.study.axes import naming_column
 from mklserve.data.study.join import join_for_prediction, view_of
 from mklserve.data.study.sheet import modalities, sheet_and_views
 from mklserve.data.tables.cells import Cells
@@ -93,6 +94,9 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     if not read.missing and is_encoded(schema, table):
         return NewRows(table.block, warnings=scale_warnings(schema, table.block))
     match = match_columns(schema, table, options.allow_absent_views)
+    if options.find_ids and match.id_position is None and table.origin.named:
+        read_names = {table.names[p] for p in match.sources.values() if p < len(table.names)}
+        match = replace(match, id_position=naming_column(table, {schema.target, *read_names}))
     cells = Cells(match.table, schema.missing if read.missing is None else read.missing)
     reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
     encoded = encode(schema, reading, match.sources, options.allow_absent_views)

@@ -31,9 +31,22 @@ def _views(views: Sequence[ViewWeight]) -> Chart | None:
     losses = Axis.around(
         "accuracy lost without the view (points)", np.hstack([s.x for s in series])
     )
-    return Chart(
-        "Paired differences, with 95% intervals", losses, Axis("", -len(shown), 1, ""), series
-    )
+    table = [
+        ["view", "verdict", "loss without", "low", "high", "accuracy alone", "low", "high"],
+        *(
+            [
+                v.name,
+                v.verdict,
+                v.loss_without,
+                *(v.loss_without_interval or ()),
+                v.accuracy_alone,
+                *(v.accuracy_alone_interval or ()),
+            ]
+            for v in views
+        ),
+    ]
+    places = Axis("", -len(shown), 1, "")
+    return Chart("Paired differences, with 95% intervals", losses, places, series, table)
 
 
 def _accuracies(
@@ -50,6 +63,10 @@ def _accuracies(
         Axis.around(by, sizes, ".0f"),
         Axis.around("accuracy (%)", heights),
         [Series("", sizes, heights[:, 1]), *series],
+        [
+            [by, "accuracy", "low", "high", "AUC"],
+            *([n, p.accuracy, *p.interval, p.auc] for n, p in zip(sizes, points, strict=True)),
+        ],
     )
 
 
@@ -61,4 +78,7 @@ def _permutation(test: PermutationResult) -> Chart:
         Series("true labels", [test.auc] * 2, [0, top], number=1),
     ]
     areas = Axis.around("AUC", [*bars, test.auc])
-    return Chart("The AUC on shuffled labels", areas, Axis("shuffles", 0, top, ".0f"), series)
+    table = [["labels", "AUC"], ["true", test.auc], *(["shuffled", a] for a in test.shuffled_aucs)]
+    return Chart(
+        "The AUC on shuffled labels", areas, Axis("shuffles", 0, top, ".0f"), series, table
+    )

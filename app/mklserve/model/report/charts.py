@@ -65,6 +65,7 @@ class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]
+    table: Sequence[Sequence[object]] = ()  # With its header, where the points alone would not do.
 
     left, right, top, bottom = _LEFT, _RIGHT, _TOP, _BOTTOM
 
@@ -72,6 +73,19 @@ class Chart:
     def legend(self) -> list[Series]:
         named = [series for series in self.series if series.name]
         return named if len(named) <= N_COLOURS * N_SHAPES else []
+
+    @property
+    def file_name(self) -> str:
+        return "-".join(self.description.partition(",")[0].lower().split())
+
+    def rows(self) -> Sequence[Sequence[object]]:
+        points = (
+            [series.name, *point]
+            for series in self.series
+            if series.style != "guide"
+            for point in np.c_[series.x, series.y].astype(float).tolist()
+        )
+        return self.table or [["series", self.x.title, self.y.title], *points]
 
     def _across(self, values: ArrayLike) -> list[float]:
         return list((_LEFT + (_RIGHT - _LEFT) * self.x.shares(values)).round(1).tolist())

@@ -33,11 +33,12 @@ def evaluations(report: Report) -> list[Measure]:
     found = []
     if report.holdout and not report.holdout.seen_by_training:
         trust = "No part of training saw these rows, so the figure is fit to publish."
-        found.append(Measure("holdout", report.holdout, trust))
+        found.append(Measure("test", report.holdout, trust))
     if (folds := report.cross_validation) and folds.seen_by_tuning:
         trust = (
             "This is a first look: the settings were chosen on these same rows, so the figure is "
-            "optimistic. To publish one, train with nested cross-validation or a holdout."
+            "optimistic. To publish one, train with nested cross-validation, or keep rows out for "
+            "a test."
         )
         found.append(Measure("cross-validated", folds, trust))
     elif folds:
@@ -50,7 +51,7 @@ def evaluations(report: Report) -> list[Measure]:
             "Some of these rows, or their groups, were also trained on, so the figure is "
             "optimistic and not fit to publish."
         )
-        found.append(Measure("holdout", report.holdout, trust))
+        found.append(Measure("test", report.holdout, trust))
     return found
 
 

@@ -1,5 +1,7 @@
 """A model's evidence as one HTML page. The dashboard shows the same page inside its own."""
 
+import base64
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,6 +15,7 @@ from mklserve.model.report.methods import methods_paragraph
 from mklserve.model.state import ModelState
 from mklserve.notices import counted
 from mklserve.schemas import Model as Listed
+from mklserve.schemas.as_csv import csv_lines
 
 _TOP_COLUMNS = 15
 _MOST_MISTAKES = 200
@@ -34,6 +37,7 @@ def render(state: ModelState, listed: Listed | None) -> str:
         views=sorted(report.views, key=lambda view: (-(view.importance or 0), -view.weight))
         if len(report.views) > 1
         else [],
+        technical=("zeta_lowered", "beta_lowered", "kernels_zero"),
         negligible=NEGLIGIBLE,
         columns=replies.column_ranking(state, None, None if state.schema.panel else _TOP_COLUMNS),
         mistakes=findings.mistakes(state, _MOST_MISTAKES),
@@ -44,6 +48,13 @@ def render(state: ModelState, listed: Listed | None) -> str:
 
 def _points(share: float, digits: int = 1) -> str:
     return f"{round(100 * share, digits) + 0.0:.{digits}f}".replace("-", "−")
+
+
+def _chart_style(style: str) -> str:
+    """The page's rules for charts, in its light colours. Drawing programs know no variables."""
+    colours = dict(reversed(re.findall(r"(--[\w-]+): (#\w+)", style)))
+    rules = re.findall(r"(?m)^\.(?:chart (?:text|\.)|c\d).*", style)
+    return re.sub(r"var\((--[\w-]+)\)", lambda name: colours[name[1]], " ".join(rules))
 
 
 @cache
@@ -61,7 +72,10 @@ def _template() -> jinja2.Template:
         "area": lambda auc: "–" if auc is None else f"{auc:.3f}".replace("-", "−"),
         "counted": counted,
         "cell": cell_text,
+        "base64": lambda text: base64.b64encode(text.encode()).decode(),
+        "csv": lambda rows: "\ufeff" + "".join(csv_lines(rows)),  # The mark makes Excel read UTF-8.
     }
     environment.filters |= filters
-    environment.globals["style"] = (files("mklserve") / "ui" / "base.css").read_text("utf-8")
+    style = (files("mklserve") / "ui" / "base.css").read_text("utf-8")
+    environment.globals |= {"style": style, "chart_style": _chart_style(style)}
     return environment.get_template("report.html")

@@ -81,7 +81,7 @@ def confounding_warnings(nested: Nested, tested: Evaluation, names: list[str]) -
 
 def baseline_warnings(evidence: Evidence) -> list[Notice]:
     """Judged on the evaluation with the more rows, since a small holdout proves nothing."""
-    tested = {"cross-validated": evidence.cross_validation, "holdout": evidence.holdout}
+    tested = {"cross-validated": evidence.cross_validation, "test": evidence.holdout}
     measured = [(name, found) for name, found in tested.items() if found and found.baseline]
     failed = [(name, f) for name, f in measured if f.interval[0] <= (f.baseline or 0)]
     largest = max((found.rows for _, found in measured), default=0)

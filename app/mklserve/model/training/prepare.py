@@ -135,8 +135,8 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     views = {n: columns for n, columns in views.items() if n not in implied or used & {*columns}}
     if options.kernels == "auto":
         views = with_text_views(views, implied, schema)
-    if table.view_files and OTHER_COLUMNS in implied and OTHER_COLUMNS in views:
-        own = [schema.names[column] for column in views[OTHER_COLUMNS] if column in used]
+    sheet = (schema.columns[p] for p in views.get(OTHER_COLUMNS, ()) if table.view_files)
+    if own := [column.name for column in sheet if not (column.source or column.left_out)]:
         warnings.append(notice("sheet_columns_used", columns=own))
     fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
     read_as = {PANEL: panel_columns(schema, views, options)} if options.panel else views

@@ -78,6 +78,8 @@ def gather_views(
     for name, columns in (*files.items(), (OTHER_COLUMNS, own)):
         if columns and taken.isdisjoint(columns.values()):
             implied[name] = list(columns.values())
+    if OTHER_COLUMNS in views and OTHER_COLUMNS in implied:
+        views[OTHER_COLUMNS] = sorted([*views[OTHER_COLUMNS], *implied.pop(OTHER_COLUMNS)])
     if twice := [*(views.keys() & implied.keys()), *(sets.keys() & files.keys())]:
         raise InvalidInputError(f"Two views have the name {listing(twice)}; rename one.")
     return views | implied, set(implied)
