@@ -1,5 +1,5 @@
 # docker compose up                     the API on http://localhost:8000, a worker and PostgreSQL
-# docker compose up --scale worker=3    three jobs at a time
+# docker compose up --scale worker=3    three workers, which also share one large job
 
 x-mklserve: &mklserve
   build: .

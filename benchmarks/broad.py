@@ -108,7 +108,27 @@ def text(folder: Path, journal: Journal) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (development, reserved, studies, text)}
+def _blanked(data: folded.Folded) -> list[list[float]]:
+    train, test = next(iter(data.folds()))
+    X, new, y = data.X.iloc[train], data.X.iloc[test], data.y[test]
+    model, found = MKLClassifier().fit(X, data.y[train]), []
+    for column in (each.name for each in model.columns(limit=3).columns):
+        chances = model.predict_proba(new.assign(**{column: None}))
+        other = MKLClassifier(drop=[column]).fit(X, data.y[train])
+        right = np.mean(model.classes_[chances.argmax(axis=1)] == y)
+        found.append([right, other.score(new, y), chances.max(axis=1).mean()])
+    return found
+
+
+def gaps(folder: Path, journal: Journal) -> None:
+    """Each of a set's three most important columns is blanked in turn, on the first fold."""
+    sets = (folded.broad(folder, name) for name in folded.DEVELOPMENT)
+    found = np.vstack([journal.get((data.name, "gaps"), _blanked, data) for data in sets])
+    header = ("accuracy with a gap", "of a model without the column", "confidence")
+    print_table(header, [[f"{100 * share:.1f}" for share in found.mean(axis=0)]])
+
+
+PARTS = {part.__name__: part for part in (development, reserved, studies, text, gaps)}
 
 
 def main() -> None:

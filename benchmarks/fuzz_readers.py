@@ -10,11 +10,12 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["mklserve.data", "mklserve.names"]):
+with atheris.instrument_imports(include=["mklserve.data", "mklserve.column_names"]):
     from mklserve.data.limits import Limits
     from mklserve.errors import MKLServeError
     from tests.data.reading import encoded, prepared, read
-    from tests.data.test_exports import CLS, GCT, GEO
+    from tests.data.test_exports import CLS, GCT, GEO, study
+    from tests.data.test_joins import RIGHT, SHEET, csv, predicted
     from tests.data.test_readers import IN_PROCESS
 
 LIMITS = Limits(16, 16, 10**4, 10**4, 10**6)
@@ -24,6 +25,8 @@ def read_anything(content: bytes) -> None:
     with suppress(MKLServeError):
         schema = prepared(read(content, LIMITS)).schema
         encoded(schema, read(content, LIMITS, schema))
+    with suppress(MKLServeError, UnicodeError):
+        predicted(study(csv(SHEET), content).schema, view0=content.decode())
 
 
 def main() -> None:
@@ -31,6 +34,7 @@ def main() -> None:
         seeds = [
             *IN_PROCESS,
             *(CLS, GCT, GEO),
+            *(view for _, view, _ in RIGHT.values() if isinstance(view, str)),
             "+1 1:0.5 3:2\n-1 2:1\n",
             "when,ok,c\n2024-01-31,yes,a\n1/2/2024,no,b\n",
         ]

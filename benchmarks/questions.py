@@ -80,7 +80,7 @@ def setting(folder: Path, journal: Journal) -> None:
 def power(folder: Path, journal: Journal) -> None:
     """Of studies with 200 rows, those in which extra turns out to add about 10 points."""
     gains, needed = [], []
-    for seed in range(1000, 1100):
+    for seed in range(1000, 1050):
         study = replace(MadeUp.drawn("report", seed), rows=200, group_size=1, strengths=(1.6, 2.2))
         found = journal.get(("power", seed), tried, study)
         if 0.08 <= (gain := found["figures"]["loss without extra"][2]) <= 0.12:

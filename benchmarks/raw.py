@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
@@ -160,7 +161,22 @@ def panels(folder: Path, journal: Journal) -> None:
         compare(folder, journal, own, panel_peers(size), 2)
 
 
-PARTS = {part.__name__: part for part in (defaults, panels)}
+def depth(folder: Path, journal: Journal) -> None:
+    """Healthy people against those with cancer, whose reads are thinned at random."""
+    data, rng, rows = folded.study(folder, "platelets", "raw"), np.random.default_rng(0), []
+    labels = pd.read_csv(folder / "raw" / "platelets" / "labels.csv", index_col=0)["label"]
+    is_ill = (labels[data.X.index] != "HC").to_numpy()
+    for train, test in data.folds(0):
+        model, counts = MKLClassifier().fit(data.X.iloc[train], is_ill[train]), data.X.iloc[test]
+        thinned = counts.apply(lambda gene: rng.binomial(gene.astype(int), 0.1))
+        full, tenth = (model.predict_proba(each)[:, 1] for each in (counts, thinned))
+        alarms = [np.sum(chances[~is_ill[test]] > 0.5) for chances in (full, tenth)]
+        rows.append([np.abs(full - tenth).mean() / 5, np.sum(~is_ill[test]), *alarms])
+    header = ("mean move at a tenth", "healthy", "called ill", "at a tenth")
+    print_table(header, [[f"{value:.3g}" for value in np.sum(rows, axis=0)]])
+
+
+PARTS = {part.__name__: part for part in (defaults, panels, depth)}
 
 
 def main() -> None:

@@ -79,6 +79,7 @@ def growth(folder: Path) -> None:
         views = {f"v{view}": [*range(10 * view, 10 * view + 10)] for view in range(count)}
         runs[f"1,000 rows in {count} views"] = _blobs(1000, 10 * count, 3).run(views=views)
     runs |= {f"500 x {count:,}": _blobs(500, count, 3).run() for count in (20_000, 200_000)}
+    runs["200 x 850,000"] = _blobs(200, 850_000, 3).run()
     print_table(
         ("no options", "CPU seconds", "peak MB"),
         ([name, f"{r['cpu_seconds']:.1f}", f"{r['mb']:,.0f}"] for name, r in runs.items()),

@@ -1,4 +1,4 @@
-"""Random kills and database restarts, under jobs, pins, imports, deletes and predictions.
+"""Random kills and database restarts, under spread jobs, pins, imports, deletes and predictions.
 
 Exits 1 if anything that was acknowledged is lost, or a name answers with the wrong model.
 """
@@ -25,11 +25,11 @@ import psutil
 from benchmarks.common import print_table
 from benchmarks.forked_api import ForkedApi
 from mklserve import Client, MKLServeError, errors
-from tests.harness import Postgres, Site, environment, eventually, free_port, noise_job
+from tests.harness import ObjectStore, Postgres, Site, environment, eventually, free_port
 
 NAME, ROW = "live", [[0.1, 0.2, 0.3]]
 VARIANTS = (120, 121, 122)  # Rows. Each gives other scores, so that a mix-up would show.
-EPOCHS = 600  # Keeps the workers busy, so that a kill lands in a fit.
+ASKED = {"repeats": 1, "folds": 3, "permutations": 14}  # Enough for the job to be spread.
 KILLS_BETWEEN_RESTARTS = 100
 COMMIT_SECONDS = 5  # By which a change can show later than the time in its history.
 
@@ -52,8 +52,9 @@ class Users:
             self.patient.export(model, folder / f"{rows}.npz")
 
     def _train(self, rows: int, promote: str) -> str:
-        job = noise_job(EPOCHS, rows, name=NAME, promote=promote)
-        model_id = self.patient.train(job.pop("X"), job.pop("y"), wait=False, **job).id
+        X = np.random.default_rng(0).normal(size=(rows, 3))
+        options = {"name": NAME, "promote": promote, **ASKED}
+        model_id = self.patient.train(X, (X[:, 0] > X[:, 1]).tolist(), wait=False, **options).id
         self.acknowledged[model_id] = rows
         self.withheld |= {model_id} if promote == "never" else set()
         return model_id
@@ -155,7 +156,7 @@ def counted(tally: Counter[str]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in tally.most_common())
 
 
-def verdict(users: Users, site: Site) -> dict[str, Any]:
+def verdict(users: Users, stored: Callable[[], set[str]]) -> dict[str, Any]:
     client = users.patient
     with suppress(AssertionError):
         eventually(lambda: time.sleep(1) or all(m.ended for m in client.models(light=True)), 900)
@@ -163,7 +164,7 @@ def verdict(users: Users, site: Site) -> dict[str, Any]:
     ready = {i: model for i, model in models.items() if model.status == "ready"}
 
     def orphans() -> set[str]:
-        return {path.name for path in (site.data_dir / "trained").iterdir()} - ready.keys()
+        return stored() - ready.keys()
 
     with suppress(AssertionError):
         eventually(lambda: not orphans(), 90)
@@ -190,6 +191,9 @@ def main() -> None:
         postgres = stack.enter_context(closing(Postgres()))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = {"database_url": postgres.new_database(), "sweep_after_seconds": 45}
+        (folder / "s3").mkdir()
+        bucket = stack.enter_context(closing(ObjectStore(folder / "s3")))
+        settings |= bucket.new_folder()
         site = stack.enter_context(closing(Site(folder, worker_timeout_seconds=20, **settings)))
         apis = [
             ForkedApi(environment(**site.settings), free_port(), folder / "api.log") for _ in "ab"
@@ -200,7 +204,7 @@ def main() -> None:
         eventually(lambda: all(map(is_up, apis)))
         users, kills, start = Users([api.url for api in apis], folder), Counter(), time.monotonic()
         with ThreadPoolExecutor() as pool:
-            paces = ((users.train, 4), (users.operate, 0.7), (users.predict, 0.1))
+            paces = ((users.train, 12), (users.operate, 0.7), (users.predict, 0.1))
             running = [pool.submit(repeat, action, pause, done) for action, pause in paces]
             try:
                 for number in range(1, n_kills + 1):
@@ -219,9 +223,13 @@ def main() -> None:
                 done.set()
             for future in running:
                 future.result()
-        facts = {"kills": counted(kills), "done": counted(users.done), **verdict(users, site)}
+        outcome = verdict(users, lambda: bucket.folders(f"{settings['storage_url']}/trained"))
+        facts = {"kills": counted(kills), "done": counted(users.done), **outcome}
         logs = "".join(log.read_text() for log in folder.glob("*.log"))
     facts |= {
+        "jobs spread, and their batches": [
+            logs.count(f'"{m}"') for m in ("job spread", "part done")
+        ],
         "replies of 500": logs.count("request raised"),
         "seconds": round(time.monotonic() - start),
     }

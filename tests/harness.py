@@ -391,6 +391,9 @@ class ObjectStore(Process):
             self._system().pipe("models/probe", b"ready")
             return True
 
+    def folders(self, url):
+        return {path.split("/")[-2] for path in self._system().find(url)}
+
     def holds(self, url, model_id):
         return any(model_id in path for path in self._system().find(url))
 

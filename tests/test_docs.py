@@ -2,13 +2,12 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-import pandas as pd
 import pytest
 import typer
 
@@ -16,35 +15,17 @@ from mklserve import errors, options, schemas
 from mklserve.cli.main import app
 from mklserve.notices import WORDINGS
 from mklserve.settings import Settings
-from tests.harness import environment
+from tests.harness import environment, require
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
-def write_stand_ins(folder):
-    """Made-up files with the names and the shape of the tutorial's."""
-    rng, kinds = np.random.default_rng(0), np.arange(60) % 3
-    ids = pd.Index([f"s{row}" for row in range(60)], name="id")
-    labels = pd.Series(np.array(["a", "b", "c"])[kinds], ids)
-    files = {
-        "train": labels[:45].rename("subtype"),
-        "test": labels[45:].rename("subtype"),
-        "cells": pd.DataFrame({"type": labels, "laboratory": np.arange(60) % 4}),
-    }
-    for view, count in {"mrna": 60, "mirna": 60, "protein": 45, "gene": 60}.items():
-        values = rng.normal(size=(60, 4)) + kinds[:, None]
-        files[view] = pd.DataFrame(values, ids).add_prefix(view)[:count]
-    for name, table in files.items():
-        table.to_csv(folder / f"{name}.csv")
-
-
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
 def test_the_examples_run(page, site):
     """Blocks marked bash or python are run. Those marked sh install or start something."""
     server = site.server()
-    write_stand_ins(site.folder)
     text = (ROOT / page).read_text().replace("localhost:8000", server.url.removeprefix("http://"))
     text = text.replace("source .venv/bin/activate\n", "")  # It is on the PATH here.
     blocks = re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL)
@@ -61,6 +42,17 @@ def test_the_examples_run(page, site):
         )
         assert run.returncode == 0, run.stdout + run.stderr
     assert {model["status"] for model in server.get("/models").json()["models"]} == {"ready"}
+
+
+def test_the_way_in_from_r(server, tmp_path):
+    program = require(shutil.which("Rscript"), "R is not installed")
+    found = subprocess.run([program, "-e", "library(httr); library(jsonlite)"], capture_output=True)
+    require(not found.returncode, "R lacks httr or jsonlite")
+    (code,) = re.findall(r"```r\n(.*?)```", (ROOT / "docs/r.md").read_text(), re.DOTALL)
+    (tmp_path / "example.R").write_text(code.replace("http://localhost:8000", server.url))
+    run = subprocess.run([program, tmp_path / "example.R"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert re.search(r"petal +needed", run.stdout)
 
 
 def test_the_documented_settings_are_the_real_ones():

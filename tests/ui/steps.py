@@ -40,12 +40,7 @@ def drop(page, zone, files):
 
 
 def settled(page):
-    expect(page.locator("form[aria-busy], .loading")).to_have_count(0).last.set_input_files(
-        [
-            {"name": name, "mimeType": "text/csv", "buffer": c if type(c) is bytes else c.encode()}
-            for name, c in files.items()
-        ]
-    )
+    expect(page.locator("form[aria-busy], .loading")).to_have_count(0)
 
 
 def begin(page, server, files):

@@ -57,7 +57,7 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
     drop(page, "Drop labelled rows", {"test.csv": frame[:1].to_csv(index=False)})
     expect(page.get_by_text("accuracy on 1 row of test.csv. In training it was")).to_be_visible()
     drop(page, "Drop labelled rows", {"t.csv": content.replace(",label", ",truth")})
-    typed(control(page, "Column of the labels"), "truth\t")
+    typed(control(page, "Column of the labels"), "truth\n")
     expect(page.get_by_text("accuracy on 90 rows")).to_be_visible()
     drop(
         page,
@@ -147,7 +147,11 @@ def test_compare_pairs_the_models_and_breaks_no_name(page, server):
     page.goto(f"{server.url}/#/compare/{','.join(ids)}")
     expect(page.get_by_text("points of accuracy, and")).to_have_count(2)
     expect(page.get_by_role("row", name="Groups kept whole")).to_contain_text("yes, 2 by site")
-    lines = "node => { const r = new Range(); r.selectNodeContents(node); return r.getClientRects().length }"
+    lines = """node => {
+        const text = new Range();
+        text.selectNodeContents(node);
+        return text.getClientRects().length;
+    }"""
     assert page.get_by_role("rowheader", name="methylation").evaluate(lines) == 1
 
 
