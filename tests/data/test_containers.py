@@ -46,6 +46,7 @@ def multiomics():
         return mudata.MuData({"rna": rna, "noise": annotated("noise", slice(None, 4, -1))})
 
 
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
 def test_mudata_has_a_view_for_each_modality(tmp_path):
     with pd.option_context("future.infer_string", False):
         multiomics().write(tmp_path / "study.h5mu")

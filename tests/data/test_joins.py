@@ -79,6 +79,11 @@ RIGHT = {
         BY_SAMPLE.assign(id=range(N)),
         set(),
     ),
+    "subjects in both": (
+        SHEET.assign(donor=[f"D{row // 2}" for row in range(N)]),
+        BY_SAMPLE.assign(donor=[f"D{row // 2}" for row in ORDER]),
+        set(),
+    ),
     "R's X": (NUMBERED, matrix([f"X{row}" for row in range(1, N + 1)]), {"ids_decorated"}),
     "R's dots": (SHEET, matrix([name.replace("-", ".") for name in IDS]), {"ids_decorated"}),
     "lost zeros": (NUMBERED, matrix([f"{row:03}" for row in range(1, N + 1)]), {"ids_decorated"}),
@@ -119,7 +124,7 @@ RIGHT = {
 @pytest.mark.parametrize("case", RIGHT)
 def test_the_right_join_and_the_same_rows_at_prediction(case):
     sheet, view, told = RIGHT[case]
-    result = joined(sheet, view)
+    result = joined(sheet, view, drop=["*donor"] * (case == "subjects in both"))
     assert is_right(result)
     assert told <= codes(result)
     view = csv(view) if isinstance(view, pd.DataFrame) else view

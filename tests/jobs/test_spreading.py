@@ -102,7 +102,7 @@ def test_a_smaller_job_passes_and_stopping_reaches_every_part(site):
 
 def test_one_worker_takes_jobs_in_turn_goes_on_after_a_restart_and_keeps_the_time_limit(site):
     server, (worker,) = started(site, 1)
-    jobs = [server.submit(shuffles(25)) for _ in range(2)]
+    jobs = [server.submit(shuffles(150)) for _ in range(2)]
     eventually(lambda: events([worker], "part done"))
     assert [server.model(job)["status"] for job in jobs] == ["running", "queued"]
     worker.signal(signal.SIGTERM)

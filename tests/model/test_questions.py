@@ -184,7 +184,7 @@ def test_with_few_groups_signal_within_them_is_told_from_how_a_new_one_would_do(
     assert {"signal_in_few_groups", "not_above_baseline"} & {*codes(model)} == {
         "signal_in_few_groups"
     }
-    assert min(group.auc for group in model.report().cross_validation.by_group) > 0.7
+    assert model.report().cross_validation.within_groups.interval[0] > 0.6
 
 
 def test_the_methods_say_what_was_done():

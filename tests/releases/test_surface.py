@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -22,14 +23,18 @@ def released(request):
     return json.loads(request.param.read_text())
 
 
+def is_kept(default, now):
+    """A default that is a set of options may gain more of them."""
+    options, more = ({*re.findall(r"\w+=[^,()]*", text or "")} for text in (default, now))
+    return default in (None, now) or set() < options <= more
+
+
 def call_breaks(old, new):
     """Parameters keep their names, places and defaults; a new one is optional."""
     positional = [p for p in old if p[1].startswith("POSITIONAL")]
     moved = [p[0] for p, q in zip(positional, new, strict=False) if p[:2] != q[:2]]
     now = {name: default for name, _, default in new}
-    changed = [
-        name for name, _, default in old if name not in now or default not in (None, now[name])
-    ]
+    changed = [name for name, _, was in old if name not in now or not is_kept(was, now[name])]
     required = [
         name
         for name, kind, default in new
@@ -65,6 +70,12 @@ def field_breaks(old, new):
     return lost + [name for name, default in new.items() if default is None and name not in old]
 
 
+def setting_breaks(old, new):
+    """A limit may rise."""
+    limits = [n for n in old if n.startswith("max_") and n in new and old[n] != new[n]]
+    return field_breaks(old | {n: new[n] for n in limits if float(new[n]) > float(old[n])}, new)
+
+
 def command_breaks(old, new):
     for name, parameters in old.items():
         now = new.get(name, [])
@@ -79,10 +90,23 @@ def command_breaks(old, new):
             yield name
 
 
-def openapi_breaks(old, new, where=""):
+def openapi_breaks(old, new):
+    def renamed(was, now, where):
+        names = (ref.rpartition("/")[2] for ref in (was, now))
+        schemas = (
+            d["components"]["schemas"].get(n) for d, n in zip((old, new), names, strict=True)
+        )
+        return part_breaks(*schemas, where, renamed)
+
+    return part_breaks(old, new, "", renamed)
+
+
+def part_breaks(old, new, where, renamed):
     """What the old document says, the new one says too, and it requires nothing more."""
-    if isinstance(old, dict) and "anyOf" not in old and isinstance(new, dict) and "anyOf" in new:
-        yield from openapi_breaks([old], new["anyOf"], where)
+    if where.endswith("/$ref") and old != new:
+        yield from renamed(old, new, f"{where}/")
+    elif isinstance(old, dict) and "anyOf" not in old and isinstance(new, dict) and "anyOf" in new:
+        yield from part_breaks([old], new["anyOf"], where, renamed)
     elif isinstance(old, dict) and isinstance(new, dict):
         is_names = where.endswith("/properties")
         if not is_names and isinstance(required := new.get("required"), list):
@@ -91,10 +115,10 @@ def openapi_breaks(old, new, where=""):
             )
         for key, value in old.items():
             if is_names or not (key in PROSE or (key == "required" and isinstance(value, list))):
-                yield from openapi_breaks(value, new.get(key, "gone"), f"{where}/{key}")
+                yield from part_breaks(value, new.get(key, "gone"), f"{where}/{key}", renamed)
     elif isinstance(old, list) and isinstance(new, list):
         for item in old:
-            if all(any(openapi_breaks(item, other, where)) for other in new):
+            if all(any(part_breaks(item, other, where, renamed)) for other in new):
                 yield f"{where} lost {item}"
     elif old != new:
         yield where
@@ -103,7 +127,7 @@ def openapi_breaks(old, new, where=""):
 CHECKS = {
     "python": python_breaks,
     "commands": command_breaks,
-    "settings": field_breaks,
+    "settings": setting_breaks,
     "openapi": openapi_breaks,
 }
 
@@ -122,6 +146,7 @@ def test_nothing_released_has_changed(released, today, part):
         ("python", lambda p: p["mklserve.options.Params"]["fields"].update(tol="0.1")),
         ("commands", lambda p: p["train"].pop(1)),
         ("settings", lambda p: p.pop("max_rows")),
+        ("settings", lambda p: p.update(max_rows="10")),
         ("openapi", lambda p: p["paths"].pop("/health")),
         ("openapi", lambda p: p["components"]["schemas"]["Model"]["properties"].pop("fit")),
         ("openapi", lambda p: p["components"]["schemas"]["PredictRequest"]["required"].append("X")),
@@ -131,3 +156,8 @@ def test_a_break_would_be_noticed(released, part, damage):
     changed = copy.deepcopy(released[part])
     damage(changed)
     assert list(CHECKS[part](released[part], changed))
+
+
+def test_every_schema_that_is_referred_to_is_there(today):
+    referred = re.findall(r"#/components/schemas/([\w-]+)", json.dumps(today["openapi"]))
+    assert {*referred} <= {*today["openapi"]["components"]["schemas"]}

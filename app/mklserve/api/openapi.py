@@ -17,6 +17,7 @@ from mklserve.schemas import (
     EvaluateRequest,
     PinRequest,
     PredictRequest,
+    PreviewRequest,
     Problem,
     TrainRequest,
 )
@@ -24,7 +25,7 @@ from mklserve.schemas import (
 _REFERENCE = "#/components/schemas/{model}"
 _BY_HAND = (
     *(TrainRequest, PredictRequest, CompareRequest, EvaluateRequest, DriftRequest, PinRequest),
-    *(DatasetRequest, InferenceRequest, Problem, ProtocolError),
+    *(DatasetRequest, PreviewRequest, InferenceRequest, Problem, ProtocolError),
 )
 _ERRORS = {
     "4XX": "401 no or wrong key, 403 not allowed, 404 unknown id, 408 body too slow, 409 model not "

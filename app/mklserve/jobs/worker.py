@@ -20,7 +20,6 @@ from mklserve.settings import Settings
 from mklserve.store import queue
 from mklserve.store.deadlines import in_background
 from mklserve.store.jobs import new_id
-from mklserve.store.postgres import POOLER_SAFE
 
 _logger = logging.getLogger(__name__)
 
@@ -95,7 +94,6 @@ def _launch(context: Context, worker_id: str, lanes: Lanes) -> None:
             "run_migrations": False,
             "use_listen_notify": False,
             "sys_db_pool_size": 4,
-            "db_engine_kwargs": {} if context.database.is_sqlite else {"connect_args": POOLER_SAFE},
             "log_level": "WARNING",
         }
     )
@@ -107,6 +105,9 @@ def _launch(context: Context, worker_id: str, lanes: Lanes) -> None:
     @DBOS.step()
     def run_batch(job_id: str, step: int, number: int) -> None:
         lanes.run(job_id, partial(BatchAttempt.begin, context, job_id, step, number))
+        with suppress(UnavailableError):
+            if context.jobs.file_of(job_id)[0]:
+                in_background(lambda: _withdraw_batches(job_id))
 
     # The runner counts attempts itself, so that it can say why a job failed.
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=None)
@@ -152,9 +153,15 @@ def _adopt_orphans(context: Context, lease: _Lease) -> None:
         DBOS.recover_workflows(sorted(dead))
 
 
-def _listed(statuses: list[str], names: list[str], limit: int | None = None) -> list[Any]:
+def _withdraw_batches(job_id: str) -> None:
+    """Those of a job that is over would do nothing, but hundreds would hold up the next job."""
+    waiting = _listed(["ENQUEUED"], [queue.PART_WORKFLOW], workflow_id_prefix=job_id)
+    DBOS.cancel_workflows([workflow.workflow_id for workflow in waiting])
+
+
+def _listed(statuses: list[str], names: list[str], **filters: Any) -> list[Any]:
     return DBOS.list_workflows(
-        status=statuses, name=names, limit=limit, load_input=False, load_output=False
+        status=statuses, name=names, load_input=False, load_output=False, **filters
     )
 
 
@@ -162,8 +169,8 @@ def _settle_lost_workflows(context: Context) -> None:
     """A workflow can end before its work does, as when a worker hands that back; and no worker of
     this release takes an earlier one's. Queue such work again, then delete the workflows, which
     would otherwise pile up."""
-    found = _listed(_ENDED, [*_WORKFLOWS, queue.EARLIER_WORKFLOW], 500)
-    if earlier := _listed(["ENQUEUED", "PENDING"], [queue.EARLIER_WORKFLOW], 500):
+    found = _listed(_ENDED, [*_WORKFLOWS, queue.EARLIER_WORKFLOW], limit=500)
+    if earlier := _listed(["ENQUEUED", "PENDING"], [queue.EARLIER_WORKFLOW], limit=500):
         alive = context.workers.alive()
         found += [w for w in earlier if w.status == "ENQUEUED" or w.executor_id not in alive]
     if lost := [workflow.workflow_id for workflow in found]:

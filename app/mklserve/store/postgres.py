@@ -2,6 +2,8 @@
 packets, so neither TCP's timeouts nor its own statement_timeout would ever fire."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psycopg
@@ -16,8 +18,12 @@ Result = TypeVar("Result")
 _POOL_SECONDS, _SILENCE_SECONDS, _CONNECT_SECONDS = 3, 4, 2
 
 
-# Behind a pooler in transaction mode, the next statement may reach another connection.
-POOLER_SAFE = {"prepare_threshold": None}
+@sa.event.listens_for(sa.Engine, "do_connect")
+def _prepare_nothing(dialect: sa.Dialect, record: object, arguments: Any, options: Any) -> None:
+    """Behind a pooler in transaction mode, the next statement may reach another connection. It is
+    set for every engine, because DBOS's migrations make their own."""
+    if dialect.driver == "psycopg":
+        options["prepare_threshold"] = None
 
 
 class _SilenceError(psycopg.OperationalError):
@@ -61,10 +67,20 @@ def patient_engine(url: sa.URL) -> sa.Engine:
     return _giving_up(sa.create_engine(url, poolclass=sa.NullPool), 10, MIGRATION_SECONDS)
 
 
+@contextmanager
+def taking_turns(url: sa.URL, lock: int) -> Iterator[None]:
+    """The lock is a transaction's, which holds behind a pooler. It is polled for, as a waiting
+    statement would block the holder's CREATE INDEX CONCURRENTLY."""
+    with patient_engine(url).begin() as connection:
+        while not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(lock))):
+            time.sleep(0.1)
+        yield
+
+
 def _giving_up(engine: sa.Engine, connecting: int, patience: float) -> sa.Engine:
     @sa.event.listens_for(engine, "do_connect")
     def connect(dialect: object, record: object, arguments: Any, options: Any) -> object:
-        options = {"connect_timeout": connecting, **POOLER_SAFE, **options}
+        options = {"connect_timeout": connecting, **options}
         connection = _ImpatientConnection.connect(*arguments, **options)
         connection.patience = patience
         return connection

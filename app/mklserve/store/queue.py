@@ -23,6 +23,7 @@ WORKFLOW, PART_WORKFLOW = "run_job_3", "run_part"
 # jobs that an earlier release queued are moved to this one.
 APPLICATION_VERSION = "3"
 EARLIER_WORKFLOW = "run_job"
+_MIGRATION_LOCK = 0x6D6B6C6D
 
 
 class Queue:
@@ -40,11 +41,11 @@ class Queue:
         return self._client
 
     def _connect(self) -> "DBOSClient":
-        from dbos import DBOS, DBOSClient
+        from dbos import DBOSClient
 
         try:
             with reaching_database():
-                while_progressing(lambda _: DBOS.migrate(self.url), MIGRATION_SECONDS)
+                while_progressing(lambda _: self._migrate(), MIGRATION_SECONDS)
         except TimeoutError as error:
             raise UnavailableError(f"The database is unavailable: {error}") from None
         return DBOSClient(
@@ -52,6 +53,16 @@ class Queue:
             application_name=APPLICATION,
             retry_connection_errors=False,
         )
+
+    def _migrate(self) -> None:
+        from dbos import DBOS
+
+        if self._database.is_sqlite:
+            return DBOS.migrate(self.url)
+        from mklserve.store.postgres import taking_turns
+
+        with taking_turns(self._database.url, _MIGRATION_LOCK):
+            return DBOS.migrate(self.url)
 
     def enqueue(self, connection: sa.Connection, job_id: str, summary: Mapping[str, Any]) -> str:
         """Enqueue in the caller's transaction, so that a job and its row exist together or not
@@ -75,7 +86,7 @@ class Queue:
     def _enqueue(
         self, connection: sa.Connection, name: str, queue: str, priority: int, *arguments: object
     ) -> str:
-        workflow_id = uuid.uuid4().hex
+        workflow_id = f"{arguments[0]}-{uuid.uuid4().hex}"  # A job's are found by its id.
         self.prepare().enqueue_in_transaction(
             connection,
             {

@@ -15,7 +15,7 @@ IS_TEXT = False
 
 
 def recognises(source: Source) -> bool:
-    return source.head.startswith(b"\x89HDF\r\n")
+    return source.head.startswith((b"\x89HDF\r\n", b"MuData (format-version"))
 
 
 def read(source: Source) -> Table:

@@ -14,7 +14,7 @@ import numpy as np
 
 from mklserve.column_names import fold
 from mklserve.data.readers.header import NUMBER_LIKE
-from mklserve.data.study.ids import ids_of, is_named_as_id
+from mklserve.data.study.ids import ids_of, is_named_as_id, repeated
 from mklserve.data.tables.cells import MISSING, is_text
 from mklserve.data.tables.numbers import NO_NUMBER
 from mklserve.data.tables.pairing import Names, Pairing, pair, pair_exactly
@@ -156,6 +156,10 @@ class Link:
         return fold(self.ours.title) == fold(self.theirs.title)
 
     @property
+    def has_repeats(self) -> bool:
+        return any(repeated(axis.names.names) for axis in (self.ours, self.theirs))
+
+    @property
     def rank(self) -> tuple[int, bool, bool]:
         least = min(self.ours.rank, self.theirs.rank, Rank.NAMES)
         is_stated = min(self.ours.rank, self.theirs.rank) == Rank.STATED
@@ -206,6 +210,8 @@ def best_link(name: str, ours: Sequence[Axis], theirs: Sequence[Axis]) -> Link |
     if not (links := [link for link in links if _overlaps_enough(link)]):
         return None
     close = [link for link in links if 2 * link.score >= max(each.score for each in links)]
+    # A column of subjects, whose ids repeat, is no rival to one of samples.
+    close = [link for link in close if not link.has_repeats] or close
     best = max(close, key=lambda link: (link.rank, link.score))
     if rivals := best.pairing.rivals:
         raise InvalidInputError(notice("ids_match_twice", view_file=name, ids=[*rivals]))

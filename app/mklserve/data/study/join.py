@@ -212,7 +212,7 @@ def _all_samples(
         own = [*axes[name][0].names.exact]
         found = pair(Names(own), Names(every)).at
         every += [each for each, at in zip(own, found, strict=True) if at < 0]
-    return replace(Table([], len(every)).with_column(title, every), id_position=0)
+    return Table([], len(every)).with_ids(title, every)
 
 
 def view_of(file: Table, known: Mapping[str, Sequence[str]]) -> str | None:

@@ -7,7 +7,7 @@ them: R's X and dots, an accession's version, lost leading zeros, or one prefix 
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -44,10 +44,14 @@ class Names:
     def keyed(self, key: Key) -> dict[str, int]:
         """The position of each key that one name alone has."""
         if key not in self._keyed:
-            keys = [*map(key, self.exact)]
-            counts, places = Counter(keys), zip(keys, self.exact.values(), strict=True)
-            self._keyed[key] = {each: at for each, at in places if counts[each] == 1}
+            self._keyed[key] = _by_key(self.exact, key)
         return self._keyed[key]
+
+
+def _by_key(positions: Mapping[str, int], key: Key) -> dict[str, int]:
+    keys = [*map(key, positions)]
+    counts, places = Counter(keys), zip(keys, positions.values(), strict=True)
+    return {each: at for each, at in places if counts[each] == 1}
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,11 @@ def _extended(known: Pairing, wanted: Names, offered: Names, key: Key) -> Pairin
     """With those of the names that are left over on both sides which share a key."""
     if known.hits == min(len(wanted), len(offered)):
         return known
-    at, taken, theirs = known.at.copy(), set(known.at.tolist()), offered.keyed(key)
-    for each, position in wanted.keyed(key).items():
-        if at[position] < 0 and (other := theirs.get(each)) is not None and other not in taken:
+    at, taken = known.at.copy(), set(known.at.tolist())
+    ours = _by_key({name: p for name, p in wanted.exact.items() if at[p] < 0}, key)
+    theirs = _by_key({name: p for name, p in offered.exact.items() if p not in taken}, key)
+    for each, position in ours.items():
+        if (other := theirs.get(each)) is not None:
             names = wanted.names[position] or "", offered.names[other] or ""
             # CD4+ is not CD4-, though R would spell them alike.
             if key is loose_key or any(map(_AS_R_WRITES.fullmatch, names)):

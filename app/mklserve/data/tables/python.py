@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -79,13 +78,13 @@ def view_tables(data: Any, y: Any = None) -> tuple[dict[str, Table], list[Any]]:
             "samples' ids."
         )
     pairs = zip(tables.items(), ids, strict=True)
-    return {
-        name: table.with_column(ID_COLUMN, own) for (name, table), own in pairs
-    }, labelled or ids[0]
+    return {name: table.with_ids(ID_COLUMN, own) for (name, table), own in pairs}, labelled or ids[
+        0
+    ]
 
 
 def id_table(ids: list[Any]) -> Table:
-    return replace(Table([], len(ids)).with_column(ID_COLUMN, ids), id_position=0)
+    return Table([], len(ids)).with_ids(ID_COLUMN, ids)
 
 
 def cells_of(values: Any) -> list[Any]:

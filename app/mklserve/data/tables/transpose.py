@@ -203,10 +203,15 @@ def with_header(table: Table, known: Names) -> Table:
 
 def has_features_down(table: Table, known: Names) -> bool:
     """Whether the names that a model knows stand in a column, and not in the header."""
+    if table.origin.named and 4 * len(known.exact.keys() & table.names) > len(known) + 3:
+        return False
     across = pair(known, Names(table.names)).hits if table.origin.named else 0
     if len(table.names) < 2 or table.id_position is not None or across >= table.n_rows:
         return False
-    return 4 * across <= len(known) + 3 and Sideways(table).hits(known) > across
+    matrix = Sideways(table)
+    if not table.origin.named:  # The measured values 0 and 1 are not the names x0 and x1.
+        return not known.exact.keys().isdisjoint([*matrix.keys, *matrix.names])
+    return 4 * across <= len(known) + 3 and matrix.hits(known) > across
 
 
 def transposed(table: Table, limits: Limits, known: Sequence[str] = ()) -> Table:

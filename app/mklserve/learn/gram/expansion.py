@@ -73,9 +73,10 @@ class Expansion:
 
     def kernel_values(self, rows: Matrix, absent: Absences = NONE_ABSENT) -> Array:
         """The learned kernel between `rows` and the support rows."""
-        terms = self._terms(rows, absent)
-        _, total = next(terms, (None, np.zeros((rows.shape[0], len(self.coefficients)))))
-        for _, values in terms:
+        terms = (values for _, values in self._terms(rows, absent))
+        if (total := next(terms, None)) is None:
+            return np.zeros((rows.shape[0], len(self.coefficients)))
+        for values in terms:
             total += values
         return total
 
