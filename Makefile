@@ -12,7 +12,7 @@ serve: .venv/compiled
 test: .venv/dev .venv/compiled
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# Real faults, everything on PostgreSQL and S3, and schemathesis.
+# Real faults, everything on PostgreSQL and S3, Firefox, and schemathesis.
 test-slow: .venv/dev .venv/compiled
 	$(PYTEST) -m slow $(ARGS)
 
@@ -34,5 +34,6 @@ lint: .venv/dev
 
 .venv/compiled: .venv/installed $(wildcard app/mklserve/learn/*.py app/mklserve/learn/*/*.py)
 	@echo "Compiling the solvers; this takes under a minute, once."
+	$(BIN)/python -m compileall -q app
 	$(BIN)/python -m mklserve.service.warmup
 	@touch $@

@@ -165,7 +165,7 @@ def depth(folder: Path, journal: Journal) -> None:
     """Healthy people against those with cancer, whose reads are thinned at random."""
     data, rng, rows = folded.study(folder, "platelets", "raw"), np.random.default_rng(0), []
     labels = pd.read_csv(folder / "raw" / "platelets" / "labels.csv", index_col=0)["label"]
-    is_ill = (labels[data.X.index] != "HC").to_numpy()
+    is_ill = np.unique(labels)[data.y] != "HC"
     for train, test in data.folds(0):
         model, counts = MKLClassifier().fit(data.X.iloc[train], is_ill[train]), data.X.iloc[test]
         thinned = counts.apply(lambda gene: rng.binomial(gene.astype(int), 0.1))

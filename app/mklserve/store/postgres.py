@@ -69,11 +69,14 @@ def patient_engine(url: sa.URL) -> sa.Engine:
 
 @contextmanager
 def taking_turns(url: sa.URL, lock: int) -> Iterator[None]:
-    """The lock is a transaction's, which holds behind a pooler. It is polled for, as a waiting
-    statement would block the holder's CREATE INDEX CONCURRENTLY."""
-    with patient_engine(url).begin() as connection:
+    """The lock is a transaction's, which holds behind a pooler. Neither its holder nor those who
+    wait may keep a snapshot, for which CREATE INDEX CONCURRENTLY would wait in turn."""
+    with patient_engine(url).connect() as connection:
         while not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(lock))):
+            connection.rollback()
             time.sleep(0.1)
+        limit = f"idle_in_transaction_session_timeout = '{MIGRATION_SECONDS}s'"
+        connection.exec_driver_sql(f"SET LOCAL {limit}")  # It also ends the SELECT's snapshot.
         yield
 
 

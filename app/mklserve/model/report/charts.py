@@ -71,7 +71,7 @@ class Chart:
 
     @property
     def legend(self) -> list[Series]:
-        named = [series for series in self.series if series.name]
+        named = [each for each in self.series if each.name and each.style != "interval"]
         return named if len(named) <= N_COLOURS * N_SHAPES else []
 
     @property
