@@ -77,16 +77,24 @@ def setting(folder: Path, journal: Journal) -> None:
     coverage(folder, journal, "setting", 60)
 
 
+def _gain_and_verdict(study: MadeUp) -> tuple[float, str | None]:
+    """Only a study in which extra turns out to add 8 to 12 points is asked for its verdict."""
+    (X, y, _), (fresh, labels, _) = study.sample(study.rows, 0), study.sample(FRESH_ROWS, 1)
+    whole, rest = (
+        MKLClassifier(views={view: BY_PREFIX[view] for view in views}, seed=study.seed).fit(X, y)
+        for views in (VIEWS, ("main", "idle"))
+    )
+    if not 0.08 <= (gain := whole.score(fresh, labels) - rest.score(fresh, labels)) <= 0.12:
+        return gain, None
+    return gain, whole.set_params(nested=True).fit(X, y).report().views[1].verdict
+
+
 def power(folder: Path, journal: Journal) -> None:
-    """Of studies with 200 rows, those in which extra turns out to add about 10 points."""
-    gains, needed = [], []
-    for seed in range(1000, 1050):
-        study = replace(MadeUp.drawn("report", seed), rows=200, group_size=1, strengths=(1.6, 2.2))
-        found = journal.get(("power", seed), tried, study)
-        if 0.08 <= (gain := found["figures"]["loss without extra"][2]) <= 0.12:
-            gains.append(gain)
-            needed.append(found["extra"] == "needed")
-    row = [len(gains), f"{np.mean(gains):.1%}", f"{np.mean(needed):.1%}"]
+    alike = {"rows": 200, "group_size": 1, "strengths": (1.6, 2.2)}
+    studies = (replace(MadeUp.drawn("report", seed), **alike) for seed in range(1000, 1060))
+    found = [journal.get(("power", study.seed), _gain_and_verdict, study) for study in studies]
+    gains, needed = np.array([(gain, said == "needed") for gain, said in found if said]).T
+    row = [len(gains), f"{gains.mean():.1%}", f"{needed.mean():.1%}"]
     print_table(("studies", "mean true gain", "needed"), [row])
 
 

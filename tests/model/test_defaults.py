@@ -229,3 +229,9 @@ def test_each_class_has_a_sharpness_and_the_best_score_stays_the_likeliest():
     chances = probabilities(scores, found.sharpness)
     assert np.array_equal(chances.argmax(axis=1), scores.argmax(axis=1))
     assert log_loss(labels, chances) < log_loss(labels, softmax(2 * scores, axis=1))
+
+
+def test_a_table_with_fewer_columns_than_rows_may_have_a_signal_at_both_extremes():
+    X = np.random.default_rng(0).normal(size=(500, 60))
+    y = np.abs(X[:, 0]) > 0.67
+    assert MKLClassifier().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.65

@@ -7,10 +7,11 @@ relevance, for useless ones; and Manhattan on ranks, which shrugs off skew and o
 A very wide kernel is, but for a constant, its distance. So a very wide Gaussian acts as a linear
 kernel, without a matrix of its own; and its large constant gives the scores a nearly free offset.
 
-On a few hundred rows of many columns, choosing among those is mostly noise. Such a study gets the
-set "weighted", with two distances for each view: one counts all columns alike, for a signal that is
-spread thinly, and one weighs them by their rank correlation with the label, for a few markers.
-Plain numbers, which may hide their signal under a few strong factors, also get to try "linear".
+On a few hundred rows of counts, of intensities, or of more columns than rows, choosing among those
+is mostly noise. Such a study gets the set "weighted", with two distances for each view: one counts
+all columns alike, for a signal that is spread thinly, and one weighs them by their rank correlation
+with the label, for a few markers. Plain numbers, which may hide their signal under a few strong
+factors, also get to try "linear".
 """
 
 import math
@@ -115,7 +116,7 @@ def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None
     scopes = [layout.features(columns) for columns in views.values()] or [layout.features(None)]
     has_logs, n_rows = any(map(layout.need_logs, scopes)), layout.n_rows or math.inf
     features = [*{f for scope in scopes if not layout.are_terms(scope) for f in scope}]
-    is_wide = np.sum(~layout.indicators[features]) >= max(_FEWEST_WIDE, n_rows / 4)
+    is_wide = np.sum(~layout.indicators[features]) >= max(_FEWEST_WIDE, n_rows)
     if n_rows > _MOST_ROWS_UNSEARCHED or not (has_logs or panel or is_wide):
         return [*_SEARCHED, *[WEIGHTED] * has_logs]
     return [WEIGHTED] if has_logs or panel else [WEIGHTED, LINEAR]
