@@ -325,6 +325,10 @@ WORDINGS = {
         "The values of {view!r} look like raw counts or intensities, but the model was trained on "
         "far more even ones, such as their logarithms. If so, its answers are wrong."
     ),
+    "few_reads": Wording(
+        "In {rows} of the rows, {view!r} has under an eighth of the {total:,.0f} counts that were "
+        "usual in training. Rare features then read as zero, which can tilt the answers."
+    ),
     # The fit.
     "not_converged": Wording(
         "The fit did not converge: it stopped at a duality gap of {gap:.3g}, above tol = {tol:g}.",

@@ -80,6 +80,13 @@ def test_an_answer_does_not_depend_on_depth(model):
     assert np.abs(model.predict_proba(thinned) - chances).mean() < 0.05
 
 
+def test_far_fewer_reads_draw_a_warning_but_proportions_do_not(model):
+    shallow = pd.concat([reads(3, 2, (2000, 3000))[0], COUNTS[COUNTS.sum(axis=1) > 5e4]])
+    (found,) = (each for each in model.answer(shallow).notices if each.code == "few_reads")
+    assert found.fields["rows"] == 3
+    assert "few_reads" not in codes(model.answer(shallow.div(shallow.sum(axis=1), axis=0)))
+
+
 def test_sparse_counts_give_the_model_of_dense_ones():
     fits = [
         ConvMKL(alpha=0.01, p=2).fit(form(COUNTS.to_numpy()), Y).class_scores(form(NEW.to_numpy()))

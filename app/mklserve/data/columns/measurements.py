@@ -129,7 +129,7 @@ def may_be_zeros(block: Measured, lacking: Collection[int]) -> bool:
 
 
 def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = ()) -> list[Notice]:
-    """Of logarithms that were sent in place of measurements, or the reverse."""
+    """Of logarithms that were sent in place of measurements, or the reverse; and of few reads."""
     found = []
     for block in schema.measured:
         is_told = block.kind != "plain"
@@ -145,4 +145,8 @@ def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = 
             found.append(notice("looks_logged", view=block.name, kind=block.kind))
         elif not is_told and not has_negative and peak > block.peak * max(block.peak, 4):
             found.append(notice("looks_unlogged", view=block.name))
+        elif block.kind == "counts" and block.total >= _LEAST_DEPTH and not np.any(values % 1 > 0):
+            totals = row_totals(features, schema.features_of[block.name])
+            if shallow := int(np.sum((totals > 0) & (totals < block.total / 8))):
+                found.append(notice("few_reads", view=block.name, rows=shallow, total=block.total))
     return found
