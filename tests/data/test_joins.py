@@ -170,6 +170,12 @@ def test_what_cannot_be_joined_for_sure_is_refused(case):
         joined(*files)
 
 
+def test_a_sample_in_the_first_column_does_not_name_the_features():
+    names_last = pd.DataFrame(VALUES.T, columns=IDS).assign(gene=GENES)
+    with pytest.raises(InvalidInputError, match="The first column, 'S-01', looks like a sample"):
+        joined(SHEET, names_last)
+
+
 def test_id_column_settles_it():
     assert is_right(joined(*REFUSED["two joins"][:2], id_column="sample"))
     assert is_right(joined(*REFUSED["row numbers alone"][:2], id_column=0))

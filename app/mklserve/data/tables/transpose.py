@@ -138,6 +138,12 @@ class Sideways:
     def turned(self, limits: Limits, corner: str = "id") -> Table:
         """With a row for each sample, and their ids in a last column."""
         table, samples, top = self.table, self.samples, self._n_text_rows
+        first, *others = (re.sub(r"\d+", "0", table.names[p]) for p in (0, *samples))
+        if first in others and not self._is_text[0]:
+            raise InvalidInputError(
+                f"The first column, {table.names[0]!r:.60}, looks like a sample. Where the samples "
+                "are columns, the first one must name the features."
+            )
         body = table.take(np.arange(top, table.n_rows)) if top else table
         result = turned(body, self.names, samples, limits)
         flags = [p for p in self._about if _MARKS_DECOYS.fullmatch(fold(table.names[p]))]
@@ -209,7 +215,7 @@ def has_features_down(table: Table, known: Names) -> bool:
     if len(table.names) < 2 or table.id_position is not None or across >= table.n_rows:
         return False
     matrix = Sideways(table)
-    if not table.origin.named:  # The measured values 0 and 1 are not the names x0 and x1.
+    if not table.origin.named and is_number(table.column(0)):  # The value 1 is not the name x1.
         return not known.exact.keys().isdisjoint([*matrix.keys, *matrix.names])
     return 4 * across <= len(known) + 3 and matrix.hits(known) > across
 
