@@ -74,7 +74,7 @@ class InBatches(Spread):
         def compute(number: int) -> list[Result]:
             if (n_batches := batch_count(len(parts), self._seconds, self._workers)) < 2:
                 return [*Spread.map(self, function, parts, progress)]
-            self._asked = asked = []  # Where in the whole job these parts begin and end.
+            self._asked = []  # Where in the whole job these parts begin and end.
             progress(0)
             progress(1)
             plan = {"function": function, "parts": parts, "batches": n_batches}
@@ -83,7 +83,7 @@ class InBatches(Spread):
                 for step, (results, seconds) in self._unstored.items()
             }
             stored = write(self._files, f"{self._prefix}-parts", plan)
-            (start, stage), (end, _) = asked
+            (start, stage), (end, _) = self._asked
             raise WaitingError(Waiting(number, stored, n_batches, kept, start, end, stage))
 
         return self._step(compute)

@@ -61,7 +61,7 @@ def while_progressing(
         if (silence := time.monotonic() - heard) >= seconds:
             raise TimeoutError(f"it has not answered for {seconds:g} s")
         if probe and silence >= seconds / 4:
-            probe.start().add_done_callback(lambda trial: trial.exception() or progress())
+            probe.start().add_done_callback(lambda trial: None if trial.exception() else progress())
     return future.result()
 
 

@@ -42,7 +42,7 @@ class _Shift(NamedTuple):
         """How far the range has moved, in its own widths. A wrong unit moves it furthest."""
         if not self.ranges or not np.isfinite(self.ranges).all():
             return 0
-        (low, high), moved = self.ranges[0], np.abs(np.subtract(*self.ranges)).max()
+        (low, high), moved = self.ranges[0], np.ptp(self.ranges, axis=0).max()
         return float(moved / max(min(np.ptp(self.ranges, axis=1)), (high - low) / 1e6, 1e-300))
 
 

@@ -31,7 +31,7 @@ def _views(views: Sequence[ViewWeight]) -> Chart | None:
     losses = Axis.around(
         "accuracy lost without the view (points)", np.hstack([s.x for s in series])
     )
-    table = [
+    table: list[list[object]] = [
         ["view", "verdict", "loss without", "low", "high", "accuracy alone", "low", "high"],
         *(
             [
@@ -78,7 +78,7 @@ def _permutation(test: PermutationResult) -> Chart:
         Series("true labels", [test.auc] * 2, [0, top], number=1),
     ]
     areas = Axis.around("AUC", [*bars, test.auc])
-    table = [["labels", "AUC"], ["true", test.auc], *(["shuffled", a] for a in test.shuffled_aucs)]
+    table = [("labels", "AUC"), ("true", test.auc), *(("shuffled", a) for a in test.shuffled_aucs)]
     return Chart(
         "The AUC on shuffled labels", areas, Axis("shuffles", 0, top, ".0f"), series, table
     )
