@@ -69,6 +69,9 @@ def mlserver_rates(
         "mlserver==1.7.1",
         "mlserver-sklearn==1.7.1",
         f"scikit-learn=={sklearn.__version__}",
+        # These have only pre-releases, which pip takes when one is named.
+        "opentelemetry-instrumentation-fastapi>=0.39b0",
+        "opentelemetry-instrumentation-grpc>=0.39b0",
     )
     ports = {name: free_port() for name in ("http_port", "grpc_port", "metrics_port")}
     joblib.dump(SVC(C=10).fit(X, y), folder / "model.joblib")
