@@ -112,7 +112,7 @@ def _is_confounded(seed: int, follows_site: bool) -> bool:
 
 def confounding(folder: Path, journal: Journal) -> None:
     shares = [
-        np.mean([journal.get(("site", f, seed), _is_confounded, seed, f) for seed in range(100)])
+        np.mean([journal.get(("site", f, seed), _is_confounded, seed, f) for seed in range(50)])
         for f in (True, False)
     ]
     header = ("confounded: the label follows the site", "a real signal beside a site")
