@@ -71,6 +71,17 @@ def test_a_view_alone_is_as_good_as_a_model_of_its_own():
     assert whole.views[0].accuracy_alone == pytest.approx(alone.cross_validation.accuracy, abs=0.04)
 
 
+def test_a_narrow_view_beside_a_wide_one_is_searched_as_if_alone():
+    X = np.random.default_rng(0).normal(size=(160, 220))
+    y, views = X[:, 0] * X[:, 1] > 0, {"narrow": [*range(12)], "wide": [*range(12, 220)]}
+    whole, alone = (
+        MKLClassifier(views=some, nested=True, repeats=1, folds=4).fit(X, y).report()
+        for some in (views, {"narrow": views["narrow"]})
+    )
+    assert alone.cross_validation.accuracy > 0.8
+    assert whole.views[0].accuracy_alone == pytest.approx(alone.cross_validation.accuracy, abs=0.03)
+
+
 def sites(follows_site):
     rng = np.random.default_rng(0)
     site = rng.integers(2, size=200)

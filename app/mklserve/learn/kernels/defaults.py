@@ -11,7 +11,8 @@ On a few hundred rows of counts, of intensities, or of more columns than rows, c
 is mostly noise. Such a study gets the set "weighted", with two distances for each view: one counts
 all columns alike, for a signal that is spread thinly, and one weighs them by their rank correlation
 with the label, for a few markers. Plain numbers, which may hide their signal under a few strong
-factors, also get to try "linear".
+factors, also get to try "linear". A view of few plain columns in such a study gets all the sets
+for its fit alone, which would otherwise fall short of a model of its own.
 """
 
 import math
@@ -32,8 +33,9 @@ Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
 WEIGHTED, LINEAR = "weighted", "linear"
-_SEARCHED = ("mixed", "smooth", LINEAR)
+SEARCHED = ("mixed", "smooth", LINEAR)
 _MOST_ROWS_UNSEARCHED, _FEWEST_WIDE = 600, 20
+_ROWS_A_COLUMN_IF_NARROW = 4
 
 
 def _family(**fields: Any) -> Family:
@@ -82,9 +84,11 @@ _MOST_VIEWS_WITH_RANKS = 16
 def default_kernel_sets(
     views: Mapping[str, list[int]], layout: Layout, scale: str, panel: int | None = None
 ) -> tuple[list[Kernel], dict[str, list[int]]]:
-    """All the kernels, and each candidate set that differs from the others, as their positions."""
+    """All the kernels, and each candidate set that differs from the others, as their positions.
+    The last sets may cover only some of the views."""
     kernels: dict[Kernel, int] = {}
-    sets: dict[str, list[int]] = {name: [] for name in _set_names(views, layout, panel)}
+    names = _set_names(views, layout, panel)
+    sets: dict[str, list[int]] = {name: [] for name in names}
     for view, columns in views.items() if views else [(None, None)]:
         features = layout.features(columns)
         others = [spec for spec in _TEXT if layout.features(columns, spec.terms)]
@@ -92,7 +96,8 @@ def default_kernel_sets(
             layout.features(columns, f"{DEFAULT_KMER}-mer")
         )
         recipe = _USUAL if panel else _recipe(features, layout, len(views), scale)
-        for name in sets:
+        is_narrow = 1 < len(views) <= _MOST_VIEWS_WITH_RANKS and _is_narrow(features, layout)
+        for name in dict.fromkeys([*names, *SEARCHED * is_narrow]):
             specs = [
                 spec.model_copy(
                     update={"view": view} | ({} if scale == "auto" else {"scale": "auto"})
@@ -105,7 +110,8 @@ def default_kernel_sets(
                     replace(k, screened=len(k.features) > SCREENED_BEYOND and not layout.sparse)
                     for k in made
                 ]
-            sets[name] += [kernels.setdefault(kernel, len(kernels)) for kernel in made]
+            members = sets.setdefault(name, [])
+            members += [kernels.setdefault(kernel, len(kernels)) for kernel in made]
     firsts = {tuple(members): name for name, members in reversed(sets.items())}
     return list(kernels), {
         name: members for name, members in sets.items() if name in firsts.values()
@@ -118,8 +124,13 @@ def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None
     features = [*{f for scope in scopes if not layout.are_terms(scope) for f in scope}]
     is_wide = np.sum(~layout.indicators[features]) >= max(_FEWEST_WIDE, n_rows)
     if n_rows > _MOST_ROWS_UNSEARCHED or not (has_logs or panel or is_wide):
-        return [*_SEARCHED, *[WEIGHTED] * has_logs]
+        return [*SEARCHED, *[WEIGHTED] * has_logs]
     return [WEIGHTED] if has_logs or panel else [WEIGHTED, LINEAR]
+
+
+def _is_narrow(features: tuple[int, ...], layout: Layout) -> bool:
+    is_few = 0 < _ROWS_A_COLUMN_IF_NARROW * len(features) <= (layout.n_rows or 0)
+    return is_few and not layout.need_logs(features)
 
 
 def _recipe(features: tuple[int, ...], layout: Layout, n_views: int, scale: str) -> Recipe:

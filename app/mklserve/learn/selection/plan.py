@@ -12,7 +12,7 @@ from scipy import sparse
 from mklserve.catalog import ALGORITHMS
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
-from mklserve.learn.kernels.defaults import WEIGHTED, default_kernel_sets
+from mklserve.learn.kernels.defaults import LINEAR, SEARCHED, WEIGHTED, default_kernel_sets
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.specs import PAPER, count_kernels, expand, resolve_views
@@ -59,6 +59,22 @@ class Plan:
     def is_small_study(self) -> bool:
         """Whether the rows are too few to choose among many settings."""
         return next(iter(self.kernel_sets)) == WEIGHTED
+
+    @property
+    def joint_sets(self) -> list[str]:
+        """The candidates for all the views together."""
+        if not self.is_small_study:
+            return list(self.kernel_sets)
+        everywhere = all(LINEAR in self._sets_on(view) for view in range(len(self.views)))
+        return [WEIGHTED, *[LINEAR] * everywhere]
+
+    def own_sets(self, view: int) -> list[str]:
+        """The candidates of a small study's narrow view, which is searched in full when alone."""
+        found = self._sets_on(view) if self.is_small_study else []
+        return found if {*found} - {LINEAR} else []
+
+    def _sets_on(self, view: int) -> list[str]:
+        return [n for n in SEARCHED if n in self.kernel_sets and self.members(n, [view])]
 
     def with_panel(self, size: int | None) -> "Plan":
         if size is None:

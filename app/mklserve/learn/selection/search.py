@@ -83,7 +83,7 @@ def _starts(plan: Plan, kernel_set: str, algorithm: str, n_classes: int) -> list
 
 def _affordable_sets(plan: Plan, samples: Samples, budget: int) -> list[str]:
     """An exact fit on fewer kernels beats a low-rank one on more, unless all are nearly linear."""
-    names = list(plan.kernel_sets)
+    names = plan.joint_sets
     sizes = (exact_size(len(samples), len(families(plan.kernels_of(name)))) for name in names)
     exact = [name for name, size in zip(names, sizes, strict=True) if size <= budget]
     return names if may_use_regions(plan, samples) or {*exact} <= {LINEAR} else exact
@@ -111,20 +111,22 @@ class Search:
         self.folds = CrossValidation(
             samples, rows, plan.kernels, options.folds, max(as_list(options.params.zeta)), rng
         )
-        self._worthwhile = (
-            _SMALL_LUCK / math.sqrt(len(rows)) if plan.is_small_study else _WORTHWHILE
-        )
         # What a search on some of the views narrows: kernels, samples, and the rows of the folds.
         self._members: Mapping[str, list[int]] = plan.kernel_sets
+        self._is_small = plan.is_small_study
         self._counted: Array | None = None
         self._judged: Array | slice = slice(None)
+
+    @property
+    def _worthwhile(self) -> float:
+        return _SMALL_LUCK / math.sqrt(len(self.folds.rows)) if self._is_small else _WORTHWHILE
 
     def run(self) -> Trial:
         plan, (first, *others) = self._plan, algorithms(self._plan.options)
         (best,) = self._tune_kernels(first, self._sets)
-        for algorithm in others if best.cost is None or not plan.is_small_study else ():
+        for algorithm in others if best.cost is None or not self._is_small else ():
             best = self._best([best, *self._rivals(best, algorithm)])
-        if tunes_p(plan.options) and (len(plan.views) > 1 or not plan.is_small_study):
+        if tunes_p(plan.options) and (len(plan.views) > 1 or not self._is_small):
             best = self._best(
                 [best, *self._try(replace(best.candidate, p=_SPARSE_P), best.cost, best)]
             )
@@ -148,12 +150,17 @@ class Search:
         cripple a few, so it is kept only where several views lose nothing by it."""
         search, plan = copy(self), self._plan
         search._trials, search._leaders, search._progress = [], {}, lambda fraction: None
-        search._members = {name: plan.members(name, pattern) for name in self._sets}
+        is_free = len(pattern) == 1 and may_change_kernels and best.cost is not None
+        if own := plan.own_sets(pattern[0]) if is_free else []:
+            search._sets, search._is_small = own, False
+        search._members = {name: plan.members(name, pattern) for name in search._sets}
         search._counted = counted = np.asarray(
             self._samples.has(plan.views[v] for v in pattern).any(0)
         )
         if np.sum(judged := counted[self.folds.rows]) >= _FEWEST_JUDGED_ROWS:
             search._judged = judged
+        if own:
+            return search.run()
         return search._tune_from(best, len(pattern) > 1, may_change_kernels)
 
     def _tune_from(self, whole: Trial, has_several: bool, may_change_kernels: bool) -> Trial:
@@ -166,7 +173,7 @@ class Search:
         if whole.cost is None or (has_several and loss < max(_PROMISING, self._worthwhile)):
             return kept
         sets = self._sets if may_change_kernels else [candidate.kernel_set]
-        if len(sets) == 1 and not self._plan.is_small_study:
+        if len(sets) == 1 and not self._is_small:
             return self._walk_cost(kept)
         found = self._tune_kernels(algorithms(self._plan.options)[0], sets)
         return self._best([*found, kept])
@@ -177,7 +184,7 @@ class Search:
         return SearchRecord(self._trials, chosen, *sizes, self._out_of_time)
 
     def _tune_kernels(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
-        if self._plan.is_small_study:
+        if self._is_small:
             return self._tune(algorithm, sets, _SMALL_COST, self._may_balance(_SMALL_IMBALANCE, 0))
         found = self._tune(algorithm, sets)
         if found and self._may_balance(_DOMINANCE, -2):
