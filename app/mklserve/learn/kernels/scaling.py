@@ -43,8 +43,9 @@ class Scaler:
         if self.floors is not None:
             values = _logarithms(values, self.floors)
         if self.quantiles is not None:
-            values = np.ascontiguousarray(values)
-            _to_ranks(values, np.ascontiguousarray(self.quantiles))
+            by_column = np.ascontiguousarray(values.T)
+            _to_ranks(by_column, np.ascontiguousarray(self.quantiles))
+            values = np.ascontiguousarray(by_column.T)
         values -= self.shift
         values *= self.factor
         return values
@@ -148,8 +149,10 @@ def _middles(ordered: Array) -> Array:
 
 def _logarithms(values: Array, floors: Array) -> Array:
     """log(value + floor), but for a constant: zero stays zero."""
-    logs = np.log1p(np.abs(values) / np.where(floors > 0, floors, np.inf))
-    return np.where(floors > 0, np.copysign(logs, values), values)
+    logs = np.abs(values) / np.where(floors > 0, floors, np.inf)
+    np.copysign(np.log1p(logs, out=logs), values, out=logs)
+    np.copyto(logs, values, where=floors <= 0)
+    return np.asarray(logs)
 
 
 def _quantiles(ordered: Array, one_hot: Array) -> Array:
@@ -186,16 +189,18 @@ def _sparse_factor(values: Matrix, scale: str) -> Array:
 
 
 @compiled
-def _to_ranks(values: Array, quantiles: Array) -> None:
+def _to_ranks(columns: Array, quantiles: Array) -> None:
     """Interpolate each value between its feature's knots, in place."""
-    for row in values:
-        for feature in range(len(row)):
-            knots, ranks = quantiles[feature, 0], quantiles[feature, 1]
-            above = 0
-            for knot in knots:
-                above += knot <= row[feature]
-            if above == 0 or above == len(knots):
-                row[feature] = ranks[min(above, len(knots) - 1)]
+    last, passed = quantiles.shape[2] - 1, np.empty(columns.shape[1], dtype=np.int64)
+    for feature in range(len(columns)):
+        values, knots, ranks = columns[feature], quantiles[feature, 0], quantiles[feature, 1]
+        passed[:] = 0
+        for knot in knots:
+            for row in range(len(values)):  # Innermost, where it is vectorised.
+                passed[row] += knot <= values[row]
+        for row, above in enumerate(passed):
+            if above == 0 or above > last:
+                values[row] = ranks[min(above, last)]
             else:
-                share = (row[feature] - knots[above - 1]) / (knots[above] - knots[above - 1])
-                row[feature] = ranks[above - 1] + share * (ranks[above] - ranks[above - 1])
+                share = (values[row] - knots[above - 1]) / (knots[above] - knots[above - 1])
+                values[row] = ranks[above - 1] + share * (ranks[above] - ranks[above - 1])
