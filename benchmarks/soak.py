@@ -29,7 +29,7 @@ from tests.harness import ObjectStore, Postgres, Site, environment, eventually, 
 
 NAME, ROW = "live", [[0.1, 0.2, 0.3]]
 VARIANTS = (120, 121, 122)  # Rows. Each gives other scores, so that a mix-up would show.
-ASKED = {"repeats": 1, "folds": 3, "permutations": 14}  # Enough for the job to be spread.
+ASKED = {"repeats": 1, "folds": 3, "permutations": 20}  # Enough for the job to be spread.
 KILLS_BETWEEN_RESTARTS = 100
 COMMIT_SECONDS = 5  # By which a change can show later than the time in its history.
 
