@@ -133,6 +133,17 @@ def test_a_job_that_kills_its_process_three_times_fails(any_site):
     assert server.model(behind, wait=60)["status"] == "ready"
 
 
+def test_a_process_that_is_killed_as_it_starts_costs_no_attempt(site):
+    server, worker = site.server("--no-worker"), site.worker()
+    model_id, killed = server.submit(noise_job(A_FEW_SECONDS)), set()
+    server.computing(model_id)
+    for _ in range(3):
+        (child,) = eventually(lambda: {*worker.spawned()} - killed)
+        child.kill()
+        killed.add(child)
+    assert server.model(model_id, wait=60)["status"] == "ready"
+
+
 @pytest.mark.skipif(not hasattr(fcntl, "F_SETPIPE_SZ"), reason="shrinking a pipe needs Linux")
 @pytest.mark.parametrize("victim", [0, 1], ids=["worker", "child"])
 def test_a_kill_while_the_model_is_written(site, victim):

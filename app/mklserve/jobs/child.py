@@ -38,7 +38,8 @@ class ChildDiedError(Exception):
 
 
 class Child:
-    """Its messages are ("progress", (fraction, stage)), ("done", outcome) or ("failed", why)."""
+    """It first says ("warm", None). Of each task it says ("progress", (fraction, stage)), and then
+    ("done", outcome) or ("failed", why)."""
 
     def __init__(self, settings: Settings) -> None:
         spawn = multiprocessing.get_context("spawn")
@@ -46,6 +47,7 @@ class Child:
         self._process = spawn.Process(target=_serve, args=(settings, theirs), daemon=True)
         self._process.start()
         theirs.close()
+        self.is_warm = False
 
     @property
     def reusable(self) -> bool:
@@ -60,10 +62,12 @@ class Child:
 
     def receive(self, timeout: float) -> tuple[str, Any]:
         try:
-            return self._pipe.recv() if self._pipe.poll(timeout) else ("nothing", None)
+            subject, content = self._pipe.recv() if self._pipe.poll(timeout) else ("nothing", None)
         except (EOFError, OSError):
             self._process.join(5)
             raise ChildDiedError(_cause(self._process.exitcode)) from None
+        self.is_warm |= subject == "warm"
+        return subject, content
 
     def kill(self) -> None:
         self._process.kill()
@@ -115,6 +119,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
             pipe.send(("progress", (fraction, stage)))
 
     with suppress(EOFError, BrokenPipeError):
+        pipe.send(("warm", None))
         while True:
             task: Task = pipe.recv()
             last_report = 0.0

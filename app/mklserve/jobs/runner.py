@@ -21,6 +21,7 @@ _logger = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 3
 _CHECK_SECONDS = 0.25
+_WARMING_SECONDS = 300  # Enough to compile the solvers on a busy machine.
 
 Result = TypeVar("Result")
 Begin = Callable[[], Attempt | None]  # Claims the work, if it is still to be done.
@@ -52,7 +53,7 @@ class Runner:
 
     def _run(self, job_id: str, begin: Begin) -> None:
         cause, ending = "its worker died", None
-        while not self._stopping.is_set() and (attempt := self._persist(begin)):
+        while attempt := self._claim(begin):
             if attempt.row.attempts > MOST_ATTEMPTS:
                 self._fail(
                     attempt, f"The job was tried {MOST_ATTEMPTS} times; the last time, {cause}."
@@ -72,6 +73,20 @@ class Runner:
             with suppress(UnavailableError):  # The folder stays listed, and is swept later.
                 tidy(self._context, "trained", job_id)
         self._renew_child()
+
+    def _claim(self, begin: Begin) -> Attempt | None:
+        """A child's start takes longer than most batches, and is no part of an attempt. But if one
+        cannot be started, the work is claimed all the same, and so fails with the cause."""
+        deadline = time.monotonic() + _WARMING_SECONDS
+        for _ in range(MOST_ATTEMPTS):
+            self._renew_child()
+            with suppress(ChildDiedError):
+                while not (
+                    self._child.is_warm or self._stopping.is_set() or time.monotonic() > deadline
+                ):
+                    self._child.receive(_CHECK_SECONDS)
+                break
+        return None if self._stopping.is_set() else self._persist(begin)
 
     def close(self) -> None:
         """Call once `stopping` is set. A running job is first handed back."""
