@@ -4,6 +4,7 @@ Counts, and proportions, say only how a row's total is shared out, so each row i
 total here. Kernels then take the logarithm of both counts and intensities, inside each fold.
 """
 
+import statistics
 from collections.abc import Collection
 
 import numpy as np
@@ -94,9 +95,12 @@ def _follow_total(values: Array) -> Array:
 
 
 def _peak(values: Array) -> float:
-    sizes = np.abs(values[~np.isnan(values).all(axis=1)])
-    sizes = sizes[np.nanmax(sizes, axis=1, initial=0) > 0]
-    return float(np.median(np.nanmax(sizes, 1) / np.nanmean(sizes, 1))) if len(sizes) else 1.0
+    """A typical row's largest size over its mean one. Every request pays for this, and numpy's
+    own functions for NaN and medians take a third of a small one's time."""
+    sizes = np.fmax(np.abs(values), 0)
+    rows = zip(sizes.max(1, initial=0), sizes.sum(1), (~np.isnan(values)).sum(1), strict=True)
+    peaks = [largest * known / total for largest, total, known in rows if total]
+    return float(statistics.median(peaks or [1]))
 
 
 def row_totals(features: Matrix, places: Array) -> Array:
@@ -138,12 +142,13 @@ def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = 
         if schema.panel is not None and block.kind != "counts":
             continue  # Its other columns were not read.
         values = _dense(features[:_CHECKED_ROWS][:, schema.features_of[block.name]])
-        if not np.any(values > 0) and not np.any(values < 0):
+        has_negative = (values < 0).any()
+        if not (is_told if has_negative else (values > 0).any()):
             continue
-        peak, has_negative = _peak(values), bool(np.any(values < 0))
+        peak = _peak(values)
         if is_told and (has_negative or (block.peak > 4 and peak**2 < block.peak)):
             found.append(notice("looks_logged", view=block.name, kind=block.kind))
-        elif not is_told and not has_negative and peak > block.peak * max(block.peak, 4):
+        elif not is_told and peak > block.peak * max(block.peak, 4):
             found.append(notice("looks_unlogged", view=block.name))
         elif block.kind == "counts" and block.total >= _LEAST_DEPTH and not np.any(values % 1 > 0):
             totals = row_totals(features, schema.features_of[block.name])

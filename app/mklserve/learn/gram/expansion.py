@@ -13,7 +13,7 @@ from mklserve.learn.gram.lookup import fill_table, knots_up_to, look_up_in_place
 from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.parallel import map_threads, single_threaded_blas, spans
 
-_BLOCK_ENTRIES = 250_000  # A block of kernel values stays in cache, and memory stays flat.
+_BLOCK_ENTRIES = 120_000  # A block of kernel values stays in cache, and memory stays flat.
 _BLOCKS_AT_ONCE = 8  # A large batch takes turns on the thread pool with other requests.
 
 

@@ -20,6 +20,7 @@ _SHIFT32, _SHIFT64 = 23 - _KNOT_BITS, 52 - _KNOT_BITS
 _ONE32, _ONE64 = 127 << _KNOT_BITS, 1023 << _KNOT_BITS
 _VANISHED = 36.0  # exp(-36) is lost in a float64 beside 1.
 _MOST_OCTAVES = 100
+_TILE = 256  # Cells at a time, which leaves the first-level cache to the table.
 
 
 @dataclass(frozen=True)
@@ -98,13 +99,21 @@ def add_looked_up(positions: Array, table: Array, out: Array) -> None:
 @compiled
 def look_up_in_place(distances: Array, unit: float, last: float, table: Array) -> None:
     """Replace a block of float64 distances by the table's values."""
-    per_unit = 1 / unit
-    for row in distances:
-        for j in range(len(row)):
-            position = 1 + row[j] * per_unit
-            row[j] = position if position < last else last
-        bits = row.view(np.int64)
-        for j in range(len(row)):
-            knot = np.uint64((bits[j] >> _SHIFT64) - _ONE64)
-            fraction = (bits[j] & ((1 << _SHIFT64) - 1)) * 0.5**_SHIFT64
-            row[j] = table[knot, 0] + fraction * table[knot, 1]
+    cells, pairs, knots = distances.reshape(-1), table.reshape(-1), np.empty(_TILE, np.uint32)
+    steps = pairs[1:]
+    for start in range(0, len(cells), _TILE):
+        tile = cells[start : start + _TILE]
+        _to_fractions(tile, 1 / unit, last, knots)
+        for j in range(len(tile)):
+            tile[j] = pairs[knots[j]] + tile[j] * steps[knots[j]]
+
+
+@compiled
+def _to_fractions(distances: Array, per_unit: float, last: float, knots: Array) -> None:
+    """Also writes where each one's pair starts in the table. Apart from the look-up, this loop is
+    vectorised."""
+    for j in range(len(distances)):
+        position = 1 + distances[j] * per_unit
+        bits = np.float64(position if position < last else last).view(np.int64)
+        knots[j] = 2 * ((bits >> _SHIFT64) - _ONE64)
+        distances[j] = (bits & ((1 << _SHIFT64) - 1)) * 0.5**_SHIFT64
