@@ -272,6 +272,11 @@ WORDINGS = {
         "Both decimal marks occur in {columns}. Numbers such as 2.500 were read as in training.",
         "Set read.decimal to overrule that.",
     ),
+    "point_in_doubt": Wording(
+        "Column {column!r} has {cell} beside whole numbers, so its point may mark thousands. It is "
+        "read as a decimal point, unless the model was trained on decimal commas.",
+        "If it marks thousands, set read.decimal to ','.",
+    ),
     "not_all_dates": Wording(
         "Column {column!r} is not read as dates, because of {cells:3}.",
         "Empty such cells, or list them in read.missing.",

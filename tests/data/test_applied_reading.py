@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mklserve.data.tables.inline import from_frame, from_records, from_rows
 from mklserve.errors import InvalidInputError
-from tests.data.reading import NO_LIMITS, encoded, new_rows, prepared
+from tests.data.reading import NO_LIMITS, encoded, new_rows, prepared, read
 
 COMMAS = "a;b;class\n1,5;2;x\n1.200,25;3;y\n"
 POINTS = "a,b,class\n1.5,2,x\n3.25,3,y\n"
@@ -39,6 +39,22 @@ def test_a_row_may_show_that_it_uses_the_other_mark_but_its_neighbour_may_not():
 def test_a_mark_that_nothing_settles_is_refused():
     with pytest.raises(InvalidInputError, match=r"Row 2 of column 'a' holds '1,234'.*read.decimal"):
         column(prepared(POINTS).schema, "3,5", "1,234")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "is_told"),
+    [
+        ("a;b\n1.270;4\n7;5\n", {}, True),
+        ("a\tb\n4\t7\nNA\t12.500\n", {}, True),
+        ("a;b\n1.270;4\n7;5\n", {"decimal": "."}, False),
+        ("a,b\n1.270,4\n7,5\n", {}, False),
+        ("a;b\n1.270;0.500\n7;5\n", {}, False),
+        ("a;b\n1.270;4,5\n7;5\n", {}, False),
+        ("a;b\n1.270;4\n0;5\n", {}, False),
+    ],
+)
+def test_a_point_that_may_mark_thousands_is_pointed_out(text, options, is_told):
+    assert ("point_in_doubt" in {told.code for told in read(text, **options).notices}) == is_told
 
 
 def test_a_number_that_came_as_a_number_is_never_read_as_text():

@@ -219,6 +219,18 @@ def test_features_that_differ_by_a_decoration_are_matched_with_a_notice():
         new_rows(trained, "b c,CD4-\n8,9\n")
 
 
+@pytest.mark.parametrize("n_genes", [6, 1001])
+def test_counts_with_a_point_for_thousands_draw_a_notice_and_the_model_keeps_the_mark(n_genes):
+    counts = np.random.default_rng(0).integers(1, 3000, size=(n_genes, N))
+    rows = [[f"gene{g}", *(f"{count:,}" for count in row)] for g, row in enumerate(counts)]
+    file = lines(["gene", *IDS], *rows).replace(",", ".")
+    assert "point_in_doubt" in codes(joined(SHEET, file))
+    told = joined(SHEET, file, read={"decimal": ","})
+    assert "point_in_doubt" not in codes(told)
+    assert np.array_equal(dense(told.samples.features), counts.T)
+    assert np.array_equal(dense(predicted(told.schema, view0=file).features), counts.T)
+
+
 def test_text_rows_at_the_top_can_be_the_target():
     top = [[name, *np.array(LABELS)[ORDER]] for name in ("Label", *"abcde")]
     result = prepared(matrix(top=top), target="Label", read={"transpose": True})

@@ -90,6 +90,7 @@ REMEDIES = {
     "encoding_guessed": _spec("If that is garbled", '"read": {"encoding": "NAME"}'),
     "sheet_guessed": _spec("For another", '"read": {"sheet": "NAME"}'),
     "decimal_mark_unknown": _spec("For a decimal comma", '"read": {"decimal": ","}'),
+    "point_in_doubt": _spec("If it marks thousands", '"read": {"decimal": ","}'),
     "date_order_unknown": _spec("For the day first", '"read": {"day_first": true}'),
     "identifiers_left_out": _spec("To use a column anyway", '"keep": ["NAME"]'),
 }

@@ -36,6 +36,7 @@ const REMEDIES = {
   rows_ragged: `Quote any cell that holds the delimiter, or set ${reading("delimiter")}.`,
   orientation_unknown: `Set ${reading("transpose")}.`,
   decimal_mark_unknown: `Set ${reading("decimal")}.`,
+  point_in_doubt: `If it marks thousands, set ${reading("decimal")} to the comma.`,
   decimal_marks_differ: `${reading("decimal")} overrules that.`,
   date_order_unknown: `Set ${reading("day_first")}.`,
   date_orders_differ: `${reading("day_first")} sets that.`,

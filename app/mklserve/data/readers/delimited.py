@@ -12,6 +12,7 @@ from mklserve.data.readers.grid import MOST_OTHER_LINES, table_from_pieces
 from mklserve.data.readers.header import find_top
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.splitting import ALIGNED, TAB_RUNS, split_lines, split_text
+from mklserve.data.tables.numbers import point_in_doubt
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import notice
@@ -52,6 +53,9 @@ def read(source: Source) -> Table:
         text.readline()
     pieces = split_text(text, delimiter, top.width, limits)
     table, _ = table_from_pieces(pieces, top, source, is_tabbed=delimiter == "\t")
+    may_use_commas = delimiter != "," and not source.options.decimal
+    if may_use_commas and (doubt := point_in_doubt(table.arrays, table.n_rows)):
+        table = table.noting(notice("point_in_doubt", column=table.names[doubt[0]], cell=doubt[1]))
     return table.read_as(delimiter=delimiter[0])
 
 

@@ -34,6 +34,9 @@ _NUMBER = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)" + _EXPONENT + _INFINITE,
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT + _INFINITE,
 }
+_GROUPED = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
+_MARKED = r"^\s*[-+]?[\d.,]*[.,]\d+([eE][-+]?\d+)?\s*$"
+_UNDER_A_THOUSAND = r"^\s*-?[1-9]\d{0,2}\s*$"
 _TIDYING = (
     ("−", "-"),
     (r"^([\d.,]+)-$", r"-\1"),
@@ -129,6 +132,31 @@ def read_numbers(
             if matrix is not None and values is not None:
                 matrix[some] = values.reshape(len(some), n_rows)
     return Numbers(point.T, None if comma is None else comma.T, unread.T, signs.T)
+
+
+def point_in_doubt(columns: Sequence[pa.Array], n_rows: int) -> tuple[int, str] | None:
+    """A column of text that has 1.270 beside 7, and that cell, if no cell anywhere shows a mark."""
+    found, step = None, max(1, _CELLS_AT_ONCE // n_rows)
+    for start in range(0, len(columns), step):
+        texts = pa.concat_arrays(columns[start : start + step])
+        marked = texts.filter(
+            pc.or_(pc.match_substring(texts, "."), pc.match_substring(texts, ","))
+        )
+        if np.any(_matching(marked, _MARKED) & ~_matching(marked, _GROUPED)):
+            return None
+        if found is None and len(marked):
+            grouped, small = (
+                _matching(texts, pattern).reshape(-1, n_rows)
+                for pattern in (_GROUPED, _UNDER_A_THOUSAND)
+            )
+            if len(cells := np.flatnonzero(grouped & small.any(axis=1, keepdims=True))):
+                found = start + int(cells[0]) // n_rows, texts[cells[0]].as_py().strip()
+    return found
+
+
+def _matching(texts: pa.Array, pattern: str) -> Array:
+    matches = pc.match_substring_regex(texts, pattern).fill_null(False)
+    return np.asarray(matches.to_numpy(zero_copy_only=False))
 
 
 def _under_point(

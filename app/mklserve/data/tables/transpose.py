@@ -181,7 +181,8 @@ def turned(table: Table, names: Sequence[str], samples: Sequence[int], limits: L
     origin = replace(table.origin, named=True, repeated_names=repeats, further_headers=())
     result = Table(names, len(samples), origin=replace(origin, notices=notices))
     columns = [table.column(position) for position in samples]
-    if all(map(is_number, columns)) or table.n_rows > _PARSED_AT_ONCE:
+    needs_mark = any(each.code == "point_in_doubt" for each in notices)  # A model may know it.
+    if not needs_mark and (all(map(is_number, columns)) or table.n_rows > _PARSED_AT_ONCE):
         numbers = Cells(table).numbers(samples, table.origin.read.decimal == ",")
         if numbers.comma is None and not (numbers.unread.any() or numbers.signs.any()):
             return replace(result, block=np.ascontiguousarray(numbers.point.T))
