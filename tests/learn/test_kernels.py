@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.preprocessing import KernelCenterer
 
 from mklserve.learn.gram.bank import KernelBank
@@ -55,6 +56,20 @@ def test_combined_kernels_match_plain_ones(rng):
     assert Expansion(bank.families, weights, A, {}).compacted().scores(new) == pytest.approx(
         expected, abs=1e-4
     )
+
+
+@pytest.mark.parametrize(("n_rows", "n_lacking"), [(60, 0), (60, 15), (300, 75)])
+def test_a_width_comes_from_the_rows_that_have_the_view(rng, n_rows, n_lacking):
+    X, lacks = rng.random((n_rows, 4)), rng.permutation(n_rows) < n_lacking
+    X[lacks] = 100
+    labels, absent = np.zeros(n_rows, int), {"a": lacks} if n_lacking else {}
+    samples = Samples(X, labels, 1, np.zeros(4, bool), np.ones(1), absent=absent)
+    kernel = Kernel("k", type="rbf", features=(0, 1, 2, 3), group="a", width=2.0)
+    bank = KernelBank(fit_families([kernel], samples, np.arange(n_rows)))
+
+    gamma = 1 / (2 * pdist(X[~lacks], "sqeuclidean").mean())
+    expected = naive.kernel({"type": "rbf", "gamma": gamma}, X, X) * np.outer(~lacks, ~lacks)
+    assert bank.gram(np.ones(1), n_rows) == pytest.approx(expected, abs=1e-5)
 
 
 def test_kernels_on_one_distance_share_one_matrix(rng):

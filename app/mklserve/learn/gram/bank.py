@@ -86,18 +86,16 @@ class KernelBank:
     ) -> tuple[Array, Array]:
         grid, n_rows = family.grid, self.n_rows
 
-        def positions_of(rows: Matrix, absent: Absences) -> tuple[Array, float]:
-            distances = family.measure(rows, absent)
+        def positions_of(distances: Array) -> tuple[Array, float]:
             positions = np.empty(distances.shape, dtype=np.float32)
             return positions, store_positions(distances, grid.unit, grid.last, positions)
 
         def store_training(block: slice) -> float:
-            rows = family.reference[block]
-            matrix[block, :n_rows], largest = positions_of(rows, family.own_absences(block))
+            matrix[block, :n_rows], largest = positions_of(family.own_distances(block))
             return largest
 
         def store_held_out(block: slice) -> float:
-            positions, largest = positions_of(*self._held(held_out, block))
+            positions, largest = positions_of(family.measure(*self._held(held_out, block)))
             matrix[:, n_rows:][:, block] = positions.T
             return largest
 

@@ -75,6 +75,13 @@ class Family:
         measured = self._measure(self.scaled(rows))
         return self.blanked(measured, absent, np.inf) if self.kernels[0].kind.decays else measured
 
+    def own_distances(self, rows: slice) -> Array:
+        """The distances of some reference rows from all of them."""
+        found: Array | None = vars(self).get("_own_distances")
+        if found is None:
+            return self.measure(self.reference[rows], self.own_absences(rows))
+        return found[rows]
+
     def values(self, rows: Matrix, absent: Absences = NONE_ABSENT) -> Array:
         """The values of the family's one kernel."""
         return self.blanked(self.kernels[0].profile(self.measure(rows)), absent, 0)
@@ -157,8 +164,10 @@ def _pass_through(features: Array) -> Scaler:
 
 def _with_widths(family: Family, known: Array) -> Family:
     picked = np.random.default_rng(0).permutation(known)[:_WIDTH_SAMPLE]
-    sample = family.scaled(family.reference[picked])
-    distances = measure_against(family.kernels[0].kind.measure, sample)(sample)
+    is_every_row = len(picked) == family.reference.shape[0] and family.lacking is None
+    sample = family.scaled(family.reference if is_every_row else family.reference[picked])
+    measure = measure_against(family.kernels[0].kind.measure, sample)
+    distances = measure(sample)
     np.fill_diagonal(distances, 0)
     pairs = max(1, len(picked) * (len(picked) - 1))
     typical = float(distances.sum() / pairs)
@@ -169,4 +178,7 @@ def _with_widths(family: Family, known: Array) -> Family:
         mean = np.sqrt(distances).sum() / pairs if kernel.type == "exponential" else typical
         return replace(kernel, gamma=float(1 / (kernel.width * (mean or 1))))
 
-    return replace(family, kernels=[resolved(k) for k in family.kernels], typical_distance=typical)
+    family = replace(family, kernels=list(map(resolved, family.kernels)), typical_distance=typical)
+    if is_every_row:  # Then the Gram matrix need not scale and measure them again.
+        vars(family).update(_measure=measure, _own_distances=distances)
+    return family
