@@ -5,8 +5,9 @@ import re
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +62,14 @@ def load(url: str, body: Any, seconds: int = SECONDS, connections: int = 8) -> d
     }
 
 
-def mlserver_rates(
-    folder: Path, X: np.ndarray, y: np.ndarray, batches: list[np.ndarray]
-) -> list[float]:
+def rates_in_turns(*requests: tuple[str, Any]) -> np.ndarray:
+    """Turns x requests. The machine's speed wanders, so rivals alternate."""
+    return np.array([[load(*request)["rate"] for request in requests] for _ in range(5)])
+
+
+@contextmanager
+def mlserver(folder: Path, X: np.ndarray, y: np.ndarray) -> Iterator[str]:
+    """The URL of its inference route."""
     python = peer_python(
         "mlserver",
         "mlserver==1.7.1",
@@ -94,14 +100,12 @@ def mlserver_rates(
     command = [Path(python).with_name("mlserver"), "start", folder]
     with closing(Process(command, environment(), folder / "mlserver.log", cwd=folder)):
         eventually(ready)
-        tensors = [
-            {"name": "X", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel().tolist()}
-            for rows in batches
-        ]
-        return [
-            len(rows) * load(f"{url}/infer", {"inputs": [t]})["rate"]
-            for rows, t in zip(batches, tensors, strict=True)
-        ]
+        yield f"{url}/infer"
+
+
+def as_tensor(rows: np.ndarray) -> dict[str, Any]:
+    tensor = {"name": "X", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel().tolist()}
+    return {"inputs": [tensor]}
 
 
 def timed(action: Any) -> float:
@@ -192,7 +196,7 @@ def share_on_postgres(training: dict[str, Any], rows: np.ndarray) -> float:
             )
             for server in (on_postgres.server(), on_sqlite.server())
         ]
-        rates = np.array([[load(*request)["rate"] for request in asked] for _ in range(5)])
+        rates = rates_in_turns(*asked)
     return float(np.median(rates[:, 0] / rates[:, 1]))
 
 
@@ -208,7 +212,6 @@ def serving(data_folder: Path) -> None:
         tempfile.TemporaryDirectory() as folder,
         closing(Site(folder, worker_timeout_seconds=20)) as site,
     ):
-        theirs = mlserver_rates(Path(folder), X[train], data.y[train], batches)
         facts = {"first start, until /health answers": f"{timed(site.server):.2f} s"}
         server = site.processes[0]
         model_id = server.train(training)["id"]
@@ -216,7 +219,12 @@ def serving(data_folder: Path) -> None:
             f"{timed(lambda: server.train(iris | fixed)):.2f} s"
         )
         bodies = [{"model_id": model_id, "X": rows.tolist()} for rows in batches]
-        ours = [len(body["X"]) * load(f"{server.url}/predict", body)["rate"] for body in bodies]
+        with mlserver(Path(folder), X[train], data.y[train]) as infer:
+            rates = [
+                len(rows)
+                * rates_in_turns((f"{server.url}/predict", body), (infer, as_tensor(rows)))
+                for rows, body in zip(batches, bodies, strict=True)
+            ]
         facts |= under_pressure(server, bodies[0], batches[1])
         facts |= beside_wide_models(server, bodies[0])
         server.close()
@@ -227,8 +235,8 @@ def serving(data_folder: Path) -> None:
     print_table(
         ("rows a second", "mklserve, 21 kernels", "MLServer, one SVC", "ratio"),
         (
-            (name, f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.1f}")
-            for name, a, b in zip(("one row", "1,000 rows"), ours, theirs, strict=True)
+            (name, *(f"{m:,.0f}" for m in np.median(r, 0)), f"{np.median(r[:, 0] / r[:, 1]):.1f}")
+            for name, r in zip(("one row", "1,000 rows"), rates, strict=True)
         ),
     )
     print_table(("server", "measured"), facts.items())
