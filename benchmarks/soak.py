@@ -1,16 +1,18 @@
 """Random kills and database restarts, under spread jobs, pins, imports, deletes and predictions.
 
-Exits 1 if anything that was acknowledged is lost, or a name answers with the wrong model.
+Exits 1 if anything that was acknowledged is lost, a name answers with the wrong model, or a job
+fails of kills that hit different parts of it.
 """
 
 import argparse
+import json
 import random
 import signal
 import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -25,6 +27,7 @@ import psutil
 from benchmarks.common import print_table
 from benchmarks.forked_api import ForkedApi
 from mklserve import Client, MKLServeError, errors
+from mklserve.jobs.runner import MOST_ATTEMPTS
 from tests.harness import ObjectStore, Postgres, Site, environment, eventually, free_port
 
 NAME, ROW = "live", [[0.1, 0.2, 0.3]]
@@ -183,6 +186,20 @@ def verdict(users: Users, stored: Callable[[], set[str]]) -> dict[str, Any]:
     }
 
 
+def starts_before_failing(logs: str) -> list[int]:
+    """For each job that failed, how often the workers began its most repeated piece of work."""
+    events = [json.loads(line) for line in logs.splitlines() if '"mklserve.jobs.runner"' in line]
+    starts: dict[str, Counter[Any]] = defaultdict(Counter)
+    spreads: Counter[str] = Counter()
+    for event in sorted(events, key=lambda event: event["time"]):
+        job = event["job_id"]
+        spreads[job] += event["message"] == "job spread"
+        if event["message"].endswith("started"):
+            starts[job][(event["step"], event["part"]) if "part" in event else spreads[job]] += 1
+    failed = [event["job_id"] for event in events if event["message"] == "job failed"]
+    return [max(starts[job].values(), default=0) for job in failed]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
@@ -226,7 +243,10 @@ def main() -> None:
         outcome = verdict(users, lambda: bucket.folders(f"{settings['storage_url']}/trained"))
         facts = {"kills": counted(kills), "done": counted(users.done), **outcome}
         logs = "".join(log.read_text() for log in folder.glob("*.log"))
+    starts = starts_before_failing(logs)
     facts |= {
+        "starts of one piece of work, in each failed job": starts,
+        "failed too soon": sum(count < MOST_ATTEMPTS for count in starts),
         "jobs spread, and their batches": [
             logs.count(f'"{m}"') for m in ("job spread", "part done")
         ],
@@ -235,7 +255,7 @@ def main() -> None:
     }
     print_table(("soak", "measured"), facts.items())
     faults = ("lost", "damaged", "wrong answers", "folders left behind", "replies of 500")
-    sys.exit(any(facts[name] for name in faults))
+    sys.exit(any(facts[name] for name in (*faults, "failed too soon")))
 
 
 if __name__ == "__main__":
