@@ -22,7 +22,6 @@ from sklearn.svm import SVC
 from benchmarks.common import DataSet, peer_python, print_table
 from tests.harness import (
     PROGRAM,
-    Postgres,
     Process,
     Server,
     Site,
@@ -32,6 +31,7 @@ from tests.harness import (
     is_running,
     noise_job,
 )
+from tests.services import Postgres
 
 SECONDS = 6
 _MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}

@@ -28,7 +28,8 @@ from benchmarks.common import print_table
 from benchmarks.forked_api import ForkedApi
 from mklserve import Client, MKLServeError, errors
 from mklserve.jobs.runner import MOST_ATTEMPTS
-from tests.harness import ObjectStore, Postgres, Site, environment, eventually, free_port
+from tests.harness import Site, environment, eventually, free_port
+from tests.services import ObjectStore, Postgres
 
 NAME, ROW = "live", [[0.1, 0.2, 0.3]]
 VARIANTS = (120, 121, 122)  # Rows. Each gives other scores, so that a mix-up would show.

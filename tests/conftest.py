@@ -5,7 +5,8 @@ from hypothesis import settings
 
 from mklserve.service.examples import example_csv
 from mklserve.service.warmup import warm_training
-from tests.harness import ObjectStore, Postgres, Site
+from tests.harness import Site
+from tests.services import ObjectStore, Postgres
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100

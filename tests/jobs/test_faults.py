@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from tests.api.test_main_job import FIXED, TINY
-from tests.harness import Postgres, eventually, is_running, noise_job
+from tests.harness import eventually, is_running, noise_job
+from tests.services import Postgres
 
 A_FEW_SECONDS, FOREVER = 600, 10**7
 

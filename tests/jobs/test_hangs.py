@@ -11,7 +11,8 @@ import pytest
 from mklserve.settings import Settings
 from mklserve.store import files
 from tests.api.test_main_job import FIXED, TINY
-from tests.harness import eventually, frozen, slow_link
+from tests.harness import eventually, frozen
+from tests.services import slow_link
 
 # The promises are 3 s and 10 s. Here they are only time-outs, with room for a busy machine.
 HEALTH, ANSWER = {"timeout": 6}, {"timeout": 20}

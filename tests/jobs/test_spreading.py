@@ -11,7 +11,8 @@ import pytest
 
 from mklserve import MKLClassifier
 from tests.api.test_main_job import FIXED, TINY
-from tests.harness import Pooler, eventually, is_running
+from tests.harness import eventually, is_running
+from tests.services import Pooler
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
