@@ -1,25 +1,113 @@
 """Keys, origins, limits, and what operators see."""
 
+import gzip
 import http.client
 import json
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import httpx
 import numpy as np
+import pandas as pd
+import psutil
 import pytest
 import tritonclient.http as triton
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.api.test_main_job import FIXED, TINY
-from tests.harness import eventually, noise_job
+from tests.harness import Site, eventually, noise_job
+
+PREDICTOR = {"Authorization": "Bearer predict-secret"}
 
 
-def test_keys(site):
-    server = site.server(api_key="full-secret", predict_key="predict-secret")
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    with closing(Site(tmp_path_factory.mktemp("keyed"))) as site:
+        yield site.server(api_key="full-secret", predict_key="predict-secret")
+
+
+@contextmanager
+def memory_capped(server, megabytes):
+    """Its allocations fail once it has this much more than now."""
+    process = psutil.Process(server.popen.pid)
+    usual = process.rlimit(psutil.RLIMIT_DATA)
+    process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + megabytes * 2**20, usual[1]))
+    try:
+        yield
+    finally:
+        process.rlimit(psutil.RLIMIT_DATA, usual)
+
+
+@pytest.mark.parametrize("kernels", ["auto", [{"type": "precomputed", "name": "sim"}]])
+def test_no_reply_to_the_predict_key_names_a_training_sample(keyed, kernels):
+    ids, points = [f"secret{n}" for n in range(30)], np.random.default_rng(0).normal(size=(30, 4))
+    files = {
+        "file": (
+            "sheet.csv",
+            pd.DataFrame({"id": ids, "label": points[:, 0] > 0}).to_csv(index=False),
+        ),
+        "view_files": (
+            "sim.csv",
+            pd.DataFrame(points @ points.T, ids, ids).to_csv(index_label="id"),
+        ),
+    }
+    spec = json.dumps({**FIXED, "target": "label", "kernels": kernels})
+    model_id = keyed.post("/train?wait=120", files=files, data={"spec": spec}).json()["id"]
+    guesses = pd.DataFrame(np.ones((2, 3)), ["new1", "new2"], ["secrex1", "secrex2", "b"])
+    upload = ("sim.csv", guesses.to_csv(index_label="id"))
+    form = {"data": {"model_id": model_id}, "headers": PREDICTOR}
+    tensor = {"name": "sim", "datatype": "FP64", "shape": [1, 2], "data": [1, 2]}
+    replies = [
+        keyed.post("/predict", files={"view_files": upload}, **form),
+        keyed.post("/predict", files={"file": upload}, **form),
+        keyed.post("/predict", json={"model_id": model_id, "X": [[1, 2]]}, headers=PREDICTOR),
+        keyed.post(f"/v2/models/{model_id}/infer", json={"inputs": [tensor]}, headers=PREDICTOR),
+        keyed.get(f"/v2/models/{model_id}", headers=PREDICTOR),
+    ]
+    assert [reply.status_code for reply in replies] == [422, 422, 422, 400, 200]
+    assert not [reply.text for reply in replies if "secret" in reply.text]
+
+
+def test_rows_that_lack_a_wide_view_are_answered_in_little_memory(keyed):
+    rng = np.random.default_rng(0)
+    names = ["narrow", *(f"wide{n}" for n in range(5000))]
+    rows = rng.normal(size=(20, len(names))).round(2)
+    model_id = keyed.train(
+        {
+            **FIXED,
+            "X": rows.tolist(),
+            "columns": names,
+            "y": (rows[:, 0] > 0).tolist(),
+            "views": {"narrow": "narrow", "wide": "wide*"},
+            "kernels": [{"type": "rbf"}],
+            "evaluate": True,
+        }
+    )["id"]
+    asked = {"columns": ["narrow"], "allow_absent_views": True, "probabilities": True}
+    new = rng.normal(size=(30_000, 1)).round(2).tolist()  # 1.2 GB, as rows of 5,001 features.
+    last = keyed.predict(model_id, X=new[-3:], **asked)
+    with memory_capped(keyed, 500):
+        found = keyed.predict(model_id, X=new, **asked)
+    assert np.allclose(found["probabilities"][-3:], last["probabilities"])
+    assert found["absent_views"] == [["wide"]] * len(new)
+
+
+def test_v2_refuses_too_many_rows_before_it_parses_them(keyed):
+    model_id = keyed.train({**TINY, **FIXED})["id"]
+    start = b'{"inputs":[{"name":"X","datatype":"FP64","shape":[1,2],"data":['
+    body = gzip.compress(start + b"[0]," * 12_000_000 + b"[0]]}]}", 1)
+    with memory_capped(keyed, 300):
+        reply = keyed.post(
+            f"/v2/models/{model_id}/infer", content=body, headers={"Content-Encoding": "gzip"}
+        )
+    assert "MKLSERVE_MAX_ROWS" in reply.json()["error"]
+
+
+def test_keys(keyed):
+    server = keyed
     model_id = server.train({**TINY, **FIXED})["id"]
     paths = server.get("/openapi.json").json()["paths"]
     with httpx.Client(base_url=server.url) as stranger:

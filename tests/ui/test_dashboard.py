@@ -181,11 +181,16 @@ def test_a_key_that_may_only_predict_can_do_so(page, site):
     expect(page.get_by_text("serving")).to_be_visible()
 
 
-@pytest.mark.parametrize("source", ["holdout", "study", "json", "example"])
+@pytest.mark.parametrize(
+    "source",
+    ["holdout", "study", "json", "example", "own file", "own file under an example's name"],
+)
 def test_the_snippets_run_as_shown_and_leave_the_name_alone(page, server, tmp_path, source):
     files = {
         "it's, a table.csv": table().to_csv(index=False),
         "test.csv": table(20).to_csv(index=False),
+        "example-mine.csv": table().to_csv(index=False),
+        "example-wine.csv": table().to_csv(index=False),
     }
     for name, content in (files | study_files()).items():
         (tmp_path / name).write_text(content)
@@ -196,6 +201,8 @@ def test_the_snippets_run_as_shown_and_leave_the_name_alone(page, server, tmp_pa
             {"view_files": [tmp_path / "rna.csv"], "drop": ["donor"]},
             46,
         ),
+        "own file": (tmp_path / "example-mine.csv", {}, 40),
+        "own file under an example's name": (tmp_path / "example-wine.csv", {}, 40),
         "json": (table().to_dict("records"), {}, 1),
         "example": (tmp_path / "elsewhere" / "example-iris.csv", {"target": "species"}, 150),
     }[source]
@@ -220,6 +227,7 @@ def test_the_snippets_run_as_shown_and_leave_the_name_alone(page, server, tmp_pa
         )
         assert len(found) == count
     assert server.model(model.name)["id"] == model.id
+    assert {name: (tmp_path / name).read_text() for name in files} == files
 
 
 def test_a_confusion_matrix_of_many_long_labels_is_not_clipped(page, server):

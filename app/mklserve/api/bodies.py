@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 STUDY_FILES = ("file", "view_files", "gene_sets")
 
 ROW_FILES = ("file", "view_files")
+BULKY_BODY = 2**22
 _LARGEST_FORM_FIELD = 2**24
 _MOST_FILES = 200
 

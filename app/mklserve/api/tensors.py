@@ -99,7 +99,7 @@ def metadata(name: str, model: Model) -> ModelMetadata:
     used = [schema.columns[position] for position in schema.used]
     if schema.grams:
         inputs = [(kernel, "FP64", [-1, columns.size]) for kernel, columns in schema.grams.items()]
-    elif all(column.kind == "numeric" for column in used):
+    elif schema.names_samples or all(column.kind == "numeric" for column in used):
         inputs = [("X", "FP64", [-1, len(schema.columns)])]
     else:
         inputs = [(c.name, "FP64" if c.kind == "numeric" else "BYTES", [-1]) for c in used]
@@ -118,8 +118,10 @@ def to_table(request: InferenceRequest, binary: bytes, model: Model, limits: Lim
     """`binary` holds the tensors that were sent after the JSON, as Triton's clients do by
     default."""
     tensors: dict[str, tuple[list[int], list[Any]]] = {}
-    start = 0
+    start, n_cells = 0, sum(math.prod(tensor.shape) for tensor in request.inputs)
     for tensor in request.inputs:
+        n_rows, *width = tensor.shape
+        limits.check_shape(n_rows, max([len(request.inputs), *width]), n_cells)
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if size is None:
             cells = [
@@ -132,8 +134,9 @@ def to_table(request: InferenceRequest, binary: bytes, model: Model, limits: Lim
         else:
             cells, start = _unpack(tensor, binary[start : start + size]), start + size
         if len(cells) != math.prod(tensor.shape):
+            count = "more" if len(cells) > math.prod(tensor.shape) else len(cells)
             raise InvalidInputError(
-                f"Input {tensor.name!r} has the shape {tensor.shape} but {len(cells)} values."
+                f"Input {tensor.name!r} has the shape {tensor.shape} but {count} values."
             )
         tensors[tensor.name] = (tensor.shape, cells)
 
@@ -148,12 +151,14 @@ def to_table(request: InferenceRequest, binary: bytes, model: Model, limits: Lim
 
 
 def _unpack(tensor: InputTensor, packed: bytes) -> list[Any]:
+    """At most one value more than its shape has, which is enough to refuse it."""
+    most = math.prod(tensor.shape) + 1
     try:
         if tensor.datatype != "BYTES":
             dtype = np.dtype(tensor.datatype.lower().replace("fp", "float")).newbyteorder("<")
-            return list(np.frombuffer(packed, dtype).tolist())
-        texts, at = [], 0
-        while at < len(packed):
+            return list(np.frombuffer(packed, dtype)[:most].tolist())
+        texts, at = list[str](), 0
+        while at < len(packed) and len(texts) < most:
             end = at + 4 + int.from_bytes(packed[at : at + 4], "little")
             texts.append(packed[at + 4 : end].decode())
             at = end

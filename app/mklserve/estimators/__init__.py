@@ -38,7 +38,7 @@ from mklserve.schemas import (
     Versus,
 )
 
-_PLAINLY = PredictOptions()
+_PLAINLY, _WITH_PROBABILITIES = PredictOptions(), PredictOptions(probabilities=True)
 _GROUPS = "Pass the subjects to fit as groups, or name their column in group_column."
 _REMEDIES = {
     "ids_repeat": _GROUPS,
@@ -201,7 +201,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def class_scores(self, X: Any) -> Array:
         """Rows x classes, even for two classes."""
-        return self._respond(X).scored.scores
+        return np.asarray(self._respond(X).by_row["scores"])
 
     def decision_function(self, X: Any) -> Array:
         """Rows x classes; for two classes, the second's score minus the first's."""
@@ -224,7 +224,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Calibrated on out-of-fold scores. Available when anything is tuned, or `evaluate` is
         true."""
-        return self._respond(X).scored.probabilities()
+        return np.asarray(self._respond(X, _WITH_PROBABILITIES).by_row["probabilities"])
 
     def answer(self, X: Any, **options: Any) -> Prediction:
         """As POST /predict gives it, with that request's fields: `coverage=0.9`, `explain=3`, …"""

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
 from mklserve.data.readers.source import Expected
@@ -59,11 +61,11 @@ class Model:
 
     def predict_proba(self, data: Any) -> Array:
         """Rows x classes."""
-        return self.respond(self.table_of(data), _PROBABILITIES).scored.probabilities()
+        return np.asarray(self.respond(self.table_of(data), _PROBABILITIES).by_row["probabilities"])
 
     def scores(self, data: Any) -> Array:
         """Rows x classes."""
-        return self.respond(self.table_of(data), _SCORES).scored.scores
+        return np.asarray(self.respond(self.table_of(data), _SCORES).by_row["scores"])
 
     def answer(
         self,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mklserve.column_names import view_name
+from mklserve.data.limits import enforce
 from mklserve.data.readers.archives import bundled
 from mklserve.data.tables.table import Table
 from mklserve.errors import (
@@ -46,6 +47,9 @@ def predict(context: Context, request: PredictRequest, uploads: Uploads = NO_UPL
 def counted_answer(
     context: Context, reference: str, model: Model, table: Table, options: PredictOptions
 ) -> Answer:
+    per_row = len(model.classes) * (1 + options.contributions * len(model.state.classifier.views))
+    per_row += len(model.state.classifier.views) + (options.explain or 0)
+    enforce(table.n_rows * per_row, context.limits.max_cells, "cells in its answer", "max_cells")
     answer = model.respond(table, options)
     name = context.cache.name_of(reference) if reference == model.model_id else reference
     context.tally.add(name, answer)

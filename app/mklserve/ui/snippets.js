@@ -3,6 +3,7 @@
 
 import { hasKey } from "./api.js";
 import { copyButton, el, hint } from "./dom.js";
+import { EXAMPLES, exampleFiles } from "./examples.js";
 
 const MOST_INLINE_CELLS = 200;
 const base = () => new URL(".", location).href.replace(/\/$/, "");
@@ -27,14 +28,18 @@ function fromFiles({ request, files }, curl) {
   const others = ["gene_sets", "holdout_file"].filter((field) => files[field]).map((field) => upload(field, files[field]));
   const view_files = views.length ? views : null;
   const training = keywords({ view_files, gene_sets: files.gene_sets, holdout_data: files.holdout_file, ...options });
-  const examples = /^example-/.test(files.file) ? [files.file, ...views].map((name) => [name, `examples/${name.replace(/^example-/, "")}`]) : [];
+  const examples = Object.values(EXAMPLES).map(exampleFiles).find(([first]) => first.name === files.file) ?? [];
   const key = hasKey() ? ', headers={"Authorization": f"Bearer {os.environ[\'MKLSERVE_API_KEY\']}"}' : "";
-  const fetching = examples.map(([name, path]) => `Path(${python(name)}).write_bytes(httpx.get(${python(`${base()}/${path}`)}${key}).content)`);
+  // A file that is there already is the user's own, and is never written to.
+  const fetching = examples.flatMap(({ name, path }) => [
+    `if not Path(${python(name)}).exists():`,
+    `    Path(${python(name)}).write_bytes(httpx.get(${python(`${base()}/${path}`)}${key}).raise_for_status().content)`,
+  ]);
   return {
     imports: examples.length ? [...(key ? ["import os"] : []), "from pathlib import Path", "", "import httpx"] : [],
-    note: `${examples.length ? "It saves the example's files" : `Run it in the folder of ${files.file}`}. It trains a copy without a name, and predicts the same rows.`,
+    note: `${examples.length ? "It saves those of the example's files that are not there" : `Run it in the folder of ${files.file}`}. It trains a copy without a name, and predicts the same rows.`,
     curl: [
-      ...examples.map(([name, path]) => `${curl(path)} -o ${shell(name)}`),
+      ...examples.map(({ name, path }) => `[ -e ${shell(name)} ] || ${curl(path)} --fail -o ${shell(name)}`),
       `id=$(${command(curl("train?wait=3600"), rows.flat(), others, spec(options), `| python3 -c 'import json, sys; print(json.load(sys.stdin)["id"])'`)})`,
       command(curl("predict"), '-F model_id="$id"', rows.flat(), options.read && spec({ read: options.read })),
     ].join("\n\n"),

@@ -4,15 +4,11 @@ import { get, modelPath, send } from "./api.js";
 import { askingCard } from "./asking.js";
 import { columnsCard } from "./columns.js";
 import { attempt, bar, button, card, choice, dropZone, el, failure, field, fill, hint, notices, table } from "./dom.js";
+import { EXAMPLES, exampleFiles } from "./examples.js";
 import { readingOptions } from "./reading.js";
 import { Study } from "./study.js";
 import { count, counted, stem } from "./words.js";
 
-// The first file of each is marked by its name, so that a model's snippets can fetch them.
-const EXAMPLES = {
-  "A made-up study (4 files)": ["study", "rna", "protein", "metabolites"],
-  "Breast cancer (3 views)": ["breast-cancer"], Wine: ["wine"], Iris: ["iris"],
-};
 const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene sets"], ["holdout_file", "test rows"]];
 const SHOWN_BY_CONTROLS = ["view_file_joined", "view_file_partly_joined", "counts_detected", "intensities_detected"];
 
@@ -33,8 +29,8 @@ export async function trainPage(datasetId, signal) {
     next.add(files);
     begin(next);
   }
-  const fetched = async (name, index) => new File([await send("GET", `examples/${name}.csv`)], `${index ? "" : "example-"}${name}.csv`);
-  const example = (names) => attempt(status, "Loading…", async () => beginWith(await Promise.all(names.map(fetched))));
+  const fetched = async ({ name, path }) => new File([await send("GET", path)], name);
+  const example = (names) => attempt(status, "Loading…", async () => beginWith(await Promise.all(exampleFiles(names).map(fetched))));
   signal.addEventListener("abort", () => study?.discard());
   addEventListener("pagehide", () => study?.discard(), { signal });
   if (datasetId) begin(await storedStudy(datasetId));

@@ -7,11 +7,10 @@ from fastapi.concurrency import run_in_threadpool
 
 from mklserve import __version__
 from mklserve.api import tensors
-from mklserve.api.bodies import Body, context_of
+from mklserve.api.bodies import BULKY_BODY, Body, context_of, run_bulky
 from mklserve.api.openapi import INFER_EXAMPLES, request_body
 from mklserve.api.replies import Route, json_reply
 from mklserve.api.tensors import InferenceRequest, InferenceResponse, ModelMetadata
-from mklserve.data.limits import Limits
 from mklserve.errors import NotFoundError
 from mklserve.model.model import Model
 from mklserve.options import PredictOptions
@@ -79,12 +78,10 @@ async def infer(
     json_size = inference_header_content_length or len(body)
 
     def answer() -> Response:
-        model, asked = (
-            _model(request, name),
-            Body(body[:json_size], Limits()).parse(InferenceRequest),
-        )
+        model, limits = _model(request, name), context_of(request).limits
+        asked = Body(body[:json_size], limits).parse(InferenceRequest)
         wanted = [output.name for output in asked.outputs or []] or tensors.output_names(model)
-        table = tensors.to_table(asked, body[json_size:], model, context_of(request).limits)
+        table = tensors.to_table(asked, body[json_size:], model, limits)
         options = PredictOptions(scores="scores" in wanted, probabilities="probabilities" in wanted)
         found = counted_answer(context_of(request), name, model, table, options).as_json()
         outputs = [tensors.to_tensor(output, found[output], model) for output in wanted]
@@ -98,4 +95,6 @@ async def infer(
             {"model_name": name, "model_version": model.model_id, **echo, "outputs": outputs}
         )
 
-    return await run_in_threadpool(answer)
+    return await (
+        run_bulky(request, answer) if len(body) > BULKY_BODY else run_in_threadpool(answer)
+    )

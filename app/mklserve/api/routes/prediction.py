@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
-from mklserve.api.bodies import ROW_FILES, context_of, read_body, run_bulky
+from mklserve.api.bodies import BULKY_BODY, ROW_FILES, context_of, read_body, run_bulky
 from mklserve.api.openapi import FILE, FILES, FLAG, PREDICT_EXAMPLES, SPEC, request_body
 from mklserve.api.replies import small_json_reply, table_reply, wants_csv
 from mklserve.schemas import Prediction, PredictRequest
@@ -15,7 +15,7 @@ from mklserve.schemas.as_csv import prediction_csv
 from mklserve.service import models, prediction
 from mklserve.store.jobs import JobRow
 
-_SMALL_BODY, _BULKY_BODY = 2**12, 2**22
+_SMALL_BODY = 2**12
 
 
 class _PlainRoute(APIRoute):
@@ -75,5 +75,5 @@ async def predict(request: Request) -> Response:
                 request, fields, prediction_csv(fields, with_ids=True, with_notes=True)
             )
 
-        is_bulky = body.files or body.view_files or len(body.document) > _BULKY_BODY
+        is_bulky = body.files or body.view_files or len(body.document) > BULKY_BODY
         return await (run_bulky(request, reply) if is_bulky else run_in_threadpool(reply))

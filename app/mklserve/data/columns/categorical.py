@@ -8,6 +8,7 @@ from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from mklserve.data.columns.base import Reading, Survey, WordColumn
 from mklserve.data.study.ids import words_identify
@@ -73,4 +74,7 @@ class CategoricalColumn(WordColumn):
             reading.warnings.append(
                 notice("categories_unknown", column=self.name, categories=unseen)
             )
-        return np.array([*found, exact.get(None, -1)])[:, None] == np.arange(len(self.words))
+        numbers = np.array([*found, exact.get(None, -1)])
+        rows = np.flatnonzero(numbers >= 0)
+        shape = len(numbers), len(self.words)
+        return sparse.csr_array((np.ones(len(rows)), (rows, numbers[rows])), shape)

@@ -113,6 +113,12 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
     return schema
 
 
+def names_samples(schema: Schema, ids: Collection[object]) -> bool:
+    """Whether most of these samples' ids are also the names of columns."""
+    names = {column.own_name for column in schema.columns}
+    return 2 * sum(str(each) in names for each in ids) > len(ids)
+
+
 def describe_columns(
     survey: Survey, positions: Sequence[int], told: Mapping[int, str], set_aside: Mapping[int, str]
 ) -> list[Column]:

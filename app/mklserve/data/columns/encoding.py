@@ -1,7 +1,9 @@
 """Applies a Schema: from cells to features, the same way for training and for prediction."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,15 +16,65 @@ from mklserve.data.tables.table import Array, Matrix, Table, side_by_side
 _LARGEST_NUMBER = 1e100  # Squares and sums of anything smaller stay finite.
 
 
+class Words(NamedTuple):
+    """A column of categories, texts or sequences."""
+
+    features: Matrix  # Sparse, with a row for each distinct text and a last one for a gap.
+    codes: Array  # Each row's text; -1 for a gap.
+
+
 @dataclass(frozen=True)
 class Encoded:
-    features: Matrix
+    """A table's numbers and codes, which take no more room than its cells did. Its features can be
+    far wider, as when it lacks a large view, so they are made for some rows at a time."""
+
+    schema: Schema
+    values: Matrix  # The scalar columns that the table lacks share one column here.
+    places: Array  # Each scalar column's place in `values`.
+    words: Mapping[int, Words]  # By the column's position.
+    kernels: Sequence[Array]
     absent: Mapping[str, Array] = field(default_factory=dict)  # View to the rows that lack it.
-    gaps: Matrix | None = None  # Rows x `gap_columns`; None if no cell is missing.
 
+    def features(self, rows: Array | slice = slice(None)) -> Matrix:
+        scalars = self.values[rows]
+        if len(self.places) > scalars.shape[1]:
+            scalars = scalars[:, self.places]
+        parts = [scalars, _is_nan(scalars[:, self.schema.flagged])]
+        for position, words in self.words.items():
+            part = words.features[words.codes[rows]]
+            parts.append(part if self.schema.worded[position].is_sparse else part.toarray())
+        features = _stacked([*parts, *(kernel[rows] for kernel in self.kernels)], scalars.shape[0])
+        return features if sparse.issparse(features) else np.ascontiguousarray(features, np.float64)
 
-def gap_columns(schema: Schema) -> list[int]:
-    return [*schema.scalars, *schema.worded]
+    @property
+    def row_size(self) -> int:
+        """How many numbers a row's features take, beyond those that the table held sparsely."""
+        sparse_width = sum(len(c.words) for c in self.schema.worded.values() if c.is_sparse)
+        if sparse.issparse(self.values):
+            sparse_width += self.values.shape[1]
+        return len(self.schema.owners) - sparse_width + sum(k.shape[1] for k in self.kernels)
+
+    def gap_counts(self, rows: Array | slice = slice(None)) -> dict[int, int]:
+        """For each column's position, how many of these rows have no value in it."""
+        in_scalars = self._gaps[rows].sum(axis=0)[self.places].tolist()
+        in_words = {p: int(np.sum(words.codes[rows] < 0)) for p, words in self.words.items()}
+        return dict(zip(self.schema.scalars, in_scalars, strict=True)) | in_words
+
+    def has_value(self, columns: Sequence[int]) -> Array:
+        """For each row, whether it has a value in any of these columns."""
+        places = np.unique(self.places[np.isin(list(self.schema.scalars), columns)])
+        has: Array = self._gaps[:, places].sum(axis=1) < len(places)
+        for position in self.words.keys() & columns:
+            has |= self.words[position].codes >= 0
+        return has
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self._gaps.sum() or any(w.codes.min() < 0 for w in self.words.values()))
+
+    @cached_property
+    def _gaps(self) -> Matrix:
+        return _is_nan(self.values)
 
 
 def is_encoded(schema: Schema, table: Table) -> bool:
@@ -39,25 +91,19 @@ def is_encoded(schema: Schema, table: Table) -> bool:
 def encode(
     schema: Schema, reading: Reading, sources: Mapping[int, int], allow_absent_views: bool = False
 ) -> Encoded:
-    table = reading.cells.table
-    scalars = _scalars(schema, reading, sources)
-    gaps = [_is_nan(scalars)]
-    parts = [scalars, gaps[0][:, schema.flagged]]
+    table, categories = reading.cells.table, cache(reading.cells.categories)
+    values, places = _scalars(schema, reading, sources)
+    words = {}
     for position, column in schema.worded.items():
-        if position not in sources:  # A panel does not read it.
-            parts.append(sparse.csr_array((table.n_rows, len(column.words))))
-            parts[-1] = parts[-1] if column.is_sparse else parts[-1].toarray()
-            gaps.append(np.zeros((table.n_rows, 1), dtype=bool))
-            continue
-        texts, codes = reading.cells.categories(sources[position])
-        parts.append(column.features(reading, texts)[codes])
-        gaps.append(codes[:, None] < 0)
+        if position in sources:
+            texts, codes = categories(sources[position])
+            words[position] = Words(sparse.csr_array(column.features(reading, texts)), codes)
+        else:  # A panel does not read it.
+            zeros = np.broadcast_to(0, table.n_rows)
+            words[position] = Words(sparse.csr_array((1, len(column.words))), zeros)
     kernels, has_kernel = gram_features(schema, table, allow_absent_views)
-    all_gaps = _stacked(gaps, table.n_rows) if any(part.sum() for part in gaps) else None
-    absent = _absent_views(schema, table, all_gaps, has_kernel)
-    features = _stacked([*parts, *kernels], table.n_rows)
-    features = features if sparse.issparse(features) else np.ascontiguousarray(features, np.float64)
-    return Encoded(features, absent, all_gaps)
+    encoded = Encoded(schema, values, places, words, kernels)
+    return replace(encoded, absent=_absent_views(encoded, table, has_kernel))
 
 
 def _stacked(parts: list[Matrix], n_rows: int) -> Matrix:
@@ -72,12 +118,14 @@ def _is_nan(values: Matrix) -> Matrix:
     return values != values
 
 
-def _scalars(schema: Schema, reading: Reading, sources: Mapping[int, int]) -> Matrix:
-    """A column without a source is zero."""
-    columns, at = (
-        list(schema.scalars.values()),
-        np.array([sources.get(p, -1) for p in schema.scalars]),
-    )
+def _scalars(schema: Schema, reading: Reading, sources: Mapping[int, int]) -> tuple[Matrix, Array]:
+    """The values of each distinct source, and each scalar column's place among them. A column
+    without a source is zero."""
+    every = np.array([sources.get(p, -1) for p in schema.scalars], dtype=np.int64)
+    _, firsts, which = np.unique(every, return_index=True, return_inverse=True)
+    firsts, places = np.sort(firsts), np.argsort(np.argsort(firsts))[which]
+    scalars, at = list(schema.scalars.values()), every[firsts]
+    columns = [scalars[first] for first in firsts.tolist()]
     by_kind: dict[type[ScalarColumn], list[int]] = {}
     for i in np.flatnonzero(at >= 0).tolist():
         by_kind.setdefault(type(columns[i]), []).append(i)
@@ -88,8 +136,11 @@ def _scalars(schema: Schema, reading: Reading, sources: Mapping[int, int]) -> Ma
     n_rows = reading.cells.table.n_rows
     if zeros := np.flatnonzero(at < 0).tolist():
         make = sparse.csr_array if any(sparse.issparse(part) for _, part in parts) else np.zeros
-        parts.append((zeros, make((n_rows, len(zeros)))))
-    values = side_by_side(parts, n_rows)
+        parts.append((zeros, make((n_rows, 1))))
+    return _within_bounds(side_by_side(parts, n_rows), columns, reading), places
+
+
+def _within_bounds(values: Matrix, columns: Sequence[ScalarColumn], reading: Reading) -> Matrix:
     stored = values.data if sparse.issparse(values) else values
     if not (np.any(stored > _LARGEST_NUMBER) or np.any(stored < -_LARGEST_NUMBER)):
         return values
@@ -105,19 +156,19 @@ def _scalars(schema: Schema, reading: Reading, sources: Mapping[int, int]) -> Ma
 
 
 def _absent_views(
-    schema: Schema, table: Table, gaps: Matrix | None, has_kernel: Mapping[str, Array]
+    encoded: Encoded, table: Table, has_kernel: Mapping[str, Array]
 ) -> dict[str, Array]:
     """A view is absent from a row when all its cells there are missing, or its file lacks it."""
-    if gaps is None and not (table.view_files or has_kernel):
+    if not (encoded.has_gaps or table.view_files or has_kernel):
         return {}
-    gap_of, absent = {position: i for i, position in enumerate(gap_columns(schema))}, {}
+    schema, absent = encoded.schema, {}
     for view, parts in schema.views.items():
         by_source: dict[str | None, list[int]] = {}
         for position in parts.columns:
-            by_source.setdefault(schema.columns[position].source, []).append(gap_of[position])
+            by_source.setdefault(schema.columns[position].source, []).append(position)
         has = np.zeros(table.n_rows, dtype=bool)
         for source, columns in by_source.items():
-            filled = True if gaps is None else gaps[:, columns].sum(axis=1) < len(columns)
+            filled = encoded.has_value(columns) if encoded.has_gaps else True
             has |= filled & (file.has if (file := table.view_files.get(source or "")) else True)
         for name in parts.grams:
             has |= has_kernel[name]

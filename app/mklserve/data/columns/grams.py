@@ -55,7 +55,7 @@ def gram_features(
         blocks.append(
             _aligned(name, grams[name], columns)
             if given
-            else np.zeros((table.n_rows, columns.size))
+            else np.broadcast_to(0.0, (table.n_rows, columns.size))
         )
         file = table.view_files.get(name)
         has[name] = file.has if file else np.full(table.n_rows, given)
@@ -66,10 +66,11 @@ def _aligned(name: str, gram: Gram, columns: GramColumns) -> Array:
     n_rows, width = gram.values.shape
     if gram.ids is not None and columns.ids is not None:
         found = pair(Names(columns.ids), Names(gram.ids)).at
-        if lacking := [i for i, at in zip(columns.ids, found, strict=True) if i and at < 0]:
+        if any(needed and at < 0 for needed, at in zip(columns.ids, found, strict=True)):
+            # Even the number of ids that are lacking would let a caller test guesses at them.
             raise InvalidInputError(
-                f"Kernel {name!r} needs a column for each training sample, but lacks "
-                f"{listing(lacking)}. It has {listing(gram.ids)}."
+                f"Kernel {name!r} needs a column for each training sample, under that sample's id, "
+                f"and lacks some. It has {listing(gram.ids)}."
             )
         return np.where(found >= 0, gram.values[:, found], 0)
     if width != columns.size:

@@ -156,10 +156,11 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
             hint += f" The model was trained with view_files: {listing(files)}."
         spare = Names(sorted({*table.names}.difference(schema.names)))
         near = nearest_pair(Names([schema.columns[p].own_name for p in needed]), [spare])
-        hint += f" The nearest to {listing(near[:1])} is {listing(near[1:])}." if near else ""
+        if near and not schema.names_samples:
+            hint += f" The nearest to {listing(near[:1])} is {listing(near[1:])}."
         raise InvalidInputError(
             "The data lacks columns that the model needs: "
-            f"{listing(schema.names[p] for p in needed)}. It has {listing(table.names)}.{hint}"
+            f"{schema.listed(needed)}. It has {listing(table.names)}.{hint}"
         )
 
 
@@ -170,7 +171,7 @@ def _by_position(schema: Schema, table: Table) -> Match:
     if width != expected and not labelled:
         raise InvalidInputError(
             f"The data has {width} columns but the model expects {expected}: "
-            f"{listing(schema.names)}. Send them all in this order, or send column names."
+            f"{schema.listed(range(expected))}. Send them all in this order, or send column names."
         )
 
     def source(position: int) -> int:
@@ -188,8 +189,8 @@ def _by_index(schema: Schema, table: Table) -> Match:
     counted = all(name.isascii() and name.isdigit() and len(name) < 10 for name in names)
     if schema.named and not counted:
         raise InvalidInputError(
-            f"The data lacks columns that the model needs: {listing(names)}. A LIBSVM file has no "
-            "column names."
+            f"The data lacks columns that the model needs: {schema.listed(schema.used)}. A LIBSVM "
+            "file has no column names."
         )
     base = int("0" not in schema.names) if counted else first
     if first < base:

@@ -132,8 +132,11 @@ def may_be_zeros(block: Measured, lacking: Collection[int]) -> bool:
     return bool(has_most and np.sum(is_lacking & ever_present) <= 1 + 0.2 * ever_present.sum())
 
 
-def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = ()) -> list[Notice]:
-    """Of logarithms that were sent in place of measurements, or the reverse; and of few reads."""
+def scale_warnings(
+    schema: Schema, scalars: Matrix, places: Array | None = None, skipped: Collection[str] = ()
+) -> list[Notice]:
+    """Of logarithms that were sent in place of measurements, or the reverse; and of few reads.
+    `places` says where each scalar column is in `scalars`, if not at its own position."""
     found = []
     for block in schema.measured:
         is_told = block.kind != "plain"
@@ -141,7 +144,9 @@ def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = 
             continue
         if schema.panel is not None and block.kind != "counts":
             continue  # Its other columns were not read.
-        values = _dense(features[:_CHECKED_ROWS][:, schema.features_of[block.name]])
+        columns = schema.features_of[block.name]
+        columns = columns if places is None else places[columns]
+        values = _dense(scalars[:_CHECKED_ROWS][:, columns])
         has_negative = (values < 0).any()
         if not (is_told if has_negative else (values > 0).any()):
             continue
@@ -151,7 +156,7 @@ def scale_warnings(schema: Schema, features: Matrix, skipped: Collection[str] = 
         elif not is_told and peak > block.peak * max(block.peak, 4):
             found.append(notice("looks_unlogged", view=block.name))
         elif block.kind == "counts" and block.total >= _LEAST_DEPTH and not np.any(values % 1 > 0):
-            totals = row_totals(features, schema.features_of[block.name])
+            totals = row_totals(scalars, np.unique(columns))
             if shallow := int(np.sum((totals > 0) & (totals < block.total / 8))):
                 found.append(notice("few_reads", view=block.name, rows=shallow, total=block.total))
     return found

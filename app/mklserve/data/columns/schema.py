@@ -5,7 +5,7 @@ are fitted later, inside each fold. A category that a fold never saw is a featur
 there, which the fold ignores.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from mklserve.data.columns.base import Column, ScalarColumn, WordColumn
 from mklserve.data.tables.table import Array, Join
+from mklserve.notices import listing
 from mklserve.options import ReadOptions
 
 
@@ -62,6 +63,7 @@ class Schema:
     panel: Sequence[int] | None = None  # The used columns that the model reads, if not all.
     joins: Mapping[str, Join] = field(default_factory=dict)  # Of each view file.
     layer: str | None = None
+    names_samples: bool = False  # Whether columns are named by training ids, as distances are.
 
     @cached_property
     def names(self) -> list[str]:
@@ -143,6 +145,12 @@ class Schema:
             if column.key:
                 keys.setdefault(column.source, []).append(column.key)
         return {view: [*names, *keys.get(view, ())] for view, names in self.view_files.items()}
+
+    def listed(self, positions: Iterable[int]) -> str:
+        """Columns, for a message to whoever asks for a prediction."""
+        if self.names_samples:
+            return "those that are named after the training samples"
+        return listing(self.names[position] for position in positions)
 
     def reading(self, given: ReadOptions) -> ReadOptions:
         """With the layer that training read."""

@@ -43,9 +43,9 @@ def attach(
         t.block for t in (table, *(v.table for v in tabular.values())) if t.block_width
     ]
     is_sparse = any(map(sparse.issparse, given))
-    limits.check_shape(
-        table.n_rows, uses.total(), sum(b.size for b in given) if is_sparse else None
-    )
+    n_cells = sum(block.size for block in given) if is_sparse else table.n_rows * uses.total()
+    n_cells += table.n_rows * sum(len(views[name].positions) for name in views.keys() & kernels)
+    limits.check_shape(table.n_rows, uses.total(), n_cells)
 
     names, arrays, grams, files = list(table.names), list(table.arrays), dict(table.grams), {}
     originals, declared, keys = dict(table.originals), dict(table.declared), dict(table.keys)

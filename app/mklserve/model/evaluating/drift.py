@@ -21,13 +21,14 @@ from mklserve.learn.evidence.shifts import (
 from mklserve.learn.parallel import spans
 from mklserve.model.predicting.answers import Answer, row_errors, skipped_rows
 from mklserve.model.predicting.inputs import as_given
+from mklserve.model.predicting.reading import blocks_of
 from mklserve.notices import as_fields, notice
 from mklserve.schemas import ClassShare, ColumnDrift, Drift
 
 _FALSE_ALARMS = 0.03  # For all columns together. Under 5%, since design effects are estimates.
 _MOST_ROWS = 5000  # More would add little, against a few hundred training rows.
 _FEWEST_TELLING_ROWS = 30
-_CELLS_AT_ONCE = 2_000_000
+_MOST_CELLS, _CELLS_AT_ONCE = 25_000_000, 2_000_000
 
 
 class _Shift(NamedTuple):
@@ -54,7 +55,8 @@ def drift_of(answer: Answer) -> Drift:
     answered = np.delete(np.arange(answer.table.n_rows), list(answer.errors))
     if not len(answered):
         raise InvalidInputError(f"No row can be read. {next(iter(answer.errors.values()))}")
-    rows = np.random.default_rng(0).permutation(answered)[:_MOST_ROWS]
+    count = min(_MOST_ROWS, blocks_of(answer.rows.features, _MOST_CELLS)[0].stop)
+    rows = np.random.default_rng(0).permutation(answered)[:count]
     comparison = _Comparison(answer, rows)
     read = {*state.schema.read}
     shifts = [s for s in (*comparison.scalars(), *comparison.words()) if s.position in read]
@@ -121,7 +123,7 @@ class _Comparison:
         self._state, self._rows = answer.state, rows
         self._old: Matrix = answer.state.familiarity.reference
         self._new: Matrix = answer.rows.features[rows]
-        self._groups, self._gaps = answer.state.familiarity.groups, answer.rows.gaps
+        self._groups, self._encoded = answer.state.familiarity.groups, answer.rows.encoded
         self._group_size = self._rows_per_group(answer)
 
     def _rows_per_group(self, answer: Answer) -> float:
@@ -173,10 +175,9 @@ class _Comparison:
     def words(self) -> Iterator[_Shift]:
         """Of a text, only whether it is there: new texts always have fewer of the known terms."""
         schema, n_old = self._state.schema, self._old.shape[0]
-        for number, (position, column) in enumerate(schema.worded.items(), len(schema.scalars)):
-            lacks = np.zeros(len(self._rows), dtype=bool)
-            if self._gaps is not None:
-                lacks = dense(self._gaps[:, [number]])[self._rows, 0] > 0
+        for position, column in schema.worded.items():
+            assert self._encoded is not None
+            lacks = self._encoded.words[position].codes[self._rows] < 0
             features = np.flatnonzero(schema.owners == position)
             if column.kind != "categorical":
                 usual = np.asarray(abs(self._old[:, features]).sum(axis=1)).ravel() == 0

@@ -18,7 +18,7 @@ from mklserve.learn.arrays import Absences, Array, Matrix, among
 from mklserve.learn.classifier import Classifier
 from mklserve.model.evaluating.evaluation import Tested, evaluate
 from mklserve.model.predicting.answers import skipped_rows
-from mklserve.model.predicting.reading import read_rows
+from mklserve.model.predicting.reading import blocks_of, read_rows, subset
 from mklserve.model.state import TestedRows
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions, Selector
@@ -45,11 +45,15 @@ class Holdout:
     ) -> tuple[Evaluation, TestedRows | None]:
         """With each row's probabilities, if the model has any. `is_drawn` is for a part that we
         took from the training table."""
-        scored = classifier.score(self.features, self.absent)
-        if not np.isfinite(scored.scores).all():
+        blocks = blocks_of(self.features)
+        scored = [classifier.score(self.features[b], among(self.absent, b)) for b in blocks]
+        scores = np.vstack([each.scores for each in scored])
+        if not np.isfinite(scores).all():
             raise InvalidInputError("A held-out row has values too large for the model's kernels.")
-        chances = scored.probabilities()[None] if classifier.calibration else None
-        tested = Tested(scored.scores[None], chances, self.labels, self.groups)
+        chances = (
+            np.vstack([s.probabilities() for s in scored])[None] if classifier.calibration else None
+        )
+        tested = Tested(scores[None], chances, self.labels, self.groups)
         design = Design(
             kind="holdout", folds=1, stratified=is_drawn, grouped=self.groups is not None
         )
@@ -113,7 +117,7 @@ def second_table(
     group = group if group_column is None else index.require(group_column, "group_column")
     grouping = None if group is None else read_groups(table, group, rows)
     holdout = Holdout(
-        found.features[rows],
+        subset(found.features, rows),
         absent,
         positions[labels.codes[rows]],
         unseen,

@@ -11,6 +11,7 @@ from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.classifier import by_pattern
 from mklserve.learn.parallel import spans
 from mklserve.model.evaluating.holdout import Holdout
+from mklserve.model.predicting.reading import blocks_of, subset
 from mklserve.model.state import ModelState
 from mklserve.notices import Notice, notice
 
@@ -59,10 +60,9 @@ class Known:
             lacked = [view for v, view in enumerate(tested.absent, 1) if v not in pattern]
             hidden = np.isin(schema.owners, [c for v in lacked for c in schema.views[v].columns])
             shown = np.setdiff1d(np.arange(width), np.flatnonzero(hidden))
-            own, sample, *others = (
-                _fingerprints(part, shown)
-                for part in (tested.features[rows], self.sample, *self.others)
-            )
+            features = subset(tested.features, rows)
+            own = np.hstack([_fingerprints(features[b], shown) for b in blocks_of(features)])
+            sample, *others = (_fingerprints(part, shown) for part in (self.sample, *self.others))
             counts = np.unique(sample, return_counts=True)[1]
             unique = np.mean(np.repeat(counts, counts) == 1)
             by_chance += len(rows) * (1 - unique ** np.array([1, self.n_rows / len(sample)]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from mklserve.data.study.ids import sample_ids
 from mklserve.data.study.labels import class_positions
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.learn.arrays import Array
+from mklserve.learn.arrays import Array, Matrix, among
 from mklserve.learn.classifier import Scored
-from mklserve.model.predicting.reading import NewRows, read_rows
+from mklserve.learn.evidence.familiarity import Familiarity
+from mklserve.model.predicting.reading import NewRows, blocks_of, read_rows
 from mklserve.model.predicting.reasons import reasons
 from mklserve.model.state import ModelState
 from mklserve.notices import Notice, as_fields, listing, notice
@@ -28,11 +29,19 @@ class Answer:
     table: Table
     options: PredictOptions
     rows: NewRows
-    scored: Scored
-    choices: Array  # Each row's position among the classes.
-    remoteness: Array | None
+    # Each has an entry for each row: `choices` (positions among the classes) and `scores`; and
+    # where there are any, `remoteness`, `probabilities`, `sets`, `reasons` and `contributions`.
+    by_row: Mapping[str, Any]
     errors: Mapping[int, str]
     warnings: Sequence[Notice]
+
+    @property
+    def choices(self) -> Array:
+        return np.asarray(self.by_row["choices"])
+
+    @property
+    def remoteness(self) -> Array | None:
+        return self.by_row.get("remoteness")
 
     @property
     def answered(self) -> Array | slice:
@@ -45,32 +54,35 @@ class Answer:
         """The fields of a Prediction. Its matrices stay arrays, unless some rows are null."""
         classes, options = self.state.classes, self.options
         by_row: dict[str, Any] = {"predictions": [classes[best] for best in self.choices.tolist()]}
-        if options.scores:
-            by_row["scores"] = self.scored.scores
-        if options.probabilities:
-            by_row["probabilities"] = self.scored.probabilities()
+        for name in ("scores", "probabilities"):
+            if getattr(options, name):
+                by_row[name] = self.by_row[name]
         if self.remoteness is not None:
             by_row["unfamiliar"] = (self.remoteness > 1).tolist()
         if any(rows[self.answered].any() for rows in self.rows.absent.values()):
-            lacking = np.array(list(self.rows.absent.values())).T.tolist()
-            by_row["absent_views"] = [[*compress(self.rows.absent, row)] for row in lacking]
+            by_row["absent_views"] = self._absent_views()
         if options.coverage:
-            kept = self.scored.sets(options.coverage, self.choices).tolist()
-            by_row["sets"] = [[*compress(classes, row)] for row in kept]
+            by_row["sets"] = [[*compress(classes, row)] for row in self.by_row["sets"].tolist()]
         if options.explain:
-            by_row["reasons"] = reasons(
-                self.state, self.rows, self.scored, self.choices, options.explain
-            )
+            by_row["reasons"] = self.by_row["reasons"]
         reply = {name: self._nulled(values) for name, values in by_row.items()}
         if options.contributions:
-            parts = self.state.classifier.contributions(self.rows.features, self.scored)
-            reply["contributions"] = {view: self._nulled(part) for view, part in parts.items()}
+            parts = np.ascontiguousarray(self.by_row["contributions"].swapaxes(0, 1))
+            views = self.state.classifier.views
+            reply["contributions"] = dict(zip(views, map(self._nulled, parts), strict=True))
         return {
             "model_id": self.state.weights.model_id,
             "classes": classes,
             **reply,
             **self._about_rows(),
         }
+
+    def _absent_views(self) -> list[list[str]]:
+        """Rows that lack the same views share one list."""
+        absent = self.rows.absent
+        distinct, which = np.unique([*absent.values()], axis=1, return_inverse=True)
+        lists = [[*compress(absent, lacking)] for lacking in distinct.T]
+        return [lists[number] for number in which.ravel().tolist()]
 
     def _nulled(self, values: Any) -> Any:
         if not self.errors:
@@ -121,18 +133,46 @@ def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
             "again."
         )
     rows = read_rows(state.schema, table, options)
-    scored, errors = state.classifier.score(rows.features, rows.absent), rows.errors
-    if not np.isfinite(scored.scores).all():
-        overflowed = np.flatnonzero(~np.isfinite(scored.scores).all(axis=1))
+    first, *others = (_answer(state, rows, block, options) for block in blocks_of(rows.features))
+    by_row = {name: _joined([part[name] for part in (first, *others)]) for name in first}
+    errors = rows.errors
+    if len(overflowed := np.flatnonzero(by_row.pop("overflowed"))):
         complaint = "has values too large for this model's kernels."
         if options.on_error == "fail":
             raise InvalidInputError(f"Row {overflowed[0] + 1} {complaint}")
         errors = {**dict.fromkeys(overflowed.tolist(), f"The row {complaint}"), **errors}
-        scored.scores[overflowed] = 0
-    remoteness = _remoteness(state, rows, scored)
-    warnings = [*rows.warnings, *_doubts(state, table, rows, scored, remoteness, errors)]
+    warnings = [*rows.warnings, *_doubts(state, table, rows, by_row.get("remoteness"), errors)]
+    return Answer(state, table, options, rows, by_row, errors, warnings)
+
+
+def _answer(
+    state: ModelState, rows: NewRows, block: slice, options: PredictOptions
+) -> dict[str, Any]:
+    features = rows.features[block]
+    scored = state.classifier.score(features, among(rows.absent, block))
+    overflowed = ~np.isfinite(scored.scores).all(axis=1)
+    scored.scores[overflowed] = 0
     choices = _choices(state, scored, options.costs)
-    return Answer(state, table, options, rows, scored, choices, remoteness, errors, warnings)
+    by_row: dict[str, Any] = {"overflowed": overflowed, "scores": scored.scores, "choices": choices}
+    if state.familiarity:
+        by_row["remoteness"] = _remoteness(state, state.familiarity, features, scored)
+    if options.probabilities:
+        by_row["probabilities"] = scored.probabilities()
+    if options.coverage:
+        by_row["sets"] = scored.sets(options.coverage, choices)
+    if options.explain:
+        given = (features, scored, choices, options.explain)
+        by_row["reasons"] = reasons(state, rows, block.start, *given)
+    if options.contributions:
+        parts = state.classifier.contributions(features, scored)
+        by_row["contributions"] = np.stack([*parts.values()], axis=1)
+    return by_row
+
+
+def _joined(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return [*chain(*parts)] if isinstance(parts[0], list) else np.concatenate(parts)
 
 
 def _choices(state: ModelState, scored: Scored, costs: Mapping[str, float] | None) -> Array:
@@ -147,18 +187,18 @@ def _choices(state: ModelState, scored: Scored, costs: Mapping[str, float] | Non
     return np.asarray((scored.probabilities() * by_class).argmax(axis=1))
 
 
-def _remoteness(state: ModelState, rows: NewRows, scored: Scored) -> Array | None:
-    if state.familiarity is None:
-        return None
-    if not rows.absent:
-        return state.familiarity.remoteness(rows.features)
+def _remoteness(
+    state: ModelState, familiarity: Familiarity, features: Matrix, scored: Scored
+) -> Array:
+    if all(len(route.pattern) == len(state.classifier.views) for route in scored.routes):
+        return familiarity.remoteness(features)
     remoteness, schema = np.empty(len(scored.scores)), state.schema
     reads = np.array(
         [np.isin(schema.owners, schema.views[v].columns) for v in state.classifier.views]
     )
     for pattern, some, _ in scored.routes:
         hidden = np.asarray(~reads[list(pattern)].any(axis=0))
-        remoteness[some] = state.familiarity.remoteness(rows.features[some], hidden)
+        remoteness[some] = familiarity.remoteness(features[some], hidden)
     return remoteness
 
 
@@ -166,7 +206,6 @@ def _doubts(
     state: ModelState,
     table: Table,
     rows: NewRows,
-    scored: Scored,
     remoteness: Array | None,
     errors: Mapping[int, str],
 ) -> list[Notice]:
@@ -181,9 +220,9 @@ def _doubts(
         warnings.append(notice("rows_mostly_unfamiliar", count=len(odd), rows=table.n_rows))
     if not rows.absent:
         return warnings
-    for pattern, some, _ in scored.routes:
-        if not pattern and (blank := numbered(some)):
-            warnings.append(notice("answered_by_priors", rows=blank))
+    lacks_all = len(rows.absent) == len(state.classifier.views)
+    if lacks_all and (blank := numbered(np.all([*rows.absent.values()], axis=0))):
+        warnings.append(notice("answered_by_priors", rows=blank))
     if state.classifier.router is None and len(state.schema.views) > 1:
         warnings.append(notice("views_filled", views=list(rows.absent)))
     return warnings

@@ -1,6 +1,6 @@
 """From a table of new rows to their features, by what training decided."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Reading
-from mklserve.data.columns.encoding import Encoded, encode, gap_columns, is_encoded
+from mklserve.data.columns.encoding import Encoded, encode, is_encoded
 from mklserve.data.columns.matching import Match, match_columns
 from mklserve.data.columns.measurements import as_shares, scale_warnings
 from mklserve.data.columns.schema import Schema
@@ -23,22 +23,49 @@ from mklserve.data.tables.pairing import Names
 from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import has_features_down
 from mklserve.errors import InvalidInputError
-from mklserve.learn.arrays import NONE_ABSENT, Absences, Matrix
+from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
+from mklserve.learn.parallel import spans
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions
 
 _TELLING_ROWS = 10  # In fewer rows a column is easily empty by chance.
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class LazyFeatures:
+    """Features that are too many to hold at once. Indexing by rows makes those rows' own."""
+
+    make: Callable[[Array], Matrix]
+    rows: Array
+    row_size: int
+
+    def __getitem__(self, rows: Array | slice) -> Matrix:
+        return self.make(self.rows[rows])
+
+
+def subset(features: Matrix | LazyFeatures, rows: Array) -> Matrix | LazyFeatures:
+    if isinstance(features, LazyFeatures):
+        return replace(features, rows=features.rows[rows])
+    return features[rows]
+
+
+def blocks_of(features: Matrix | LazyFeatures, cells: int = _CELLS_AT_ONCE) -> list[slice]:
+    """Spans of rows whose features may be made at once."""
+    if isinstance(features, LazyFeatures):
+        return spans(len(features.rows), cells // features.row_size)
+    return [slice(0, features.shape[0])]
 
 
 @dataclass(frozen=True)
 class NewRows:
-    features: Matrix
+    features: Matrix | LazyFeatures
     absent: Absences = field(default_factory=lambda: NONE_ABSENT)
     warnings: Sequence[Notice] = ()
     errors: Mapping[int, str] = field(default_factory=dict)
-    match: Match | None = None  # None if the table was the features already.
-    gaps: Matrix | None = None  # As in `Encoded`.
-    given: Matrix | None = None  # The features, with counts as they were sent.
+    # Both are None if the table was the features already.
+    match: Match | None = None
+    encoded: Encoded | None = None
 
 
 def with_view_files(
@@ -105,7 +132,7 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
         *match.warnings,
         *reading.warnings,
         *_empty_columns(schema, encoded),
-        *scale_warnings(schema, encoded.features, match.without_totals),
+        *scale_warnings(schema, encoded.values, encoded.places, match.without_totals),
     ]
     warnings += [
         notice("view_file_unmatched", view_file=name)
@@ -117,10 +144,14 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
         for name, file in table.view_files.items()
         if file.unmatched
     ]
-    features = in_panel(schema, as_shares(schema, encoded.features, match.without_totals))
-    return NewRows(
-        features, encoded.absent, warnings, reading.errors, match, encoded.gaps, encoded.features
-    )
+
+    def features(rows: Array | slice) -> Matrix:
+        return in_panel(schema, as_shares(schema, encoded.features(rows), match.without_totals))
+
+    is_small = table.n_rows * encoded.row_size <= _CELLS_AT_ONCE
+    lazily = LazyFeatures(features, np.arange(table.n_rows), encoded.row_size)
+    made = features(slice(None)) if is_small else lazily
+    return NewRows(made, encoded.absent, warnings, reading.errors, match, encoded)
 
 
 def in_panel(schema: Schema, features: Matrix) -> Matrix:
@@ -138,15 +169,13 @@ def in_panel(schema: Schema, features: Matrix) -> Matrix:
 
 def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
     """Those of absent views aside, which the reply names anyway."""
-    if encoded.gaps is None:
+    if not encoded.has_gaps:
         return []
-    n_rows, columns = encoded.gaps.shape[0], np.array(gap_columns(schema))
+    n_rows, counts = encoded.values.shape[0], encoded.gap_counts()
     absent = {
         p for v, rows in encoded.absent.items() if rows.all() for p in schema.views[v].columns
     }.union({*schema.used}.difference(schema.read))
-    empty = [
-        schema.names[p] for p in columns[encoded.gaps.sum(axis=0) == n_rows] if p not in absent
-    ]
+    empty = [schema.names[p] for p, count in counts.items() if count == n_rows and p not in absent]
     code = "columns_empty" if n_rows >= _TELLING_ROWS else "cells_empty"
     return [notice(code, columns=empty)] if empty else []
 

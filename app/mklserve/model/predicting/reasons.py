@@ -26,8 +26,15 @@ _ENTRIES_AT_ONCE = 4_000_000
 
 
 def reasons(
-    state: ModelState, rows: NewRows, scored: Scored, choices: Array, count: int
+    state: ModelState,
+    rows: NewRows,
+    first_row: int,
+    features: Matrix,
+    scored: Scored,
+    choices: Array,
+    count: int,
 ) -> list[list[dict[str, Any]]]:
+    """For the block of `rows` that begins at `first_row` and has these features."""
     schema = state.schema
     if not schema.used:
         raise InvalidInputError(
@@ -42,23 +49,23 @@ def reasons(
     _, firsts, part_of = np.unique(keys, return_index=True, return_inverse=True)
     nameable = schema.roles[firsts] != "letters"
     n_candidates = min(len(firsts), max(2 * count, _FEWEST_CANDIDATES))
-    step = min(256, _ENTRIES_AT_ONCE // (n_candidates * rows.features.shape[1]))
+    step = min(256, _ENTRIES_AT_ONCE // (n_candidates * features.shape[1]))
     value_of = _Values(state, rows)
     found: list[list[dict[str, Any]]] = [[] for _ in choices]
     with single_threaded_blas():
         answered = np.flatnonzero(
             sum((term.shares for term in scored.terms), np.zeros(len(choices)))
         )
-        readable = np.setdiff1d(answered, list(rows.errors))
+        readable = np.setdiff1d(answered, [row - first_row for row in rows.errors])
         for block in spans(len(readable), step):
             some = readable[block]
             terms = [Term(scorer, shares[some]) for scorer, shares in scored.terms]
             parts, effects = _measure(
-                terms, rows.features[some], typical, contrast[some], part_of, nameable, n_candidates
+                terms, features[some], typical, contrast[some], part_of, nameable, n_candidates
             )
             for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
                 found[row] = [
-                    {**value_of(row, own[i]), "effect": float(sizes[i])}
+                    {**value_of(first_row + row, own[i]), "effect": float(sizes[i])}
                     for i in np.argsort(-sizes, kind="stable")[:count]
                     if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
                 ]
@@ -118,8 +125,13 @@ class _Values:
                 int(feature - np.argmax(schema.owners == position))
             ]
         elif schema.columns[position].kind == "numeric":
-            rows = self._rows
-            number = float((rows.features if rows.given is None else rows.given)[row, feature])
+            encoded, features = self._rows.encoded, self._rows.features
+            # Counts are shown as they were sent, and not as shares.
+            number = float(
+                features[row : row + 1][0, feature]
+                if encoded is None
+                else encoded.values[row, encoded.places[feature]]
+            )
             value = None if np.isnan(number) else number
         else:
             value = self._texts(position)[row].as_py()

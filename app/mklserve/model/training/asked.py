@@ -76,8 +76,8 @@ def covariate_columns(
         is_few = len(np.unique(codes)) <= min(_MOST_NUMBERED_STRATA, len(rows) / 5)
         if column.kind in ("categorical", "boolean") or is_few:
             strata[column.name] = codes
-    features = encode(schema, reading, dict(enumerate(positions))).features
-    return CovariateColumns(schema, features[rows], strata)
+    features = encode(schema, reading, dict(enumerate(positions))).features(rows)
+    return CovariateColumns(schema, features, strata)
 
 
 def panel_columns(

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Reading, Survey
-from mklserve.data.columns.detection import Needs, input_positions, learn_schema
-from mklserve.data.columns.encoding import Encoded, encode, gap_columns
+from mklserve.data.columns.detection import Needs, input_positions, learn_schema, names_samples
+from mklserve.data.columns.encoding import Encoded, encode
 from mklserve.data.columns.leaks import leak_warnings, repeated_id_warnings
 from mklserve.data.columns.measurements import as_shares
 from mklserve.data.columns.schema import Schema, ViewParts
@@ -28,7 +28,7 @@ from mklserve.learn.kernels.precomputed import check_gram
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, grid_size, kernel_count, make_plan
 from mklserve.model.evaluating.holdout import Holdout, second_table
-from mklserve.model.predicting.reading import with_view_files
+from mklserve.model.predicting.reading import LazyFeatures, with_view_files
 from mklserve.model.training.asked import (
     CovariateColumns,
     check_questions,
@@ -151,16 +151,15 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     rows = _with_a_view(schema, encoded, rows, warnings)
     warnings += check_training_rows(division, rows, options)
     labels, grouping = division.labels, division.grouping
-    groups, given = grouping.codes[rows] if grouping else None, encoded.features
+    groups, given = grouping.codes[rows] if grouping else None, encoded.features()
     blocks = measured_blocks(schema, views, study.gene_sets or (), options, given, rows, warnings)
     schema = replace(schema, measured=blocks)
     trained = given if len(rows) == table.n_rows else given[rows]
     warnings += leak_warnings(schema, cells, sources, trained, rows, labels.codes[rows])
     if schema.counts:
         warnings += depth_warnings(schema, trained, labels.codes[rows], groups, labels.classes)
-        encoded = replace(encoded, features=as_shares(schema, given))
     samples = Samples(
-        encoded.features[rows] if schema.counts else trained,
+        as_shares(schema, trained),
         labels.codes[rows],
         len(labels.classes),
         schema.roles == "indicator",
@@ -181,6 +180,8 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     if holdout and not study.holdout:
         holdout = replace(holdout, ids=sample_ids(table, id_position, division.held_out))
     ids, group_names = sample_ids(table, id_position, rows), grouping.names if grouping else ()
+    if id_position is not None:
+        schema = replace(schema, names_samples=names_samples(schema, ids))
     prepared = Prepared(
         learning,
         schema,
@@ -285,13 +286,11 @@ def _encode(
 
 def _without_flags_of_absence(schema: Schema, encoded: Encoded, trains: Array) -> Schema:
     """A column that is missing only where its whole view is needs no flag to say so."""
-    if encoded.gaps is None:
-        return schema
-    gap_of, has_own_gaps = {p: i for i, p in enumerate(gap_columns(schema))}, set()
+    has_own_gaps = set()
     for view, parts in schema.views.items():
         having = np.flatnonzero(trains & ~encoded.absent.get(view, np.zeros_like(trains)))
-        counts = encoded.gaps[having][:, [gap_of[p] for p in parts.columns]].sum(axis=0)
-        has_own_gaps |= {p for p, count in zip(parts.columns, counts, strict=True) if count}
+        counts = encoded.gap_counts(having)
+        has_own_gaps |= {position for position in parts.columns if counts[position]}
     unflagged = {
         p: replace(c, flags_gaps=False)
         for p, c in schema.scalars.items()
@@ -325,12 +324,15 @@ def _holdout(
     if study.holdout:
         table = with_view_files(schema, study.holdout, study.view_files, limits)
         asked = PredictOptions(read=options.read)
-        return second_table(table, schema, labels.classes, asked, warnings)[0]
+        holdout = second_table(table, schema, labels.classes, asked, warnings)[0]
+        if isinstance(holdout.features, LazyFeatures):  # A job stores them whole.
+            limits.check_shape(0, 0, len(holdout.labels) * holdout.features.row_size)
+        return replace(holdout, features=holdout.features[:])
     if not len(rows):
         return None
     groups, names = (grouping.codes[rows], grouping.names) if grouping else (None, ())
     return Holdout(
-        encoded.features[rows],
+        as_shares(schema, encoded.features(rows)),
         among(encoded.absent, rows),
         labels.codes[rows],
         (),
