@@ -12,7 +12,7 @@ serve: .venv/compiled
 test: .venv/dev .venv/compiled
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# Real faults, everything on PostgreSQL and S3, Firefox, and schemathesis.
+# Real faults, PostgreSQL and S3, browsers, Dask, R, the manual's examples, and schemathesis.
 test-slow: .venv/dev .venv/compiled
 	$(PYTEST) -m slow $(ARGS)
 

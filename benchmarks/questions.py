@@ -33,11 +33,13 @@ def tried(study: MadeUp) -> dict[str, Any]:
         named = {view: BY_PREFIX[view] for view in views}
         return MKLClassifier(views=named, seed=study.seed, **options).fit(X, y, groups=groups)
 
-    whole, alone = fitted(*VIEWS, nested=True), fitted("main", nested=True)
+    whole, alone = fitted(*VIEWS), fitted("main")
     truth, of_main = _truth(whole, fresh, labels), _truth(alone, fresh, labels)
     report, paired = whole.report(), whole.versus(alone)
     found, (main, extra, idle) = report.cross_validation, report.views
-    without = [_truth(fitted("main", other), fresh, labels)[0] for other in ("idle", "extra")]
+    without = [
+        fitted("main", other, nested=False).score(fresh, labels) for other in ("idle", "extra")
+    ]
     figures = {
         "accuracy": (found.accuracy, found.interval, truth[0]),
         "AUC": (found.auc, found.auc_interval, truth[1]),
@@ -81,12 +83,14 @@ def _gain_and_verdict(study: MadeUp) -> tuple[float, str | None]:
     """Only a study in which extra turns out to add 8 to 12 points is asked for its verdict."""
     (X, y, _), (fresh, labels, _) = study.sample(study.rows, 0), study.sample(FRESH_ROWS, 1)
     whole, rest = (
-        MKLClassifier(views={view: BY_PREFIX[view] for view in views}, seed=study.seed).fit(X, y)
+        MKLClassifier(
+            views={view: BY_PREFIX[view] for view in views}, seed=study.seed, nested=False
+        ).fit(X, y)
         for views in (VIEWS, ("main", "idle"))
     )
     if not 0.08 <= (gain := whole.score(fresh, labels) - rest.score(fresh, labels)) <= 0.12:
         return gain, None
-    return gain, whole.set_params(nested=True).fit(X, y).report().views[1].verdict
+    return gain, whole.set_params(nested=None).fit(X, y).report().views[1].verdict
 
 
 def power(folder: Path, journal: Journal) -> None:
@@ -149,7 +153,7 @@ def shared_studies(folder: Path) -> list[folded.Folded]:
 
 
 def _views_of(data: folded.Folded, views: list[str], seed: int) -> dict[str, Any]:
-    model = MKLClassifier(views={view: data.views[view] for view in views}, nested=True, seed=seed)
+    model = MKLClassifier(views={view: data.views[view] for view in views}, seed=seed)
     report = model.fit(data.X, data.y, groups=data.groups).report()
     return {view.name: (view.accuracy_alone, view.verdict) for view in report.views}
 

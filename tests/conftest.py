@@ -17,7 +17,9 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "postgres" in item.fixturenames or "postgres-and-s3" in item.name:
+        if {"postgres", "object_store", "browser"} & {
+            *item.fixturenames
+        } or "postgres-and-s3" in item.name:
             item.add_marker("slow")
 
 

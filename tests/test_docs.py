@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
 def test_the_examples_run(page, site):
     """Blocks marked bash or python are run. Those marked sh install or start something."""
@@ -44,6 +45,7 @@ def test_the_examples_run(page, site):
     assert {model["status"] for model in server.get("/models").json()["models"]} == {"ready"}
 
 
+@pytest.mark.slow
 def test_the_way_in_from_r(server, tmp_path):
     program = require(shutil.which("Rscript"), "R is not installed")
     found = subprocess.run([program, "-e", "library(httr); library(jsonlite)"], capture_output=True)
@@ -75,7 +77,8 @@ def test_every_route_field_and_error_is_documented(server):
     routes = [
         re.sub(r"\{\w+_id\}", "{id}", path) for path in server.get("/openapi.json").json()["paths"]
     ]
-    assert [route for route in routes if route not in MANUAL] == []
+    documented = re.findall(r"`(?:[A-Z]+ )?(/[^`? ]*)`", MANUAL)
+    assert [route for route in routes if route not in documented] == []
     requests = (
         schemas.TrainRequest,
         schemas.PredictRequest,
@@ -94,7 +97,7 @@ def test_every_route_field_and_error_is_documented(server):
     assert [name for name in names if f"`{name}`" not in MANUAL] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page

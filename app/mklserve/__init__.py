@@ -14,9 +14,9 @@ if TYPE_CHECKING:
         KernelWeightsDisplay,
         SpectrumDisplay,
     )
-    from mklserve.model.model import Model, Predictor, load
+    from mklserve.model.model import Model, load
 
-__version__ = "2.0.0"
+__version__ = "4.0.0"
 __all__ = [
     "SMSDMKL",
     "Client",
@@ -26,7 +26,6 @@ __all__ = [
     "MKLClassifier",
     "MKLServeError",
     "Model",
-    "Predictor",
     "SpectrumDisplay",
     "load",
 ]
@@ -41,7 +40,6 @@ _HOMES = {
     "KernelWeightsDisplay": "estimators.displays",
     "SpectrumDisplay": "estimators.displays",
     "Model": "model.model",
-    "Predictor": "model.model",
     "load": "model.model",
 }
 

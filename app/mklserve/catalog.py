@@ -56,3 +56,5 @@ COLUMN_KINDS = {
     "text": "text.TextColumn",
     "categorical": "categorical.CategoricalColumn",
 }
+
+NEGLIGIBLE = 0.015  # A rise in the Brier score: about two points of accuracy.

@@ -18,6 +18,7 @@ _MOVED = {
     "mklserve.learn.scaling": _UNUSED,
     "mklserve.learn.tables": _UNUSED,
 }
+_RENAMED = {"Predictor": "Model"}
 
 
 class _Moved(ModuleType):
@@ -25,7 +26,9 @@ class _Moved(ModuleType):
         if name.startswith("__"):
             raise AttributeError(name)
         home = _MOVED[self.__name__]
-        return SimpleNamespace if home == _UNUSED else getattr(import_module(home), name)
+        if home == _UNUSED:
+            return SimpleNamespace
+        return getattr(import_module(home), _RENAMED.get(name, name))
 
 
 def register() -> None:

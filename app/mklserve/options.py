@@ -132,10 +132,12 @@ class LearningOptions(Strict):
     params: Params = Params()
     evaluate: bool | None = None
     """Run folds for accuracy, probabilities and importance. Default: if anything is tuned."""
-    nested: bool = False
-    """Repeat the whole search inside each fold, for figures that tuning has not seen."""
+    nested: bool | None = None
+    """Repeat the whole search inside each fold, for figures that tuning has not seen. Default: if
+    the rows are few enough for that to matter. False gives quick, optimistic figures."""
     repeats: Annotated[int, Field(ge=1, le=100)] | None = None
-    """How often the outer folds are drawn anew. Default: by the number of rows."""
+    """How often the outer folds are drawn anew. Default: by the number of rows if `nested` or
+    a question is set, and else once."""
     covariates: Selectors | None = None
     """Columns such as age or site. The model does not read them, and is judged against them."""
     panel: OneOrMany[Annotated[int, Field(ge=1, le=1000, strict=True)]] | None = None

@@ -162,7 +162,7 @@ def test_a_holdout_is_a_fraction_or_a_second_file(server, iris_csv):
         30,
     )
     assert (report["cross_validation"]["seen_by_tuning"], report["holdout"]["seen_by_tuning"]) == (
-        True,
+        False,
         False,
     )
     assert (

@@ -198,7 +198,7 @@ def test_the_command_line_does_all_of_it(site):
     assert f"m is pinned to {first}" in run("rollback", "m")
     url = ("--url", site.server("--no-worker").url)
     assert "pinned" in run("names", *url)
-    assert "Test accuracy" in run("evaluate", "m", site.folder / "new.csv", *url)
+    assert "% test accuracy" in run("evaluate", "m", site.folder / "new.csv", *url)
     assert "Drift in 1 column." in run("drift", "m", site.folder / "new.csv", *url)
     run("unpin", "m", *url)
     assert "unpinned" in run("pin", "m", first, *url)

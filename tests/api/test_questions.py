@@ -45,16 +45,18 @@ def test_the_command_line_asks_them_and_says_which_figure_it_prints(server, site
     flags = ["--covariate", "count", "--panel", "2", "--permutations", "2", "--learning-curve"]
     train = ("train", path, "--target", "label", "--spec", spec, "--name")
     assert "nested" in run(*train, "asked", *flags, "--repeats", "1")
-    assert "optimistic" in run(*train, "first look")
+    assert "optimistic" in run(*train, "first look", "--no-nested")
     report = run("report", "asked", "--specificity", "0.8").lower()
-    assert [word for word in ("covariates", "served", "shuffle") if word not in report] == []
+    assert [
+        word for word in ("covariates", "the model reads 2", "shuffle") if word not in report
+    ] == []
     assert json.loads(run("versus", "asked", "first look", "--json"))["rows"] == 60
 
 
 @pytest.mark.parametrize(
     ("honest", "flattered", "why"),
     [
-        ({"repeats": 1}, {"params": {"alpha": [0.01, 0.1]}}, "optimistic"),
+        ({"repeats": 1}, {"params": {"alpha": [0.01, 0.1]}, "nested": False}, "optimistic"),
         (
             {"groups": replicates()[2].tolist(), "evaluate": True},
             {"evaluate": True},

@@ -271,7 +271,7 @@ def test_a_study_by_the_command_line(site, server, remote):
     )
     assert (rows[0]["id"], rows[0]["absent_views"], rows[0]["reasons"][0]) == ("s0-0", "junk", "g")
     assert rows[0]["prediction"] in rows[0]["set"].split("|")
-    assert run("columns", "study", "--limit", 1).splitlines()[-1].startswith("g")
+    assert run("columns", "study", "--limit", 1).splitlines()[3].startswith("g")
     assert run("out-of-fold", "study").startswith("id,group,fold,label,prediction,probability_a")
 
 

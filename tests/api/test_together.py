@@ -18,8 +18,8 @@ from tests.model.studies import QUICK, layers, mixed_frame
 
 VIEWS = {"body": ["size", "dose"], "look": ["colour", "smoker"], "visit": ["count", "seen"]}
 CALIBRATED = {**QUICK, "params": {"alpha": 0.01}, "evaluate": True}
-PER_ROW = ("predictions", "scores", "probabilities", "ids", "rows", "absent_views")
-PER_ROW += ("unfamiliar", "sets", "reasons")
+PER_ROW = {"scores": "scores", "probabilities": "probabilities", "coverage": "sets"}
+PER_ROW |= {"explain": "reasons"}
 
 
 def patients(n, seed):
@@ -85,7 +85,12 @@ def test_any_model_can_be_read_in_every_way(server, training, asked, has_gaps):
     for part in ("report", "report.html", "kernel-weights", "inputs", "columns", "export"):
         assert server.get(f"{path}/{part}").status_code == 200, part
     tested = server.get(f"{path}/out-of-fold").json()["rows"] or []
-    assert len(tested) in (0, model["n_rows"])
+    tunes = spec["algorithm"] == "smsd-mkl" or (spec["kernels"], spec["algorithm"]) == (
+        "auto",
+        "conv-mkl",
+    )
+    ran_folds = tunes or training.keys() & {"evaluate", "nested"}
+    assert len(tested) == (model["n_rows"] if ran_folds else 0)
     assert len(lines(server.get(f"{path}/out-of-fold", headers={"Accept": "text/csv"}))) == len(
         tested
     )
@@ -99,8 +104,9 @@ def test_any_model_can_be_read_in_every_way(server, training, asked, has_gaps):
         assert reply.status_code == 422
         return
     found = reply.json()
-    for values in (*map(found.get, PER_ROW), *found.get("contributions", {}).values()):
-        assert values is None or len(values) == 8
+    wanted = ["predictions", "unfamiliar", *(PER_ROW[name] for name in asked if name in PER_ROW)]
+    parts = found["contributions"].values() if "contributions" in asked else ()
+    assert {len(values) for values in (*(found[name] for name in wanted), *parts)} == {8}
     table = lines(send(server, "/predict", new, "text/csv", **asked))
     assert [row["prediction"] or None for row in table] == found["predictions"]
 

@@ -38,7 +38,7 @@ def test_the_main_job(run, data):
     rows = list(csv.DictReader(io.StringIO(run("predict", "cli", data, "--probabilities").stdout)))
     assert (len(rows), rows[0]["prediction"]) == (150, "[bold]setosa")
     assert float(rows[0]["probability_[bold]setosa"]) > 0.9
-    assert "importance" in run("weights", "cli").stdout
+    assert "Importance" in run("weights", "cli").stdout
     assert "as [bold]setosa" in run("report", "cli").stdout
     model_id = json.loads(trained.stdout)["id"]
     assert model_id in run("models").stdout

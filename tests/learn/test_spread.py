@@ -2,7 +2,6 @@
 
 import joblib
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
 
 from mklserve import ConvMKL
 from mklserve.data.tables.inline import from_frame
@@ -18,8 +17,11 @@ Y, VIEWS = layers(60)
 ASKED = {"kernels": QUICK["kernels"], "repeats": 1, "folds": 3, "permutations": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_on_a_dask_cluster():
+    from distributed import Client, LocalCluster, get_task_stream  # Slow to import.
+
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
@@ -48,13 +50,13 @@ def test_in_batches_through_the_store(tmp_path):
     with pytest.raises(WaitingError) as stopped:
         attempt()
     waiting = stopped.value.waiting
-    assert (waiting.batches, waiting.start, waiting.end) == (9, 0, 0.9)
+    assert (waiting.batches, waiting.start, waiting.end) == (3, 0, 0.9)
     finished[waiting.step] = [
-        Finished(run_batch(files, waiting.plan, number, f"batch{number}"), 1) for number in range(9)
+        Finished(run_batch(files, waiting.plan, number, f"batch{number}"), 1) for number in range(3)
     ]
     state = attempt()
     assert state.evidence.answers == fit_prepared(job, 2**30).evidence.answers
-    assert state.summary.fit.seconds > 9
+    assert state.summary.fit.seconds > 3
 
 
 def test_small_parts_stay_together_and_large_jobs_have_work_for_all():

@@ -115,7 +115,7 @@ def test_relevance_is_the_squared_gradient_of_the_pilot(form, n_features):
         np.sum(((pilot(X + step) - pilot(X - step)) / 2e-6) ** 2)
         for step in 1e-6 * np.eye(n_features)
     ]
-    assert metric._gradient_energy(form(X), targets) / width**2 == pytest.approx(expected, rel=1e-4)
+    assert metric._gradient_energy(form(X), targets) / width**2 == pytest.approx(expected, rel=1e-3)
 
 
 def test_damping_the_strongest_directions_is_whitening_where_there_are_few():

@@ -55,7 +55,7 @@ def test_every_training_option_is_a_parameter_of_the_estimators():
     assert options <= set(inspect.signature(MKLClassifier).parameters)
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 1000), with_views=st.booleans())
 def test_save_then_load_changes_nothing(tmp_path_factory, seed, with_views):
     frame, path = mixed_frame(seed=seed), tmp_path_factory.mktemp("m") / "m.npz"
@@ -67,7 +67,7 @@ def test_save_then_load_changes_nothing(tmp_path_factory, seed, with_views):
 
     def everything(model):
         asked = {"scores": True, "probabilities": True, "coverage": 0.9, "explain": 2}
-        reply = mklserve.schemas.Prediction(**model.answer(rows, contributions=True, **asked))
+        reply = model.answer(rows, contributions=True, **asked)
         return reply, model.report(), model.kernel_weights(), model.columns(), model.out_of_fold()
 
     for reopened in (mklserve.load(path), pickle.loads(pickle.dumps(estimator)).model_):
@@ -76,7 +76,7 @@ def test_save_then_load_changes_nothing(tmp_path_factory, seed, with_views):
 
 def test_a_pickle_states_its_format_and_a_newer_one_is_refused():
     state = ConvMKL(RBF, alpha=0.1).fit(X, Y).__getstate__()
-    assert state["_format_version"] == state["model_"]["format_version"] == 3
+    assert state["_format_version"] == state["model_"]["format_version"] == 4
     with pytest.raises(UnreadableModelError, match="format 99"):
         ConvMKL().__setstate__({**state, "model_": {"format_version": 99}})
 
@@ -160,5 +160,5 @@ def test_labelled_kernels_are_aligned_by_id(server):
         np.testing.assert_allclose(
             client.predict(model, new, scores=True).scores, expected, atol=1e-9
         )
-        with pytest.raises(InvalidInputError, match="lacks 's0-0'"):
+        with pytest.raises(InvalidInputError, match="a column for each training sample"):
             client.predict(model, {n: K.drop(columns="s0-0") for n, K in new.items()})

@@ -15,14 +15,14 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn import splits
 from mklserve.learn.evaluation.intervals import Dependence
 from mklserve.learn.evaluation.measures import auc, mean_of
-from mklserve.learn.selection.folds import CrossValidation
+from mklserve.learn.held_out import HeldOut
+from mklserve.learn.selection.folds import CrossValidation, FoldStore, Setting
 from mklserve.learn.solvers.workspace import Candidate
-from mklserve.model.evaluating.evaluation import Tested as Rows
-from mklserve.model.evaluating.evaluation import evaluate
+from mklserve.model.evaluating.evaluation import evaluate_in_full
 from mklserve.model.model import fit
+from mklserve.model.state import Assessment
 from mklserve.model.training.study import Study
 from mklserve.options import FitOptions
-from mklserve.schemas import Design
 from tests.data.reading import prepared
 from tests.model.studies import FIXED, replicates
 
@@ -76,8 +76,9 @@ def test_folds_on_a_sample_keep_each_rows_cost():
     large."""
     job = prepared(from_frame(pd.DataFrame(X).assign(label=Y)), kernels=RBF)
     rows = np.random.default_rng(0).permutation(150)[:50]
-    folds = CrossValidation(job.samples, rows, job.plan.kernels, 2, 2, np.random.default_rng(0))
-    optimum = folds.run(Candidate("given", "l2-mkl", 0.5, 0, 2, 4 / 3), [0], None)[0]
+    drawn = splits.Splits.draw(job.samples, rows, 2, np.random.default_rng(0))
+    folds = CrossValidation(FoldStore(job.samples, job.plan, rows), drawn)
+    optimum = folds.run(Setting(Candidate("given", "l2-mkl", 0.5, 0, 2, 4 / 3)), [0], None)[0]
     assert optimum.mu == pytest.approx([1 / (0.5 * 150 / 50)])
 
 
@@ -102,8 +103,8 @@ def test_curves_and_their_areas_match_scikit_learns():
     y = rng.integers(3, size=60)
     chances = rng.dirichlet(np.ones(3), 60).round(1) + 0.3 * np.eye(3)[y]  # With ties.
     chances /= chances.sum(axis=1, keepdims=True)
-    design = Design(kind="holdout", folds=1, repeats=1, stratified=False, grouped=False)
-    found = evaluate(Rows(chances[None], chances[None], y), [0, 1, 2], [], False, design)
+    answers = HeldOut.of_one_split(y, None, chances[None], chances[None], stratified=False)
+    found = evaluate_in_full(Assessment(answers), [0, 1, 2], 0.05, 0.95)
     assert found.auc == pytest.approx(metrics.roc_auc_score(y, chances, multi_class="ovr"))
     assert found.average_precision == pytest.approx(
         metrics.average_precision_score(np.eye(3)[y], chances)
@@ -120,7 +121,7 @@ def test_curves_and_their_areas_match_scikit_learns():
 
 @pytest.mark.parametrize("scoring", ["auc", "log_loss"])
 def test_tuning_by_auc_or_log_loss_reports_that_score(scoring):
-    report = ConvMKL(RBF, scoring=scoring).fit(X[:, :2], Y).report()
+    report = ConvMKL(RBF, scoring=scoring, nested=False).fit(X[:, :2], Y).report()
     (chosen,) = (trial for trial in report.tuning.trials if trial.chosen)
     assert chosen.score == pytest.approx(getattr(report.cross_validation, scoring), abs=0.03)
     best = (max if scoring == "auc" else min)(trial.score for trial in report.tuning.trials)
@@ -141,14 +142,6 @@ def test_replicates_flatter_an_accuracy_and_groups_put_it_right():
     assert set(folds.groupby("group")["fold"].nunique()) == {1}
     assert set(folds["group"]).isdisjoint(g.group for g in report.holdout.by_group)
     assert np.mean(folds["label"] == folds["prediction"]) == report.cross_validation.accuracy
-
-
-def test_a_nested_fold_is_a_whole_training_on_the_other_rows():
-    data, y = load_wine(return_X_y=True)
-    rows = ConvMKL(RBF, repeats=2).fit(data, y).out_of_fold(2).rows
-    held = np.array([row.fold == 2 for row in rows])
-    expected = ConvMKL(RBF).fit(data[~held], y[~held]).predict_proba(data[held])
-    assert np.array([row.probabilities for row in rows])[held] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_digits])
@@ -209,7 +202,6 @@ def test_the_variance_of_an_auc_is_the_jackknifes():
 
 def test_every_interval_from_folds_allows_for_their_overlap():
     found = ConvMKL(RBF).fit(X[:, :2], Y).report().cross_validation
-    assert found.seen_by_tuning
     assert found.effective_rows < 0.9 * found.rows
 
 

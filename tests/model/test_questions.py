@@ -43,7 +43,7 @@ def verdicts(X, y, **options):
 
 
 def test_a_view_is_needed_only_if_nothing_else_says_the_same():
-    X, y = two_classes(400, signal=6, noise=0, twin=6)
+    X, y = two_classes(400, signal=8, noise=0, twin=8)
     once = verdicts(X[["signal", "noise"]], y)
     assert once == {"signal": ("needed", True), "noise": ("droppable", False)}
     twice = verdicts(X, y)
@@ -52,7 +52,7 @@ def test_a_view_is_needed_only_if_nothing_else_says_the_same():
 
 def test_a_first_look_and_a_model_that_learned_nothing_judge_no_view():
     X, y = two_classes(200, a=3, b=0)
-    assert set(verdicts(X, y, repeats=None, evaluate=True).values()) == {(None, None)}
+    assert set(verdicts(X, y, repeats=None, alpha=None, nested=False).values()) == {(None, None)}
     assert set(verdicts(*two_classes(200, a=0, b=0)).values()) == {("undecided", None)}
 
 
@@ -139,10 +139,12 @@ def test_a_panel_is_the_fewest_columns_that_do_and_needs_no_others():
 def test_permutations_tell_signal_from_chance_and_the_curve_rises():
     asked = {"permutations": 19, "folds": 2, **FIXED}
     X, y = two_classes(120, **{f"x{i}": 0.5 for i in range(20)})
-    report = ConvMKL(learning_curve=True, **asked).fit(X, y).report()
+    report = ConvMKL(**asked).fit(X, y).report()
     assert (report.permutation.count, report.permutation.p_value) == (19, 0.05)
     assert np.mean(report.permutation.shuffled_aucs) == pytest.approx(0.5, abs=0.05)
-    assert [point.rows for point in report.learning_curve] == pytest.approx([15, 30, 45, 60], abs=1)
+    X, y = two_classes(120, **{f"x{i}": 0.3 for i in range(100)})
+    report = ConvMKL(learning_curve=True, **FIXED).fit(X, y).report()
+    assert [point.rows for point in report.learning_curve] == pytest.approx([24, 48, 72, 96], abs=1)
     assert report.learning_curve[0].auc < report.learning_curve[-1].auc
     assert report.learning_curve[-1].accuracy == report.cross_validation.accuracy
     assert ConvMKL(**asked).fit(*two_classes(60, a=0)).report().permutation.p_value > 0.05

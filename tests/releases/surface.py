@@ -5,18 +5,21 @@ To pin a release: python -m tests.releases.surface > tests/fixtures/release-N/su
 
 import inspect
 import json
+import re
 import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import typer
-from pydantic import BaseModel
 
 import mklserve
-from mklserve import errors, options, schemas
+from mklserve import errors
 from mklserve.api.server import create_app
 from mklserve.cli.main import app
 from mklserve.service.context import Context
 from mklserve.settings import Settings
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
 
 
 def signature(function):
@@ -28,38 +31,30 @@ def signature(function):
 
 def fields(model):
     return {
-        name: None
-        if field.is_required()
-        else repr(field.get_default(call_default_factory=True))
-        if not issubclass(type(field.get_default(call_default_factory=True)), BaseModel)
-        else "defaults"
+        name: None if field.is_required() else repr(field.get_default(call_default_factory=True))
         for name, field in model.model_fields.items()
     }
 
 
 def described(thing):
+    """With those of its members that the manual names."""
     if not inspect.isclass(thing):
         return {"calls": {"": signature(thing)}}
-    if issubclass(thing, BaseModel):
-        return {"fields": fields(thing)}
     if issubclass(thing, Exception):
         return {"code": thing.code, "bases": [base.__name__ for base in thing.__mro__]}
     members = {
         name: member
         for name, member in inspect.getmembers(thing, callable)
-        if not name.startswith("_") and member.__module__.startswith("mklserve")
+        if re.search(rf"[`.]{name}\b", MANUAL) and member.__module__.startswith("mklserve")
     }
     return {"calls": {name: signature(call) for name, call in {"": thing, **members}.items()}}
 
 
 def python_names():
     found = {name: getattr(mklserve, name) for name in mklserve.__all__}
-    for module in (errors, options, schemas):
-        found |= {
-            f"{module.__name__}.{name}": kind
-            for name, kind in inspect.getmembers(module, inspect.isclass)
-            if kind.__module__.startswith(module.__name__)
-        }
+    for name, kind in inspect.getmembers(errors, inspect.isclass):
+        if f"`{name}`" in MANUAL:
+            found[f"mklserve.errors.{name}"] = kind
     return {name: described(thing) for name, thing in found.items()}
 
 

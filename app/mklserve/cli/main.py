@@ -129,8 +129,9 @@ def train(
     view_files: ViewFiles = None,
     gene_sets: GeneSets = None,
     nested: Annotated[
-        bool, typer.Option("--nested", help="Figures and verdicts that tuning has not seen.")
-    ] = False,
+        bool | None,
+        typer.Option(help="Keep tuning out of the figures. Default: wherever that matters."),
+    ] = None,
     repeats: Annotated[
         int | None, typer.Option(metavar="COUNT", help="Draw the outer folds this often.")
     ] = None,
@@ -180,7 +181,6 @@ def train(
         id_column=id_column,
         group_column=group,
         weight_column=weight,
-        nested=nested,
         repeats=repeats,
         covariates=listed(covariates),
         panel=[int(size) if size.isdecimal() else size for size in listed(panel)],
@@ -188,6 +188,8 @@ def train(
         learning_curve=learning_curve,
         measurements=measurements_of(measurements),
     )
+    if nested is not None:
+        options["nested"] = nested
     second_file = Path(holdout) if holdout and fraction is None else None
     with output.progress_bar() as progress:
         model = backend_of(url).run_training(

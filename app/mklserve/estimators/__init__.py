@@ -82,7 +82,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         How the columns are read, described in docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
     memory_mb : The room for kernel matrices.
-    n_jobs : How many outer folds or regions joblib fits at once. It never changes the model.
+    n_jobs : How many draws of the folds, or regions, joblib fits at once. It never changes the model.
     random_state : If it is not None, it takes the place of `seed`.
 
     Attributes
@@ -110,7 +110,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     max_epochs: int | None = None
     class_weight: Any = None
     evaluate: bool | None = None
-    nested: bool = False
+    nested: bool | None = None
     repeats: int | None = None
     covariates: Any = None
     panel: Any = None
@@ -267,8 +267,11 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: Stored) -> None:
         state = dict(state)
-        if state.pop("_format_version", 1) == 1 and "_expansion" in state:
+        version = state.pop("_format_version", 1)
+        if version == 1 and "_expansion" in state:
             state["model_"] = model_of_estimator_1(state)
+        if version <= 3:  # It was false wherever it had been left out.
+            state["nested"] = state.get("nested") or None
         if "model_" in state:
             state["model_"] = Model(model_from_stored(state["model_"]))
 

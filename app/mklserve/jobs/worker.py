@@ -169,11 +169,9 @@ def _settle_lost_workflows(context: Context) -> None:
     """A workflow can end before its work does, as when a worker hands that back; and no worker of
     this release takes an earlier one's. Queue such work again, then delete the workflows, which
     would otherwise pile up."""
-    found = _listed(_ENDED, [*_WORKFLOWS, queue.EARLIER_WORKFLOW], limit=500)
-    if earlier := _listed(["ENQUEUED", "PENDING"], [queue.EARLIER_WORKFLOW], limit=500):
-        alive = context.workers.alive()
-        found += [w for w in earlier if w.status == "ENQUEUED" or w.executor_id not in alive]
-    if lost := [workflow.workflow_id for workflow in found]:
+    ended = _listed(_ENDED, _WORKFLOWS, limit=500)
+    earlier = _listed([*_ENDED, "ENQUEUED", "PENDING"], queue.EARLIER_WORKFLOWS, limit=500)
+    if lost := [workflow.workflow_id for workflow in (*ended, *earlier)]:
         for job in context.jobs.unfinished():
             if job.workflow_id in lost:
                 context.jobs.enqueue_again(job.id, job.workflow_id)

@@ -52,6 +52,9 @@ class Samples:
         """Each of these rows' share of the loss, which bounds its dual coefficient."""
         return np.asarray(self.weights(rows) / self.repeats(rows).sum())
 
+    def class_counts(self, rows: Array) -> Array:
+        return np.bincount(self.labels[rows], self.repeats(rows), self.n_classes)
+
     def has(self, views: Iterable[str]) -> Array:
         """Views x rows: whether the row has the view."""
         none = np.zeros(len(self), dtype=bool)

@@ -3,9 +3,70 @@
 All are stratified, and none parts the rows of one group.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 
 from mklserve.learn.arrays import Array
+from mklserve.learn.samples import Samples
+
+_FEWEST_SHARED_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Splits:
+    """One draw of folds. Each fold's rows are tested by a fit on the rows of the others."""
+
+    rows: Array  # The samples that take part, in random order. The other arrays follow it.
+    fold_of: Array
+    may_train: Array
+    may_test: Array
+    grouped: bool
+
+    @classmethod
+    def draw(
+        cls, samples: Samples, rows: Array, n_folds: int, rng: np.random.Generator
+    ) -> "Splits":
+        """Where the rows are all of one group, there is no choice but to part it."""
+        groups, everything = samples.groups_of(rows), np.ones(len(rows), dtype=bool)
+        if groups is not None and np.ptp(groups) == 0:
+            groups = None
+        fold_of = assign_folds(samples.labels[rows], groups, n_folds, rng)
+        return cls(rows, fold_of, everything, everything, groups is not None)
+
+    @cached_property
+    def folds(self) -> list[int]:
+        """Those that have rows to test, and rows to train on."""
+        return [f for f in np.unique(self.fold_of[self.may_test]).tolist() if self.trains(f).any()]
+
+    def trains(self, fold: int) -> Array:
+        """Marks the `rows` that this fold's fit is trained on."""
+        return np.asarray(self.may_train & (self.fold_of != fold))
+
+    def tests(self, fold: int) -> Array:
+        return np.asarray(self.may_test & (self.fold_of == fold))
+
+    @cached_property
+    def tested(self) -> Array:
+        """Marks the `rows` that some fold tests."""
+        return np.asarray(self.may_test & np.isin(self.fold_of, self.folds))
+
+    def only(self, folds: list[int]) -> "Splits":
+        return replace(self, may_test=self.may_test & np.isin(self.fold_of, folds))
+
+    def inside(
+        self, fold: int, samples: Samples, n_folds: int, rng: np.random.Generator
+    ) -> "Splits":
+        """Folds of one fold's training rows, to tune on. They are the other folds, so that the fit
+        without folds i and j serves both; but too few of those would leave a fit too few rows."""
+        trains = self.trains(fold)
+        shared = replace(self, may_train=trains, may_test=trains)
+        if len(shared.folds) >= _FEWEST_SHARED_FOLDS:
+            return shared
+        fresh, fold_of = Splits.draw(samples, self.rows[trains], n_folds, rng), self.fold_of.copy()
+        fold_of[trains] = fresh.fold_of
+        return replace(shared, fold_of=fold_of, grouped=fresh.grouped)
 
 
 def stratified_order(labels: Array, rng: np.random.Generator) -> Array:

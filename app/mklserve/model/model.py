@@ -37,6 +37,7 @@ from mklserve.schemas import (
     Inputs,
     KernelWeights,
     OutOfFoldTable,
+    Prediction,
     Report,
     Versus,
 )
@@ -70,23 +71,15 @@ class Model:
     def answer(
         self,
         table: Any,
-        with_scores: bool = False,
-        with_probabilities: bool = False,
-        with_contributions: bool = False,
         *,
         view_files: Mapping[str, str | os.PathLike[str]] | None = None,
         **options: Any,
-    ) -> dict[str, Any]:
+    ) -> Prediction:
         """The reply of POST /predict for any `data`. `options` are that request's other fields."""
-        flags = {
-            "scores": with_scores,
-            "probabilities": with_probabilities,
-            "contributions": with_contributions,
-        }
-        asked = parse(PredictOptions, {**flags, **options})
+        asked = parse(PredictOptions, options)
         read = self.state.schema.reading(asked.read)
         files = {name: _read_view(path, read) for name, path in (view_files or {}).items()}
-        return self.respond(self.table_of(table, asked, files), asked).as_json()
+        return Prediction(**self.respond(self.table_of(table, asked, files), asked).as_json())
 
     def respond(self, table: Table, options: PredictOptions) -> Answer:
         return respond(self.state, table, options)
@@ -162,9 +155,6 @@ class Model:
 
     def __setstate__(self, pickled: archive.Stored) -> None:
         Model.__init__(self, model_from_stored(pickled["_state"]))
-
-
-Predictor = Model  # Its name in release 1.
 
 
 def fit(

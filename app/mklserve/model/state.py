@@ -8,6 +8,7 @@ from mklserve.data.columns.schema import Schema
 from mklserve.learn.arrays import Array
 from mklserve.learn.classifier import Classifier
 from mklserve.learn.evidence.familiarity import Familiarity
+from mklserve.learn.held_out import HeldOut
 from mklserve.notices import Notice
 from mklserve.schemas import (
     ClassLabel,
@@ -42,24 +43,31 @@ class ColumnEffects:
 
 
 @dataclass(frozen=True)
-class TestedRows:
-    ids: Sequence[Any]
-    groups: Sequence[str] | None
-    folds: Array  # repeats x rows
-    labels: Array
-    probabilities: Array  # repeats x rows x classes
+class Assessment:
+    """One test of a model. Its figures are derived from `answers` whenever they are asked for."""
+
+    answers: HeldOut | None  # None if an earlier format kept only the figures.
+    ids: Sequence[Any] = ()
+    group_names: Sequence[str] = ()
+    unseen: Sequence[ClassLabel] = ()  # Classes of these rows that training lacks.
+    seen_by_tuning: bool = False
+    seen_by_training: bool = False
+    optimistic: bool = False  # Whether either of those flatters the figures.
+    recorded: Evaluation | None = None  # By formats up to 3, which kept too little to derive it.
+
+    def group_of(self, row: int) -> str | None:
+        groups = self.answers.groups if self.answers else None
+        return None if groups is None else self.group_names[groups[row]]
 
 
 @dataclass(frozen=True)
 class Evidence:
     theory: Theory
     tuning: Tuning | None
-    cross_validation: Evaluation | None
-    holdout: Evaluation | None
+    cross_validation: Assessment | None
+    holdout: Assessment | None
     notes: Sequence[str]
     column_effects: ColumnEffects | None
-    out_of_fold: TestedRows | None
-    held_out: TestedRows | None = None
     answers: StudyAnswers = field(default_factory=StudyAnswers)
 
 

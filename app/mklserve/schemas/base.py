@@ -30,6 +30,10 @@ Record = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties"
 class Reply(Lasting):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
+    def __getitem__(self, name: str) -> Any:
+        """A field can be read as it is in the JSON, too."""
+        return vars(self)[name]
+
 
 class Noticed(Reply):
     warnings: list[str] = []

@@ -32,7 +32,7 @@ class ViewWeight(Reply):
     """The rise in the Brier score without it, on which the verdict rests."""
     brier_loss_without_interval: tuple[float, float] | None = None
     verdict: Literal["needed", "droppable", "undecided"] | None = None
-    """Null without `nested`: the search's own folds are a first look."""
+    """Null where the figures are optimistic, as with `nested` set to false on few rows."""
     enough_alone: bool | None = None
     """Whether a model on it alone does as well as one on all views. Null if that is unsure."""
 
@@ -129,9 +129,11 @@ class Evaluation(Reply):
     lower_bound: float
     """The same, one-sided. Exact for a holdout; folds share rows, so for them it is a guide."""
     seen_by_tuning: bool
-    """If so, the accuracy is a little optimistic."""
+    """Whether the settings were chosen on these rows."""
     seen_by_training: bool = False
     """Whether some of these test rows, or their groups, were trained on, which flatters it."""
+    optimistic: bool = False
+    """Whether training saw these rows, or tuning did and they are few enough for that to matter."""
     balanced_accuracy: float
     f1_macro: float
     log_loss: float | None
@@ -237,8 +239,8 @@ class PanelResult(Reply):
     size: int
     accuracy: float
     interval: tuple[float, float]
-    auc: float
-    auc_interval: tuple[float, float]
+    auc: float | None
+    auc_interval: tuple[float, float] | None
     chosen: bool
 
 
@@ -255,7 +257,7 @@ class LearningPoint(Reply):
     """Trained on, in the mean."""
     accuracy: float
     interval: tuple[float, float]
-    auc: float
+    auc: float | None
 
 
 class StudyAnswers(Reply):
@@ -285,7 +287,7 @@ class Versus(Noticed):
     auc: PairedDifference | None
 
 
-class Report(StudyAnswers):
+class Report(StudyAnswers, Noticed):
     model_id: str
     cross_validation: Evaluation | None
     holdout: Evaluation | None

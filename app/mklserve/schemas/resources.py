@@ -93,11 +93,11 @@ class Model(Job):
     cv_accuracy: float | None = None
     holdout_accuracy: float | None = None
     optimistic: bool | None = None
-    """Whether tuning or training saw the rows of holdout_accuracy, or else of cv_accuracy."""
+    """Whether holdout_accuracy, or else cv_accuracy, is flattered by rows that were seen."""
     cv_design: Design | None = None
     """How cv_accuracy was measured."""
     cv_optimistic: bool | None = None
-    """Whether tuning saw its rows."""
+    """Whether it is flattered by the tuning that saw its rows."""
     measurements: dict[str, str] = {}
     """What each view's numbers were taken for: counts, intensities or plain."""
     dataset_id: str | None = None

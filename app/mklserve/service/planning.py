@@ -13,6 +13,7 @@ from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, NotFoundError, UnreadableModelError
 from mklserve.learn.selection.plan import evaluates, make_plan
 from mklserve.learn.splits import stratified_order
+from mklserve.model.evaluating.evaluation import evaluate
 from mklserve.model.evaluating.holdout import second_table
 from mklserve.model.evaluating.overlap import Known
 from mklserve.model.predicting.reading import with_view_files
@@ -141,7 +142,7 @@ def _accuracy_on_holdout(
     tested, _ = second_table(table, rival.schema, rival.classes, asked, [], target, rows=held.rows)
     if rival.schema.grams or Known.to(rival).overlaps(tested):
         raise InvalidInputError("it was trained on some of these rows.")
-    return tested.evaluate(rival.classifier, rival.classes)[0].accuracy
+    return evaluate(tested.assess(rival.classifier), rival.classes).accuracy
 
 
 def _holdout_table(

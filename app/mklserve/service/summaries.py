@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mklserve.data.columns.schema import Schema
+from mklserve.model.evaluating.evaluation import evaluate_both
 from mklserve.model.state import ModelState
 from mklserve.model.training.answers import baseline_warnings
 from mklserve.notices import Notice, as_fields
@@ -35,7 +36,7 @@ def read_columns(schema: Schema) -> dict[str, Any]:
 
 
 def fit_summary(state: ModelState) -> dict[str, Any]:
-    cross_validation, holdout = state.evidence.cross_validation, state.evidence.holdout
+    cross_validation, holdout = evaluate_both(state.evidence, state.classes)
     quoted = holdout or cross_validation
     return {
         "algorithm": state.weights.algorithm,
@@ -43,13 +44,13 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "fit": state.summary.fit and state.summary.fit.model_dump(),
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
-        "optimistic": quoted and (quoted.seen_by_tuning or quoted.seen_by_training),
+        "optimistic": quoted and quoted.optimistic,
         "cv_design": cross_validation
         and cross_validation.design
         and cross_validation.design.model_dump(),
-        "cv_optimistic": cross_validation and cross_validation.seen_by_tuning,
+        "cv_optimistic": cross_validation and cross_validation.optimistic,
         "grouped": bool(quoted and quoted.groups),
         "beats_baseline": all(
-            n.code != "not_above_baseline" for n in baseline_warnings(state.evidence)
+            n.code != "not_above_baseline" for n in baseline_warnings(cross_validation, holdout)
         ),
     }

@@ -52,8 +52,6 @@ def serving(connection: sa.Connection, name: str) -> Row | None:
 @contextmanager
 def recording(connection: sa.Connection, name: str | None, cause: str, now: Any) -> Iterator[None]:
     """Around a change that may move the name. Hold NAMES_LOCK."""
-    if name is not None:
-        _record(connection, name, "trained", now)  # What a worker of release 1 did unrecorded.
     yield
     if name is not None:
         _record(connection, name, cause, now)

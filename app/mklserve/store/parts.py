@@ -77,8 +77,6 @@ class PartStore:
             own, parts.c.step == step, parts.c.number == number, ~parts.c.is_done
         )
         with self._database.write() as connection:
-            if not connection.scalar(sa.select(jobs.c.id).where(jobs.c.id == job_id, UNFINISHED)):
-                connection.execute(parts.delete().where(own))  # Release 2 ends a job without that.
             taken = update.values(attempt=claim.attempt, attempts=parts.c.attempts + 1)
             row = connection.execute(taken.returning(parts)).first()
         return None if row is None else (claim, row)

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 APPLICATION = "mklserve"
 QUEUE = "jobs"
 SHORT_QUEUE = "short-jobs"
-WORKFLOW, PART_WORKFLOW = "run_job_3", "run_part"
+WORKFLOW, PART_WORKFLOW = "run_job_4", "run_part_4"
 # A worker takes only the workflows of its own version, which is that of the stored format. The
 # jobs that an earlier release queued are moved to this one.
-APPLICATION_VERSION = "3"
-EARLIER_WORKFLOW = "run_job"
+APPLICATION_VERSION = "4"
+EARLIER_WORKFLOWS = ["run_job", "run_job_3", "run_part"]
 _MIGRATION_LOCK = 0x6D6B6C6D
 
 

@@ -4,8 +4,9 @@ import { card, choice, el, field, fill, folded, hint, tickBox } from "./dom.js";
 import { freeName, takeoverNote } from "./names.js";
 import { duration, stem } from "./words.js";
 
-const TESTS = [["nested", "nested cross-validation"], ["quick", "quick, but optimistic"], ...[10, 20, 30].map((n) => [n / 100, `hold out ${n}%`])];
-const TESTS_BESIDE_A_FILE = [["nested", "the test rows, and nested cross-validation"], ["quick", "the test rows"]];
+const FOLDS = [["usual", "cross-validation"], ["nested", "nested cross-validation, repeated"], ["quick", "quick, but optimistic"]];
+const TESTS = [...FOLDS, ...[10, 20, 30].map((n) => [n / 100, `hold out ${n}%`])];
+const TESTS_BESIDE_A_FILE = FOLDS.map(([value, words]) => [value, `the test rows, and ${words}`]);
 const PROMOTIONS = [["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
 
 export function askingCard(study, algorithms, reread, ...last) {
@@ -18,7 +19,7 @@ export function askingCard(study, algorithms, reread, ...last) {
 
   async function update() {
     const hasRows = study.testFile || study.testRows;
-    const [tests, current] = hasRows ? [TESTS_BESIDE_A_FILE, training.test === "nested" ? "nested" : "quick"] : [TESTS, training.test];
+    const [tests, current] = hasRows ? [TESTS_BESIDE_A_FILE, typeof training.test === "number" ? "usual" : training.test] : [TESTS, training.test];
     const own = tests.some(([value]) => value === current) ? [] : [[current, `hold out ${Math.round(100 * current)}%`]];
     fill(test, field("Test by", choice([...tests, ...own], current, (chosen) => reread((training.test = chosen)), { "aria-label": "Test by" })));
     const { panel, permutations, learning_curve } = training;

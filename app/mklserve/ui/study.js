@@ -26,7 +26,7 @@ export class Study {
   types = new Map();
   moves = new Map(); // To another view.
   measurements = {};
-  training = { name: undefined, test: undefined, promote: "always", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
+  training = { name: undefined, test: "usual", promote: "always", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
   testRows = null; // A stored data set, from the last model.
   others = {}; // Options of the last model that the form has no control for.
   #uploads = 0;
@@ -47,7 +47,7 @@ export class Study {
     study.covariates = new Set([covariates].flat());
     if (typeof measurements === "object") study.measurements = measurements;
     else others.measurements = measurements;
-    study.training = { name, test: dataset_id && (holdout ?? (nested ? "nested" : "quick")), promote, algorithm, panel, permutations, learning_curve };
+    study.training = { name, test: holdout ?? { true: "nested", false: "quick" }[nested] ?? "usual", promote, algorithm, panel, permutations, learning_curve };
     study.testRows = holdout_dataset_id && (await get(`datasets/${holdout_dataset_id}`).catch(() => null));
     return study;
   }
@@ -117,7 +117,6 @@ export class Study {
     this.plain ??= this.stored;
     let asked;
     for (let round = 0; round < 3 && JSON.stringify(asked) !== JSON.stringify(this.#columnOptions()); round++) this.plain = await ask((asked = this.#columnOptions()));
-    this.training.test ??= this.plain.estimated_seconds > 20 && this.plain.n_rows > 1000 ? 0.2 : "nested";
     this.answer = this.plain.problem ? this.plain : await ask(this.#options());
   }
 
@@ -210,7 +209,7 @@ export class Study {
     return {
       ...this.#columnOptions(), target: this.plain.target, views, algorithm, panel, permutations, learning_curve,
       measurements: unlessEmpty(Object.fromEntries(Object.entries(this.measurements).filter(([view]) => isMeasured(view)))),
-      nested: test === "nested", holdout: typeof test === "number" && !this.testFile && !this.testRows ? test : undefined,
+      nested: { nested: true, quick: false }[test], holdout: typeof test === "number" && !this.testFile && !this.testRows ? test : undefined,
       ...this.others,
     };
   }

@@ -1,6 +1,6 @@
 """Learns a Schema from the training rows: what each column is, and which are better left out."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -113,9 +113,9 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
     return schema
 
 
-def names_samples(schema: Schema, ids: Collection[object]) -> bool:
-    """Whether most of these samples' ids are also the names of columns."""
-    names = {column.own_name for column in schema.columns}
+def names_samples(columns: Iterable[str], ids: Collection[object]) -> bool:
+    """Whether most of these samples' ids are also the names of columns, of any view file."""
+    names = {part for name in columns for part in (name, name.partition(":")[2])}
     return 2 * sum(str(each) in names for each in ids) > len(ids)
 
 

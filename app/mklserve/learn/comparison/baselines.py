@@ -20,7 +20,7 @@ from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.learn.kernels.specs import PAPER_GAMMAS
 from mklserve.learn.parallel import map_threads
 from mklserve.learn.samples import Samples
-from mklserve.learn.splits import assign_folds, stratified_order
+from mklserve.learn.splits import Splits, stratified_order
 
 _COSTS = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0)
 _LINEAR_COSTS = _COSTS[:4]  # liblinear takes minutes beyond these.
@@ -41,8 +41,8 @@ def predict_baseline(
 ) -> Array:
     rng = np.random.default_rng(seed)
     rows = train[stratified_order(samples.labels[train], rng)[:_MOST_TUNING_ROWS]]
-    fold_of = assign_folds(samples.labels[rows], samples.groups_of(rows), folds, rng)
-    splits = [(rows[fold_of != k], rows[fold_of == k]) for k in np.unique(fold_of)]
+    drawn = Splits.draw(samples, rows, folds, rng)
+    splits = [(rows[drawn.trains(fold)], rows[drawn.tests(fold)]) for fold in drawn.folds]
     predictors = [
         (_predictor(name, samples, fit, held, scale), samples.labels[held]) for fit, held in splits
     ]

@@ -14,11 +14,13 @@ from scipy.special import log_softmax, softmax
 from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.evaluation.intervals import Dependence, Interval
 from mklserve.learn.evaluation.measures import auc
+from mklserve.learn.held_out import Answers, HeldOut, Variant
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan
-from mklserve.learn.training.train import learn
-from mklserve.learn.training.tuning import OutOfFold
+from mklserve.learn.splits import Splits
+from mklserve.learn.training.nesting import OuterFold, Wanted, outer_folds
 
+ALONE, WITH_VIEWS = Variant("covariates"), Variant("with covariates")
 _PRIOR = 1.0  # In rows' worth: it holds the two factors near 1 and the offsets near 0.
 
 
@@ -28,33 +30,33 @@ class Covariates:
     plan: Plan
     strata: Mapping[str, Array]  # For each categorical one, a number for each row; -1 if missing.
 
-    def answer(
-        self,
-        samples: Samples,
-        train: Array,
-        held: Array,
-        budget: int,
-        inner: OutOfFold,
-        from_views: Array,
-    ) -> tuple[Array, Array]:
-        """The probabilities of the `held` rows from the covariates alone, and with the views."""
-        layout = self.plan.layout
+    def outer_folds(self, samples: Samples, splits: Splits, budget: int) -> list[OuterFold]:
+        indicators = self.plan.layout.indicators
         own = replace(
-            samples, features=self.features, indicators=layout.indicators, absent={}, owners=None
+            samples, features=self.features, indicators=indicators, absent={}, owners=None
         )
-        classifier, tuned = learn(own.take(train), self.plan, budget, refits=False)
-        assert tuned.out_of_fold is not None
-        alone = classifier.score(self.features[held]).probabilities()
-        rows, ours, theirs = np.intersect1d(tuned.out_of_fold.rows, inner.rows, return_indices=True)
-        known = [tuned.out_of_fold.probabilities[0, ours], inner.probabilities[0, theirs]]
-        return alone, _joined(known, samples.labels[train[rows]], [alone, from_views])
+        return outer_folds(own, self.plan, splits, budget, Wanted(inner_answers=True))
+
+
+def with_covariates(of_views: OuterFold, of_covariates: OuterFold) -> Answers:
+    """With two more variants: the covariates alone, and joined with the views."""
+    first, second, answers = of_covariates.inner, of_views.inner, of_views.answers
+    assert first is not None
+    assert second is not None
+    _, here, there = np.intersect1d(first.rows, second.rows, return_indices=True)
+    # The two may have tested the fold's rows in different orders.
+    order = np.argsort(of_covariates.answers.rows)[np.argsort(np.argsort(answers.rows))]
+    alone = of_covariates.answers.probabilities[order]
+    known = [first.ranking[0, here], second.ranking[0, there]]
+    joined = _joined(known, first.labels[here], [alone, answers.probabilities])
+    return replace(answers, variants={**answers.variants, ALONE: alone, WITH_VIEWS: joined})
 
 
 def _joined(known: list[Array], labels: Array, new: list[Array]) -> Array:
     """A factor for each model's log probabilities, and an offset for each class."""
     from scipy.optimize import minimize  # Slow to import, and predictions do without.
 
-    logs, new_logs = (np.log(np.maximum(chances, 1e-6)) for chances in (known, new))
+    logs, new_logs = (np.log(np.maximum(probabilities, 1e-6)) for probabilities in (known, new))
     truth = labels[:, None] == np.arange(logs.shape[2])
     usual = np.concatenate([[1, 1], -np.log((truth.sum(axis=0) + 1) / len(labels))])
 
@@ -93,26 +95,24 @@ class CovariateFigures:
         return self.auc_alone_interval[0] > 0.5
 
 
-def covariate_figures(
-    strata: Mapping[str, Array],
-    from_views: Array,
-    alone: Array,
-    together: Array,
-    labels: Array,
-    dependence: Dependence,
-) -> CovariateFigures:
+def covariate_figures(strata: Mapping[str, Array], held_out: HeldOut) -> CovariateFigures:
+    taught, labels = held_out.taught, held_out.labels[held_out.taught]
+    dependence = Dependence.of(held_out).among(taught)
+    by_model = held_out.ranking, held_out.variants[ALONE], held_out.variants[WITH_VIEWS]
+    from_views, alone, together = (probabilities[:, taught] for probabilities in by_model)
+
     def within(column: str, codes: Array) -> Within:
         rows = codes >= 0
         given, among = (from_views[:, rows], labels[rows]), dependence.among(rows)
-        found, overall = auc(*given, codes[rows]), auc(*given)
-        if found is None or overall is None:
+        inside, overall = auc(*given, codes[rows]), auc(*given)
+        if inside is None or overall is None:
             return Within(column, None, None, overall is not None)
         # The question is about these very strata, so they are no sample of groups.
         if among.groups is not None and _is_constant_in(among.groups, codes[rows]):
             among = replace(among, groups=None)
-        interval = among.of_auc(found)
-        has_fallen = among.of_difference(overall - found)[0] > 0
-        return Within(column, found.value, interval, interval[0] <= 0.5 and has_fallen)
+        interval = among.of_auc(inside)
+        has_fallen = among.of_difference(overall - inside)[0] > 0
+        return Within(column, inside.value, interval, interval[0] <= 0.5 and has_fallen)
 
     first, second = auc(alone, labels), auc(together, labels)
     assert first is not None
@@ -123,7 +123,7 @@ def covariate_figures(
         second.value,
         (second - first).value,
         dependence.of_difference(second - first),
-        [within(column, codes) for column, codes in strata.items()],
+        [within(column, codes[held_out.rows[taught]]) for column, codes in strata.items()],
     )
 
 

@@ -12,6 +12,7 @@ from scipy.special import betaincinv, stdtrit
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.measures import Estimate
+from mklserve.learn.held_out import HeldOut
 
 USUAL_DELTA = 0.05
 Interval = tuple[float, float]
@@ -38,6 +39,10 @@ class Dependence:
 
     groups: Array | None = None
     in_folds: bool = False
+
+    @classmethod
+    def of(cls, held_out: HeldOut) -> "Dependence":
+        return cls(held_out.groups, in_folds=bool(np.ptp(held_out.folds)))
 
     def among(self, rows: Array) -> "Dependence":
         return Dependence(None if self.groups is None else self.groups[rows], self.in_folds)

@@ -1,31 +1,28 @@
-"""Would more samples help? The model's own recipe, on parts of each fold's training rows."""
+"""Would more samples help? The same folds, of which only a part of the rows may train."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from mklserve.learn.arrays import Array
-from mklserve.learn.evaluation.outer_folds import Answers, Recipe
 from mklserve.learn.samples import Samples
-from mklserve.learn.splits import hold_out, stratified_order
+from mklserve.learn.splits import Splits, hold_out, stratified_order
 
 SHARES = (0.25, 0.5, 0.75)
 _FEWEST_GROUPS = 20  # With fewer, a part has some rows of every group.
 
 
-@dataclass(frozen=True)
-class OnFewerRows:
-    recipe: Recipe
-    share: float
-    seed: int
-
-    def __call__(self, samples: Samples, train: Array, held: Array) -> Answers:
-        return self.recipe(samples, self.rows(samples, train), held)
-
-    def rows(self, samples: Samples, train: Array) -> Array:
-        rng = np.random.default_rng([self.seed, *train[:8].tolist()])
-        labels, groups = samples.labels[train], samples.groups_of(train)
-        if groups is None or len(np.unique(groups)) >= _FEWEST_GROUPS:
-            return np.sort(train[hold_out(labels, groups, 1 - self.share, rng)[0]])
-        order = stratified_order(groups * samples.n_classes + labels, rng)
-        return np.sort(train[order[: max(round(self.share * len(train)), len(np.unique(groups)))]])
+def on_part(samples: Samples, splits: Splits, share: float, rng: np.random.Generator) -> Splits:
+    """Each fold gives the same share of its rows."""
+    groups, may_train = samples.groups_of(splits.rows), np.zeros(len(splits.rows), dtype=bool)
+    keeps_groups = groups is None or len(np.unique(groups)) >= _FEWEST_GROUPS
+    for fold in np.unique(splits.fold_of):
+        members = np.flatnonzero(splits.fold_of == fold)
+        rows = splits.rows[members]
+        labels, own_groups = samples.labels[rows], samples.groups_of(rows)
+        if own_groups is None or keeps_groups:
+            kept = hold_out(labels, own_groups, min(1 - share, 1 - 1 / len(rows)), rng)[0]
+        else:
+            order = stratified_order(own_groups * samples.n_classes + labels, rng)
+            kept = order[: max(round(share * len(rows)), len(np.unique(own_groups)))]
+        may_train[members[kept]] = True
+    return replace(splits, may_train=may_train)

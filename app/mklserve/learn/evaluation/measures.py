@@ -1,6 +1,6 @@
 """Accuracy, the Brier score and the AUC, in a form that can be subtracted and given an interval.
 
-`chances` are repeats x rows x classes, and a measure is its mean over the repeats.
+`probabilities` are repeats x rows x classes, and a measure is its mean over the repeats.
 """
 
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mklserve.learn.arrays import Array
+from mklserve.learn.held_out import HeldOut
 
 
 @dataclass(frozen=True)
@@ -30,23 +31,25 @@ def mean_of(values: Array) -> Estimate:
     return Estimate(float(values.mean()), deviations, values.shape[1])
 
 
-def accuracy(chances: Array, labels: Array) -> Estimate:
-    return replace(mean_of(chances.argmax(axis=2) == labels), counts_errors=True)
+def accuracy(probabilities: Array, labels: Array) -> Estimate:
+    return replace(mean_of(probabilities.argmax(axis=2) == labels), counts_errors=True)
 
 
-def brier(chances: Array, labels: Array) -> Estimate:
+def brier(probabilities: Array, labels: Array) -> Estimate:
     """Half the squared error of the probabilities, which for two classes is the usual score."""
-    truth = labels[:, None] == np.arange(chances.shape[2])
-    return mean_of(np.sum((chances - truth) ** 2, axis=2) / 2)
+    truth = labels[:, None] == np.arange(probabilities.shape[2])
+    return mean_of(np.sum((probabilities - truth) ** 2, axis=2) / 2)
 
 
-def auc(chances: Array, labels: Array, strata: Array | None = None) -> Estimate | None:
+def auc(probabilities: Array, labels: Array, strata: Array | None = None) -> Estimate | None:
     """The mean over classes of each against the rest. With `strata`, only rows of one stratum are
     compared. None if no two such rows differ in class. The influence of a row is its placement
     value (DeLong, DeLong and Clarke-Pearson, 1988), and strata weigh as in van Elteren's test."""
+    if not len(labels):
+        return None
     strata = 0 * labels if strata is None else np.unique(strata, return_inverse=True)[1]
     sizes, areas, influences, fewest = np.bincount(strata), [], [], len(labels)
-    for label in np.unique(labels[labels < chances.shape[2]]):
+    for label in np.unique(labels[labels < probabilities.shape[2]]):
         is_positive = labels == label
         positives = np.bincount(strata, is_positive)
         weights = positives * (sizes - positives) / sizes
@@ -55,7 +58,7 @@ def auc(chances: Array, labels: Array, strata: Array | None = None) -> Estimate 
         weights /= weights.sum()
         own_side = np.where(is_positive, positives[strata], (sizes - positives)[strata])
         other_side = np.maximum(sizes[strata] - own_side, 1)
-        for ranking in chances[:, :, label]:
+        for ranking in probabilities[:, :, label]:
             passed = _below(ranking, strata) - _below(ranking, 2 * strata + is_positive)
             placements = np.where(is_positive, passed / other_side, 1 - passed / other_side)
             by_stratum = np.bincount(strata, placements * is_positive) / np.maximum(positives, 1)
@@ -65,8 +68,14 @@ def auc(chances: Array, labels: Array, strata: Array | None = None) -> Estimate 
         fewest = min(fewest, 2 * compared.sum(), 2 * np.sum(~compared))
     if not areas:
         return None
-    influence = np.reshape(influences, (-1, *chances.shape[:2])).mean(axis=0) * len(labels)
+    influence = np.reshape(influences, (-1, *probabilities.shape[:2])).mean(axis=0) * len(labels)
     return Estimate(float(np.clip(np.mean(areas), 0, 1)), influence, int(fewest))
+
+
+def auc_of(held_out: HeldOut, probabilities: Array | None = None) -> Estimate | None:
+    """The AUC of its own answers, or of a variant's, among the rows whose class was taught."""
+    ranking = held_out.ranking if probabilities is None else probabilities
+    return auc(ranking[:, held_out.taught], held_out.labels[held_out.taught])
 
 
 def _below(values: Array, strata: Array) -> Array:

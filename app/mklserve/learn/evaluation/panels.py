@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from mklserve.catalog import NEGLIGIBLE
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.measures import brier
-from mklserve.learn.evaluation.views import NEGLIGIBLE
+from mklserve.learn.held_out import HeldOut
 from mklserve.options import LearningOptions, as_list
 
 
@@ -12,7 +13,12 @@ def sizes(options: LearningOptions) -> list[int]:
     return sorted(set(as_list(options.panel)))
 
 
-def fewest_as_good(by_size: Mapping[int, Array], labels: Array) -> int:
+def by_size(held_out: HeldOut) -> dict[int, Array]:
+    """The probabilities of each panel."""
+    return {v.numbers[0]: each for v, each in held_out.variants.items() if v.kind == "panel"}
+
+
+def fewest_as_good(panels: Mapping[int, Array], labels: Array) -> int:
     """The smallest panel whose Brier score is negligibly worse than the best."""
-    scores = {size: brier(chances, labels).value for size, chances in by_size.items()}
+    scores = {size: brier(each, labels).value for size, each in panels.items()}
     return min(size for size, score in scores.items() if score <= min(scores.values()) + NEGLIGIBLE)

@@ -1,46 +1,46 @@
 """Asks all of a study's questions, on the same outer folds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import learning_curve, panels
-from mklserve.learn.evaluation.covariates import CovariateFigures, Covariates, covariate_figures
-from mklserve.learn.evaluation.intervals import Dependence
-from mklserve.learn.evaluation.measures import auc
-from mklserve.learn.evaluation.outer_folds import Run, draw_folds, hold_out_all, repeats
+from mklserve.learn.evaluation.covariates import Covariates
+from mklserve.learn.evaluation.cross_predict import Run, cross_predict
+from mklserve.learn.evaluation.measures import auc_of
 from mklserve.learn.evaluation.permutations import shuffled
-from mklserve.learn.evaluation.recipes import (
-    CHANCES,
-    COVARIATES_ALONE,
-    SCORES,
-    WITH_COVARIATES,
-    ModelRecipe,
-)
+from mklserve.learn.evaluation.recipes import ModelRecipe
+from mklserve.learn.held_out import HeldOut
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan
+from mklserve.learn.selection.search import tuning_rows
+from mklserve.learn.splits import Splits
 from mklserve.learn.spread import Spread
-from mklserve.learn.training.tuning import OutOfFold
+from mklserve.learn.training.nesting import nests, shares_matrices
 from mklserve.options import LearningOptions
+
+_ROWS_WORTH_REPEATING, _MOST_REPEATS = 800, 5
 
 
 @dataclass(frozen=True)
-class Nested:
-    """All probabilities are repeats x rows x classes."""
-
-    out_of_fold: OutOfFold
-    panels: Mapping[int, Array]  # By size.
-    picked: Sequence[Mapping[int, Array]]  # By each fold: each panel's features.
-    covariates: CovariateFigures | None
-    learning_curve: Sequence[tuple[int, Array]]  # With the mean number of training rows.
+class Asked:
+    held_out: HeldOut
+    learning_curve: Sequence[tuple[int, HeldOut]]  # With the mean number of training rows.
     shuffled_aucs: Sequence[float]
+
+
+def repeats(options: LearningOptions, samples: Samples) -> int:
+    """With no more groups than folds, every draw would be the same."""
+    groups = samples.groups
+    if not options.asked or (groups is not None and len(np.unique(groups)) <= options.folds):
+        return 1
+    return options.repeats or int(np.clip(_ROWS_WORTH_REPEATING // len(samples), 1, _MOST_REPEATS))
 
 
 def training_count(options: LearningOptions, samples: Samples) -> int:
     """How many searches, each with its final fit, a model and its questions take."""
-    if not options.asked:
+    if not nests(options, samples):
         return 1
     n_repeats, n_sizes = repeats(options, samples), len(panels.sizes(options)) or 1
     draws = n_repeats * (1 + len(learning_curve.SHARES) * options.learning_curve)
@@ -62,46 +62,31 @@ def ask(
     covariates: Covariates | None,
     spread: Spread,
     progress: Callable[[float], None],
-) -> Nested:
-    options, labels, groups = plan.options, samples.labels, samples.groups
-    seed, plain = options.params.seed, ModelRecipe(plan, budget)
-    rng = np.random.default_rng([seed, 1])
-    fold_of = draw_folds(labels, groups, options.folds, repeats(options, samples), rng)
-    shares = learning_curve.SHARES if options.learning_curve else ()
-    on_parts = [learning_curve.OnFewerRows(plain, share, seed) for share in shares]
-    shuffles = [shuffled(labels, groups, rng) for _ in range(options.permutations or 0)]
-    runs = [
-        Run(ModelRecipe(plan, budget, True, covariates), labels, fold_of),
-        *(Run(recipe, labels, fold_of) for recipe in on_parts),
-        *(Run(plain, each, draw_folds(each, groups, options.folds, 1, rng)) for each in shuffles),
-    ]
-    results = iter(hold_out_all(samples, runs, spread, progress))
-    whole = next(results)
-    found, chances = whole.by_row, whole.by_row[CHANCES]
+) -> Asked:
+    options, labels, plain = plan.options, samples.labels, ModelRecipe(plan, budget)
+    rng = np.random.default_rng(options.params.seed)  # The first draw is then the search's own.
 
-    trains = [np.flatnonzero(own != fold) for own in fold_of for fold in np.unique(own)]
-    curve = [
-        (round(np.mean([len(on.rows(samples, t)) for t in trains])), next(results).by_row[CHANCES])
-        for on in on_parts
+    def draw(labelled: Samples) -> Splits:
+        rows = tuning_rows(labelled, len(labelled), options.folds, rng)
+        return Splits.draw(labelled, rows, options.folds, rng)
+
+    draws = [draw(samples) for _ in range(repeats(options, samples))]
+    shares = learning_curve.SHARES if options.learning_curve else ()
+    on_parts = [[learning_curve.on_part(samples, d, share, rng) for d in draws] for share in shares]
+    shuffles = [shuffled(labels, samples.groups, rng) for _ in range(options.permutations or 0)]
+    runs = [
+        Run(ModelRecipe(plan, budget, True, covariates), labels, draws),
+        *(Run(plain, labels, each) for each in on_parts),
+        *(Run(plain, each, [draw(replace(samples, labels=each))]) for each in shuffles),
     ]
-    areas = [
-        auc(result.by_row[CHANCES], each) for each, result in zip(shuffles, results, strict=True)
-    ]
-    by_views = {name: values for name, values in found.items() if isinstance(name, tuple)}
-    return Nested(
-        OutOfFold(np.arange(len(samples)), fold_of, found[SCORES], chances, by_views),
-        {size: found[size] for size in panels.sizes(options)},
-        whole.picked,
-        covariate_figures(
-            covariates.strata,
-            chances,
-            found[COVARIATES_ALONE],
-            found[WITH_COVARIATES],
-            labels,
-            Dependence(groups, in_folds=True),
-        )
-        if covariates
-        else None,
-        [*curve, (round(np.mean([*map(len, trains)])), chances)] if curve else [],
-        [area.value if area else 0.5 for area in areas],
-    )
+    by_fold = not shares_matrices(samples, plan, budget)
+    results = cross_predict(samples, runs, by_fold, spread, progress)
+    whole = next(results)
+    curve = [(_mean_training_rows(each), next(results)) for each in on_parts]
+    areas = [area.value if (area := auc_of(result)) else 0.5 for result in results]
+    return Asked(whole, [*curve, (_mean_training_rows(draws), whole)] if curve else [], areas)
+
+
+def _mean_training_rows(draws: Sequence[Splits]) -> int:
+    sizes = [splits.trains(fold).sum() for splits in draws for fold in splits.folds]
+    return round(float(np.mean(sizes)))

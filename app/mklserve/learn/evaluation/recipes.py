@@ -1,57 +1,48 @@
-"""The model's own recipe, and those that share its fits: fewer views, panels and covariates."""
+"""The model's own recipe, with its variants: fewer views, panels and covariates."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import panels
-from mklserve.learn.evaluation.covariates import Covariates
-from mklserve.learn.evaluation.outer_folds import Answers
+from mklserve.learn.evaluation.covariates import Covariates, with_covariates
+from mklserve.learn.held_out import Answers, Variant
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan
-from mklserve.learn.training.train import learn
-
-SCORES, CHANCES, COVARIATES_ALONE, WITH_COVARIATES = "scores", "chances", "alone", "together"
+from mklserve.learn.splits import Splits
+from mklserve.learn.training.nesting import OuterFold, Wanted, outer_folds
 
 
 @dataclass(frozen=True)
 class ModelRecipe:
-    """Its answers from fewer views are named by their pattern, and a panel's by its size."""
-
     plan: Plan
     budget: int
     judges_views: bool = False
     covariates: Covariates | None = None
 
-    def __call__(self, samples: Samples, train: Array, held: Array) -> Answers:
-        plan, part, test = self.plan, samples.take(train), samples.take(held)
-        sizes = panels.sizes(plan.options)
-        learned = {
-            size: learn(part, plan.with_panel(size or None), self.budget, self.judges_views)
-            for size in sizes or [0]
-        }
-        inner = {
-            size: tuned.out_of_fold for size, (_, tuned) in learned.items() if tuned.out_of_fold
-        }
-        rows = next(iter(inner.values())).rows
-        size = panels.fewest_as_good(
-            {size: found.probabilities for size, found in inner.items()}, part.labels[rows]
-        )
-        classifier = learned[size][0]
-        scored = classifier.score(test.features, test.absent)
-        found: dict[Hashable, Array] = {SCORES: scored.scores, CHANCES: scored.probabilities()}
-        for pattern in classifier.refits if self.judges_views else ():
-            hidden = {
-                v: np.ones(len(held), bool) for n, v in enumerate(plan.views) if n not in pattern
-            }
-            found[pattern] = classifier.score(
-                test.features, {**test.absent, **hidden}
-            ).probabilities()
-        found |= {size: learned[size][0].score(test.features).probabilities() for size in sizes}
-        if self.covariates:
-            found[COVARIATES_ALONE], found[WITH_COVARIATES] = self.covariates.answer(
-                samples, train, held, self.budget, inner[size], found[CHANCES]
-            )
-        return Answers(found, {size: learned[size][0].features_read for size in sizes})
+    def __call__(self, samples: Samples, splits: Splits) -> list[Answers]:
+        sizes = panels.sizes(self.plan.options)
+        wanted = Wanted(self.judges_views, inner_answers=bool(sizes or self.covariates))
+        plans = [self.plan.with_panel(size) for size in sizes] or [self.plan]
+        by_plan = [outer_folds(samples, plan, splits, self.budget, wanted) for plan in plans]
+        folds = by_plan[0]
+        if sizes:
+            by_fold = zip(*by_plan, strict=True)
+            folds = [_with_best_panel(dict(zip(sizes, own, strict=True))) for own in by_fold]
+        if self.covariates is None:
+            return [fold.answers for fold in folds]
+        known = self.covariates.outer_folds(samples, splits, self.budget)
+        return [with_covariates(*pair) for pair in zip(folds, known, strict=True)]
+
+
+def _with_best_panel(by_size: dict[int, OuterFold]) -> OuterFold:
+    """The size is chosen inside the fold too."""
+    inner = {size: fold.inner for size, fold in by_size.items() if fold.inner}
+    labels = next(iter(inner.values())).labels
+    best = by_size[panels.fewest_as_good({s: each.ranking for s, each in inner.items()}, labels)]
+    answers = replace(
+        best.answers,
+        variants={
+            Variant("panel", (s,)): fold.answers.probabilities for s, fold in by_size.items()
+        },
+        panels={size: fold.features_read for size, fold in by_size.items()},
+    )
+    return replace(best, answers=answers)

@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
+from mklserve.catalog import NEGLIGIBLE
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.intervals import Dependence, Interval
 from mklserve.learn.evaluation.measures import Estimate, accuracy, brier
+from mklserve.learn.held_out import HeldOut, Variant
 from mklserve.learn.selection.refits import without
-from mklserve.learn.training.tuning import OutOfFold
 
 Verdict = Literal["needed", "droppable", "undecided"]
 
-NEGLIGIBLE = 0.015  # Of the Brier score; about two points of accuracy.
 _BRIER_STEP = 0.5  # What a row that turns from right to wrong typically adds.
 
 
@@ -39,27 +39,27 @@ def is_worse(loss: Estimate, dependence: Dependence) -> bool | None:
 
 
 def view_figures(
-    found: OutOfFold,
-    labels: Array,
-    has_view: Array,
-    dependence: Dependence,
-    view: int,
-    has_signal: bool | None,
+    held_out: HeldOut, has_view: Array, view: int, has_signal: bool | None
 ) -> ViewFigures | None:
-    """On the rows that have the view. `has_signal` is None for a first look, which gets no verdict;
-    and a model without signal loses nothing with any view, which proves nothing."""
+    """On the rows that have the view. `has_signal` is None for an optimistic figure, which gets no
+    verdict; and a model without signal loses nothing with any view, which proves nothing."""
     rows, n_views = has_view[view], len(has_view)
-    if not rows.any() or (n_views > 1 and not found.by_views):
+    if not rows.any():
         return None
-    labels, dependence, whole = labels[rows], dependence.among(rows), found.probabilities[:, rows]
+    labels, whole = held_out.labels[rows], held_out.ranking[:, rows]
+    dependence = Dependence.of(held_out).among(rows)
+
+    def with_only(*views: int) -> Array:
+        return np.asarray(held_out.variants[Variant("views", views)][:, rows])
+
     if n_views == 1:
         priors = np.bincount(labels, minlength=whole.shape[2]) / len(labels)
         alone, rest = whole, np.broadcast_to(priors, whole.shape)
     else:
-        alone, rest = (found.by_views[p][:, rows] for p in ((view,), without(view, n_views)))
+        alone, rest = with_only(view), with_only(*without(view, n_views))
 
-    def rise(chances: Array) -> Estimate:
-        return brier(chances, labels) - brier(whole, labels)
+    def rise(probabilities: Array) -> Estimate:
+        return brier(probabilities, labels) - brier(whole, labels)
 
     right, lost = accuracy(alone, labels), accuracy(whole, labels) - accuracy(rest, labels)
     figures = ViewFigures(
@@ -75,7 +75,7 @@ def view_figures(
     if not has_signal:
         return replace(figures, verdict="undecided")
     # The other views together may drown one that would have done as well alone.
-    others = (found.by_views[(v,)][:, rows] for v in range(n_views) if v != view)
+    others = (with_only(other) for other in range(n_views) if other != view)
     harms, falls_short = is_worse(rise(rest), dependence), is_worse(rise(alone), dependence)
     is_needed = harms and all(is_worse(rise(other), dependence) for other in others)
     return replace(

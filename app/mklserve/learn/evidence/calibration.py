@@ -50,21 +50,6 @@ def calibrate(scores: Array, labels: Array, weights: Array, shifting: Shifting) 
     return Calibration(sharpness, offsets, np.sort(own))
 
 
-def cross_calibrate(
-    scores: Array, labels: Array, weights: Array, shifting: Shifting, fold_of: Array, usable: Array
-) -> tuple[Array, Array]:
-    """The shifted scores and the probabilities. Each fold's are calibrated on the `usable` rows of
-    the others, since a calibration flatters the rows that it was fitted to."""
-    shifted, chances = np.empty((2, *scores.shape))
-    for fold in np.unique(fold_of):
-        held = fold_of == fold
-        others = usable & ~held if np.any(usable & ~held) else ~held
-        found = calibrate(scores[others], labels[others], weights[others], shifting)
-        shifted[held] = scores[held] + found.offsets
-        chances[held] = probabilities(shifted[held], found.sharpness)
-    return shifted, chances
-
-
 def fit_offsets(scores: Array, labels: Array, weights: Array) -> Array:
     sharpness = fit_sharpness(scores, labels, weights)
     values = _minimise(sharpness * scores, labels, weights, _OFFSET_RIDGE, adds=True)

@@ -10,6 +10,7 @@ then come with the solver's own.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,7 @@ class KernelBank:
         self.diagonals = np.ones((self.n_kernels, self.n_rows))
         self.column_means: dict[int, Array] = {}  # Of the centred kernels, before centring.
         self._family_of = np.empty(self.n_kernels, dtype=np.int64)
+        self._positions = [np.array(family.positions) for family in families]
         for number, family in enumerate(families):
             self._family_of[family.positions] = number
         self._remembered_weights: Array | None = None
@@ -158,6 +160,10 @@ class KernelBank:
         self.offsets[position], self.spreads[position] = offset, np.sqrt(squares) / n_rows
         return np.zeros(1, dtype=np.int64), np.ones((1, 1))
 
+    def forget_rows(self) -> None:
+        """Free the copies of the features, which only an expansion would need."""
+        self.families = [replace(family, reference=None) for family in self.families]
+
     def remember(self, weights: Array) -> None:
         """Keep this sum of kernels as a matrix, so that one which differs from it in few families
         costs only those."""
@@ -175,13 +181,13 @@ class KernelBank:
                 weights, base = change, self._remembered
         tables = np.empty((len(self.families), self.table_length, 2), dtype=np.float32)
         used = self._families_using(weights)
-        for family in used:
-            values = weights[self.families[family].positions] @ self.tables[family]
+        for family in used.tolist():
+            values = weights[self._positions[family]] @ self.tables[family]
             fill_table(values, self.knots[family], tables[family])
         return Combination(self.matrices, self.tabulated, used, tables, base)
 
     def _families_using(self, weights: Array) -> Array:
-        return np.flatnonzero(np.bincount(self._family_of[weights != 0]))
+        return np.bincount(self._family_of[weights != 0]).nonzero()[0]
 
     def gram(self, weights: Array, size: int) -> Array:
         """The float64 Gram matrix of a weighted sum, on the first `size` rows."""
@@ -230,8 +236,8 @@ class KernelBank:
         forms, is_used = np.zeros(self.n_kernels), np.bincount(used, minlength=len(self.families))
         constant = np.sum(by_class.sum(axis=1) ** 2)
         first, *others = map_threads(tally, range(tasks))
-        for family, mass in zip(used, sum(others, first), strict=True):
-            forms[self.families[family].positions] = self.tables[family] @ mass[self.knots[family]]
+        for family, mass in zip(used.tolist(), sum(others, first), strict=True):
+            forms[self._positions[family]] = self.tables[family] @ mass[self.knots[family]]
         return np.asarray(np.maximum(forms + constant * self.offsets * is_used[self._family_of], 0))
 
 

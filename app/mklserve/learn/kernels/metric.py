@@ -99,17 +99,23 @@ def _gradient_energy(values: Matrix, targets: Array) -> Array:
     """Each feature's squared gradient of a kernel ridge regression, summed over rows and targets,
     up to a factor."""
     n_rows, n_features = values.shape
-    distances = np.sqrt(measure_against("sqeuclidean", values)(values))
-    width = _PILOT_WIDTH * distances.mean()
-    if not width > 0:
+    squared = measure_against("sqeuclidean", values)(values)
+    if not (unit := float(squared.max())) > 0:
         return np.zeros(n_features)
-    gram = np.exp(distances / -width)
-    # At its own centre the kernel has a cusp, and no gradient.
-    slopes = np.divide(gram, distances, out=np.zeros_like(gram), where=distances > 1e-5 * width)
+    # Weights need only a few digits, and single precision halves the time. The distances are
+    # measured in double, which alone tells a row's copies from its neighbours.
+    distances = np.sqrt(np.divide(squared, unit, out=squared).astype(np.float32))
+    width = _PILOT_WIDTH * float(distances.mean())
+    distances /= width
+    gram = np.exp(-distances)
+    distances[distances <= 1e-5] = np.inf  # At its own centre the kernel has a cusp, and no slope.
+    slopes = np.divide(gram, distances, out=distances)
     gram[np.diag_indices_from(gram)] += _PILOT_RIDGE
-    factor = linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
-    coefficients = linalg.cho_solve(factor, targets, check_finite=False)
+    factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    coefficients = linalg.cho_solve(factor, targets.astype(np.float32), check_finite=False)
     totals = slopes @ coefficients
+    centred = values if sparse.issparse(values) else values - values.mean(axis=0)
+    values = (centred / (width * np.sqrt(unit))).astype(np.float32)
 
     # A target's gradients are B V, with B = slopes diag(coefficients) - diag(totals).
     if not sparse.issparse(values) and n_features * (targets.shape[1] - 1) < n_rows:
@@ -117,7 +123,7 @@ def _gradient_energy(values: Matrix, targets: Array) -> Array:
             slopes @ (values * own[:, None]) - values * total[:, None]
             for own, total in zip(coefficients.T, totals.T, strict=True)
         )
-        return np.asarray(sum(np.sum(gradient**2, axis=0) for gradient in gradients))
+        return np.asarray(sum(np.sum(gradient**2, axis=0) for gradient in gradients), np.float64)
     # With many features or classes it is quicker to sum Bᵀ B over the targets first.
     mixed = slopes * (coefficients @ totals.T)
     squares = (slopes @ slopes.T) * (coefficients @ coefficients.T) - mixed - mixed.T
@@ -125,7 +131,7 @@ def _gradient_energy(values: Matrix, targets: Array) -> Array:
     values = values.tocsc() if sparse.issparse(values) else values
     blocks = (values[:, some] for some in spans(n_features, _FEATURES_AT_ONCE))
     energy: Array = np.concatenate([(block * (squares @ block)).sum(axis=0) for block in blocks])
-    return energy.clip(min=0)
+    return energy.clip(min=0).astype(np.float64)
 
 
 WEIGHTINGS = {"relevance": relevance, "correlation": correlation}

@@ -36,6 +36,10 @@ class Plan:
         used = dict.fromkeys(kernel.group for kernel in self.kernels)
         return list(dict.fromkeys([*(v for v in self.options.views or () if v in used), *used]))
 
+    @property
+    def all_views(self) -> tuple[int, ...]:
+        return tuple(range(len(self.views)))
+
     def features_of(self, view: str) -> Array:
         """The features of columns, not of precomputed kernels, that a view's kernels read."""
         read = {k.features for k in self.kernels if k.group == view and k.type != "precomputed"}
@@ -46,7 +50,7 @@ class Plan:
 
     @cached_property
     def view_numbers(self) -> Array:
-        """Of each kernel."""
+        """Each kernel's view, as its position in `views`."""
         numbers = {view: number for number, view in enumerate(self.views)}
         return np.array([numbers[kernel.group] for kernel in self.kernels])
 
@@ -66,7 +70,7 @@ class Plan:
         if not self.is_small_study:
             return list(self.kernel_sets)
         everywhere = all(LINEAR in self._sets_on(view) for view in range(len(self.views)))
-        return [WEIGHTED, *[LINEAR] * everywhere]
+        return [WEIGHTED, LINEAR] if everywhere else [WEIGHTED]
 
     def own_sets(self, view: int) -> list[str]:
         """The candidates of a small study's narrow view, which is searched in full when alone."""

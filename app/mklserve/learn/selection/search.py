@@ -1,19 +1,15 @@
-"""Chooses a candidate by cross-validation.
+"""Chooses a setting by cross-validation.
 
 Lists that the user gave are tried in full. What is left out is searched one coordinate at a time,
 each along a ladder that is climbed only while it pays, and each fit starts from its neighbour's.
-Alpha is searched as a *cost*: the C of an SVM whose kernel has a variance of 1, which means the
-same for any kernels and any number of rows.
-
-A small study starts from a setting that suits most, and leaves it only for a gain beyond luck.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +21,9 @@ from mklserve.learn.gram.footprint import exact_size
 from mklserve.learn.kernels.defaults import LINEAR
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.samples import Samples
-from mklserve.learn.selection.folds import CrossValidation
-from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
+from mklserve.learn.selection.folds import CrossValidation, Setting
+from mklserve.learn.selection.plan import Plan
+from mklserve.learn.selection.policy import SearchPolicy, choose_policy
 from mklserve.learn.selection.refits import Pattern
 from mklserve.learn.solvers.objective import default_p
 from mklserve.learn.solvers.workspace import Candidate, Optimum
@@ -34,27 +31,33 @@ from mklserve.learn.splits import stratified_order
 from mklserve.options import LearningOptions, as_list
 
 _MOST_ROWS = 3000  # More would rank the candidates no better, at a quadratic price.
-_FIRST_COST, _COST_STEP, _COST_RANGE = 2.0, 4.0, (0.02, 5000.0)
-_FIRST_BETA, _BETA_STEP, _BETA_STEPS = 1e-4, math.sqrt(10), 7
-_SPARSE_P = 1.1  # Pays with many unequal views. Lower values won in the folds but not beyond them.
-_WORTHWHILE = 1e-4  # The least gain in merit for which the search moves.
-_MOST_RUNNERS_UP = 4
+_COST_STEP, _COST_RANGE = 4.0, (0.02, 5000.0)
+_LINEAR_COST, _BALANCED_COST = 0.25, 0.125  # A nearly linear model is best when held tightly.
+_FIRST_PENALTY, _PENALTY_STEP, _PENALTY_STEPS = 1e-4, math.sqrt(10), 7
+_SPARSE_P = 1.1  # Pays with many unequal views. Lower values overfit the folds.
 _PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
-_LINEAR_COST = 0.25  # A nearly linear model is best when it is held tightly.
+_CLEAR_HARM = 0.005
+_MOST_RUNNERS_UP = 4
 _FEWEST_GROUPS_FOR_OFFSETS = 30
-_BALANCED_COST, _DOMINANCE = 0.125, 2.0
-_SMALL_COST, _SMALL_IMBALANCE = 1.25, 1.1
-_SMALL_LUCK = 0.1  # Over the root of the rows: the gain in merit for which a small study moves.
 _FEWEST_JUDGED_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Trial:
-    candidate: Candidate
-    cost: float | None  # None if the user gave alpha.
+    setting: Setting
+    candidate: Candidate  # The setting, for the final fit.
     score: float
     merit: float
     optima: list[Optimum]
+
+    @property
+    def kind(self) -> tuple[str, str, float, bool]:
+        candidate = self.candidate
+        return candidate.kernel_set, candidate.algorithm, candidate.p, candidate.balanced
+
+    def but(self, **changes: Any) -> Setting:
+        """Its setting, with other fields of the candidate."""
+        return replace(self.setting, candidate=replace(self.setting.candidate, **changes))
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ class SearchRecord:
     ran_out_of_time: bool
 
 
-def _starts(plan: Plan, kernel_set: str, algorithm: str, n_classes: int) -> list[Candidate]:
+def given_candidates(
+    plan: Plan, kernel_set: str, algorithm: str, n_classes: int
+) -> list[Candidate]:
     """Every combination of the user's values. What is to be tuned is 0."""
     params = plan.options.params
     usual_p = default_p(algorithm, n_classes, len(plan.kernel_sets[kernel_set]))
@@ -81,185 +86,133 @@ def _starts(plan: Plan, kernel_set: str, algorithm: str, n_classes: int) -> list
     ]
 
 
-def _affordable_sets(plan: Plan, samples: Samples, budget: int) -> list[str]:
-    """An exact fit on fewer kernels beats a low-rank one on more, unless all are nearly linear."""
-    names = plan.joint_sets
-    sizes = (exact_size(len(samples), len(families(plan.kernels_of(name)))) for name in names)
-    exact = [name for name, size in zip(names, sizes, strict=True) if size <= budget]
-    return names if may_use_regions(plan, samples) or {*exact} <= {LINEAR} else exact
-
-
-def fixed_candidate(plan: Plan, samples: Samples, budget: int) -> Candidate:
-    """The one candidate of a plan that tunes nothing."""
-    kernel_set = _affordable_sets(plan, samples, budget)[0]
-    return _starts(plan, kernel_set, algorithms(plan.options)[0], samples.n_classes)[0]
-
-
 class Search:
+    """On all the views, or on those of `pattern` and the rows that have any of them."""
+
     def __init__(
-        self, samples: Samples, plan: Plan, budget: int, progress: Callable[[float], None]
+        self,
+        folds: CrossValidation,
+        policy: SearchPolicy,
+        deadline: float = math.inf,
+        progress: Callable[[float], None] = lambda fraction: None,
+        pattern: Pattern | None = None,
     ) -> None:
-        options = plan.options
-        self._samples, self._plan, self._progress = samples, plan, progress
-        self._deadline = time.monotonic() + (options.time_budget or math.inf)
-        self._out_of_time = False
-        self._sets = _affordable_sets(plan, samples, budget)[: None if tunes(options) else 1]
-        self._trials: list[Trial] = []  # Without their optima, which would fill the memory.
-        self._leaders: dict[tuple[str, str, float, bool], Trial] = {}
-        rng = np.random.default_rng(options.params.seed)
-        rows = tuning_rows(samples, plan, budget, rng)
-        self.folds = CrossValidation(
-            samples, rows, plan.kernels, options.folds, max(as_list(options.params.zeta)), rng
-        )
-        # What a search on some of the views narrows: kernels, samples, and the rows of the folds.
-        self._members: Mapping[str, list[int]] = plan.kernel_sets
-        self._is_small = plan.is_small_study
+        self.folds, self._policy, self._deadline, self._progress = folds, policy, deadline, progress
+        samples, plan = folds.samples, folds.plan
+        self._samples, self._plan, self._members = samples, plan, plan.kernel_sets
         self._counted: Array | None = None
         self._judged: Array | slice = slice(None)
-
-    @property
-    def _worthwhile(self) -> float:
-        return _SMALL_LUCK / math.sqrt(len(self.folds.rows)) if self._is_small else _WORTHWHILE
+        if pattern is not None:
+            self._members = {name: plan.members(name, pattern) for name in policy.kernel_sets}
+            self._counted = np.asarray(samples.has(plan.views[v] for v in pattern).any(axis=0))
+            if np.sum(judged := self._counted[folds.rows]) >= _FEWEST_JUDGED_ROWS:
+                self._judged = judged
+        self._out_of_time = False
+        self._trials: list[Trial] = []  # Without their optima, which would fill the memory.
+        self._leaders: dict[tuple[str, str, float, bool], Trial] = {}  # The best of each kind.
 
     def run(self) -> Trial:
-        plan, (first, *others) = self._plan, algorithms(self._plan.options)
-        (best,) = self._tune_kernels(first, self._sets)
-        for algorithm in others if best.cost is None or not self._is_small else ():
-            best = self._best([best, *self._rivals(best, algorithm)])
-        if tunes_p(plan.options) and (len(plan.views) > 1 or not self._is_small):
-            best = self._best(
-                [best, *self._try(replace(best.candidate, p=_SPARSE_P), best.cost, best)]
-            )
-        if ALGORITHMS[best.candidate.algorithm].penalty and plan.options.params.beta is None:
-            best = self._raise_beta(best)
-        return best
+        first, *challengers = self._policy.algorithms
+        (best,) = self._tune_kernels(first, self._policy.kernel_sets)
+        for algorithm in challengers:
+            best = self._best([best, *self._challenge(best, algorithm)])
+        if self._policy.tries_sparse_p:
+            best = self._best([best, *self._try(best.but(p=_SPARSE_P), best)])
+        return best if best.setting.penalty is None else self._raise_penalty(best)
 
     def runners_up(self, best: Trial) -> list[Trial]:
         """The best trials of other kinds that, with other folds, might have won."""
-        luck = 2 * math.sqrt(max(best.merit * (1 - best.merit), 0) / len(self.folds.rows))
-        close = [t for t in self._leaders.values() if t.merit > best.merit - luck]
+        standard_error = math.sqrt(max(best.merit * (1 - best.merit), 0) / len(self.folds.rows))
         others = [
             trial
-            for trial in close
-            if _kind(trial) != _kind(best) and trial.candidate.balanced == best.candidate.balanced
+            for trial in self._leaders.values()
+            if trial.merit > best.merit - 2 * standard_error
+            and trial.kind != best.kind
+            and trial.candidate.balanced == best.candidate.balanced
         ]
         return sorted(others, key=lambda trial: -trial.merit)[:_MOST_RUNNERS_UP]
 
     def on_views(self, best: Trial, pattern: Pattern, may_change_kernels: bool) -> Trial:
         """The best trial on some of the views. A setting that suits all of them together can
         cripple a few, so it is kept only where several views lose nothing by it."""
-        search, plan = copy(self), self._plan
-        search._trials, search._leaders, search._progress = [], {}, lambda fraction: None
-        is_free = len(pattern) == 1 and may_change_kernels and best.cost is not None
-        if own := plan.own_sets(pattern[0]) if is_free else []:
-            search._sets, search._is_small = own, False
-        search._members = {name: plan.members(name, pattern) for name in search._sets}
-        search._counted = counted = np.asarray(
-            self._samples.has(plan.views[v] for v in pattern).any(0)
-        )
-        if np.sum(judged := counted[self.folds.rows]) >= _FEWEST_JUDGED_ROWS:
-            search._judged = judged
-        if own:
-            return search.run()
-        return search._tune_from(best, len(pattern) > 1, may_change_kernels)
+        is_free = len(pattern) == 1 and may_change_kernels and best.setting.cost is not None
+        if is_free and (own_sets := self._plan.own_sets(pattern[0])):
+            labels = self._samples.labels[self.folds.trained]
+            policy = choose_policy(self._plan, own_sets, labels, is_small_study=False)
+            return Search(self.folds, policy, self._deadline, pattern=pattern).run()
+        policy = self._policy
+        if not may_change_kernels:
+            policy = replace(policy, kernel_sets=[best.candidate.kernel_set])
+        search = Search(self.folds, policy, self._deadline, pattern=pattern)
+        return search.refit(best, has_several_views=len(pattern) > 1)
 
-    def _tune_from(self, whole: Trial, has_several: bool, may_change_kernels: bool) -> Trial:
-        candidate = whole.candidate
+    def refit(self, whole: Trial, has_several_views: bool) -> Trial:
+        """The best trial on this search's views, given the best on all."""
+        policy = self._policy
         # A beta that drops weak views in company would leave them no model of their own.
-        kept = self._trial(replace(candidate, beta=candidate.beta * has_several), whole.cost, whole)
+        kept = self._trial(
+            whole.setting if has_several_views else whole.setting.without_beta(), whole
+        )
         if not all(optimum.mu.any() for optimum in kept.optima):
-            kept = self._trial(replace(candidate, beta=0.0), whole.cost, whole)
-        loss = self._judge(candidate, whole.optima)[1] - kept.merit
-        if whole.cost is None or (has_several and loss < max(_PROMISING, self._worthwhile)):
+            kept = self._trial(whole.setting.without_beta(), whole)
+        loss = self._judge(whole.candidate, whole.optima)[1] - kept.merit
+        loses_nothing = has_several_views and loss < max(_PROMISING, policy.least_gain)
+        if whole.setting.cost is None or loses_nothing:
             return kept
-        sets = self._sets if may_change_kernels else [candidate.kernel_set]
-        if len(sets) == 1 and not self._is_small:
+        if len(policy.kernel_sets) == 1 and not policy.refits_start_afresh:
             return self._walk_cost(kept)
-        found = self._tune_kernels(algorithms(self._plan.options)[0], sets)
-        return self._best([*found, kept])
+        return self._best([*self._tune_kernels(policy.algorithms[0], policy.kernel_sets), kept])
 
     def record(self, best: Trial) -> SearchRecord:
         chosen = [(t.candidate, t.merit) for t in self._trials].index((best.candidate, best.merit))
-        sizes = len(self.folds.folds), len(self.folds.rows)
+        sizes = len(self.folds.folds), len(self.folds.trained)
         return SearchRecord(self._trials, chosen, *sizes, self._out_of_time)
 
     def _tune_kernels(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
-        if self._is_small:
-            return self._tune(algorithm, sets, _SMALL_COST, self._may_balance(_SMALL_IMBALANCE, 0))
-        found = self._tune(algorithm, sets)
-        if found and self._may_balance(_DOMINANCE, -2):
-            return [self._best([*found, *self._balanced(found[0], sets)])]
-        return found
-
-    def _tune(
-        self,
-        algorithm: str,
-        sets: Sequence[str],
-        first_cost: float = _FIRST_COST,
-        balanced: bool = False,
-    ) -> list[Trial]:
         """The best trial, if there was time for any."""
-        cost = first_cost if self._plan.options.params.alpha is None else None
-        best: list[Trial] = []
+        cost, best = self._policy.first_cost, list[Trial]()
         for name in sets:
             last = None
-            for candidate in _starts(self._plan, name, algorithm, self._samples.n_classes):
-                if tried := self._try(
-                    self._with_beta(replace(candidate, balanced=balanced)),
+            for candidate in given_candidates(self._plan, name, algorithm, self._samples.n_classes):
+                setting = Setting(
+                    replace(candidate, balanced=self._policy.starts_balanced),
                     _LINEAR_COST if cost and name == LINEAR else cost,
-                    last,
-                ):
-                    (last,) = tried
-                    behind = len(sets) > 1 and best and last.merit < best[0].merit - _PROMISING
-                    last = self._walk_cost(last) if cost and not behind else last
+                    self._first_penalty(algorithm),
+                )
+                for trial in self._try(setting, last):
+                    is_behind = len(sets) > 1 and best and trial.merit < best[0].merit - _PROMISING
+                    last = self._walk_cost(trial) if cost and not is_behind else trial
                     best = [self._best([*best, last])]
-            cost = best[0].cost if best else cost
+            cost = best[0].setting.cost if best else cost
+        if best and self._policy.tries_balanced:
+            return [self._best([*best, *self._balanced(best[0], sets)])]
         return best
-
-    def _may_balance(self, ratio: float, rank: int) -> bool:
-        """Whether the largest class is `ratio` times that of this rank, and the search is free."""
-        options, counts = self._plan.options, np.sort(np.bincount(self.folds.labels))
-        given = options.params.alpha, options.params.class_weight
-        return bool(
-            given == (None, None)
-            and options.kernels == "auto"
-            and options.scoring in ("accuracy", "auc", "log_loss")
-            and counts[-1] >= ratio * counts[rank]
-        )
 
     def _balanced(self, best: Trial, allowed: Sequence[str]) -> list[Trial]:
         """Where one class is the likelier nearly everywhere, the hinge loss has nothing to learn,
         and ranks the rows badly. With equal classes it has, and offsets then restore the priors."""
         name = LINEAR if LINEAR in allowed else allowed[0]
-        tried = self._try(
-            replace(best.candidate, kernel_set=name, balanced=True), _BALANCED_COST, None
-        )
-        close = [trial for trial in tried if trial.merit > best.merit - 5 * _PROMISING]
+        setting = replace(best.but(kernel_set=name, balanced=True), cost=_BALANCED_COST)
+        close = [t for t in self._try(setting, None) if t.merit > best.merit - 5 * _PROMISING]
         return [self._walk_cost(trial) for trial in close]
 
-    def _rivals(self, best: Trial, algorithm: str) -> list[Trial]:
-        """Another algorithm, on the best kernels; and with alpha left out, at the best zeta and
-        p."""
-        if best.cost is None:
-            return self._tune(algorithm, [best.candidate.kernel_set])
-        rival = self._with_beta(replace(best.candidate, algorithm=algorithm))
-        close = [t for t in self._try(rival, best.cost, best) if t.merit > best.merit]
-        return [self._walk_cost(trial) for trial in close]
+    def _challenge(self, best: Trial, algorithm: str) -> list[Trial]:
+        """Another algorithm on the best kernels; with alpha left out, at the best zeta and p."""
+        if best.setting.cost is None:
+            return self._tune_kernels(algorithm, [best.candidate.kernel_set])
+        setting = replace(best.but(algorithm=algorithm), penalty=self._first_penalty(algorithm))
+        return [self._walk_cost(t) for t in self._try(setting, best) if t.merit > best.merit]
 
-    def _with_beta(self, candidate: Candidate) -> Candidate:
-        """Start a beta that is to be tuned small, in the units of the kernels."""
-        penalty = ALGORITHMS[candidate.algorithm].penalty
-        if not penalty or self._plan.options.params.beta is not None:
-            return candidate
-        size = math.sqrt(self.folds.mean_tail(candidate, self._members[candidate.kernel_set]))
-        return replace(candidate, beta=_FIRST_BETA * (1 / size if penalty == "tail" else size))
+    def _first_penalty(self, algorithm: str) -> float | None:
+        is_tuned = ALGORITHMS[algorithm].penalty and self._plan.options.params.beta is None
+        return _FIRST_PENALTY if is_tuned else None
 
     def _walk_cost(self, start: Trial) -> Trial:
         """Go up from the first cost, or else down, for as long as each step is better."""
         for factor in (_COST_STEP, 1 / _COST_STEP):
             best = start
-            while _COST_RANGE[0] <= (cost := factor * (best.cost or 0)) <= _COST_RANGE[1]:
-                step = self._best([best, *self._try(best.candidate, cost, best)])
+            while _COST_RANGE[0] <= (cost := factor * (best.setting.cost or 0)) <= _COST_RANGE[1]:
+                step = self._best([best, *self._try(replace(best.setting, cost=cost), best)])
                 if step is best:
                     break
                 best = step
@@ -267,36 +220,30 @@ class Search:
                 break
         return best
 
-    def _raise_beta(self, best: Trial) -> Trial:
+    def _raise_penalty(self, best: Trial) -> Trial:
         """A small beta changes little, so the ladder is climbed until it does clear harm."""
         last = best
-        for _ in range(_BETA_STEPS):
-            raised = replace(last.candidate, beta=last.candidate.beta * _BETA_STEP)
-            (last,) = self._try(raised, last.cost, last) or [last]
+        for _ in range(_PENALTY_STEPS):
+            raised = replace(last.setting, penalty=(last.setting.penalty or 0) * _PENALTY_STEP)
+            (last,) = self._try(raised, last) or [last]
             best = self._best([best, last])
-            if last.merit < best.merit - 0.005 or self._out_of_time:
+            if last.merit < best.merit - _CLEAR_HARM or self._out_of_time:
                 break
         return best
 
-    def _try(
-        self, candidate: Candidate, cost: float | None, neighbour: Trial | None
-    ) -> list[Trial]:
+    def _try(self, setting: Setting, neighbour: Trial | None) -> list[Trial]:
         """The trial; or nothing, once the time budget is spent."""
         self._out_of_time = bool(self._trials) and time.monotonic() > self._deadline
-        return [] if self._out_of_time else [self._trial(candidate, cost, neighbour)]
+        return [] if self._out_of_time else [self._trial(setting, neighbour)]
 
-    def _trial(self, candidate: Candidate, cost: float | None, neighbour: Trial | None) -> Trial:
-        members = self._members[candidate.kernel_set]
-        if cost is not None:
-            candidate = replace(
-                candidate,
-                alpha=self.folds.strength(candidate, members) / (cost * len(self._samples)),
-            )
+    def _trial(self, setting: Setting, neighbour: Trial | None) -> Trial:
+        members = self._members[setting.candidate.kernel_set]
         starts = neighbour.optima if neighbour else None
-        optima = self.folds.run(candidate, members, starts, self._counted)
-        trial = Trial(candidate, cost, *self._judge(candidate, optima), optima)
+        optima = self.folds.run(setting, members, starts, self._counted)
+        candidate = self.folds.final_candidate(setting, members)
+        trial = Trial(setting, candidate, *self._judge(candidate, optima), optima)
         self._trials.append(replace(trial, optima=[]))
-        self._leaders[_kind(trial)] = self._best([self._leaders.get(_kind(trial), trial), trial])
+        self._leaders[trial.kind] = self._best([self._leaders.get(trial.kind, trial), trial])
         self._progress(len(self._trials) / (len(self._trials) + 6))
         return trial
 
@@ -307,14 +254,16 @@ class Search:
             scores += fit_offsets(scores, labels, samples.repeats(rows))
         scoring = self._plan.options.scoring
         score, merit = judge(scoring, scores, labels, samples.repeats(rows), samples.class_weights)
-        # The offsets were fitted on these very rows, and owe them about this much.
-        return score, merit * (1 - candidate.balanced * (samples.n_classes - 1) / (2 * len(rows)))
+        if candidate.balanced:
+            # Fitting K - 1 offsets on these rows inflates the merit by about (K - 1) / 2n.
+            merit *= 1 - (samples.n_classes - 1) / (2 * len(rows))
+        return score, merit
 
     def _best(self, trials: Iterable[Trial]) -> Trial:
         """Earlier trials are the safer ones, so a later one has to be worth the change."""
         best, *others = trials
         for trial in others:
-            best = trial if trial.merit > best.merit + self._worthwhile else best
+            best = trial if trial.merit > best.merit + self._policy.least_gain else best
         return best
 
 
@@ -324,13 +273,12 @@ def most_tuning_rows(samples: Samples, plan: Plan, budget: int) -> int:
     return max(min(_MOST_ROWS, room), 100, 2 * samples.n_classes)
 
 
-def tuning_rows(samples: Samples, plan: Plan, budget: int, rng: np.random.Generator) -> Array:
-    """In random order."""
-    count = most_tuning_rows(samples, plan, budget)
+def tuning_rows(samples: Samples, count: int, n_folds: int, rng: np.random.Generator) -> Array:
+    """About `count` rows, in random order."""
     order = stratified_order(samples.labels, rng)
     if samples.groups is not None:  # Small groups must not be missed while the folds need them.
         firsts = np.sort(np.unique(samples.groups[order], return_index=True)[1])
-        needed = firsts[: plan.options.folds]
+        needed = firsts[:n_folds]
         return rng.permutation(np.concatenate([order[:count], order[needed[needed >= count]]]))
     return rng.permutation(order[:count])
 
@@ -342,8 +290,3 @@ def shifting(candidate: Candidate, options: LearningOptions, groups: Array | Non
         return "always"
     few_groups = groups is not None and len(np.unique(groups)) < _FEWEST_GROUPS_FOR_OFFSETS
     return "if helpful" if options.params.alpha is None and not few_groups else "never"
-
-
-def _kind(trial: Trial) -> tuple[str, str, float, bool]:
-    candidate = trial.candidate
-    return candidate.kernel_set, candidate.algorithm, candidate.p, candidate.balanced

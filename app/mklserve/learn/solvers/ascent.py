@@ -12,6 +12,7 @@ It stops when the duality gap is at most `target` times the objective. Three thi
   (a method of multipliers); the last sweeps and the stopping rule use K itself.
 """
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -53,8 +54,13 @@ class ExactProblem:
         self.coefficients = np.zeros((len(labels), n_classes))
         self.scores = np.zeros((bank.width, n_classes))
         self._gram = np.empty((bank.n_rows, bank.width), dtype=np.float32)
-        self._rng = np.random.default_rng(seed)
-        self._anchors = self._rng.permutation(bank.n_rows)[:_ANCHOR_ROWS]
+        self._anchors = np.random.default_rng(seed).permutation(bank.n_rows)[:_ANCHOR_ROWS]
+        self._seeds = count(seed)
+
+    def restart(self, coefficients: Array, bounds: Array) -> None:
+        """What is solved next then owes nothing to what was solved before."""
+        self.coefficients, self.bounds = coefficients, bounds
+        self._seeds = count()
 
     @property
     def model_coefficients(self) -> Array:
@@ -68,8 +74,8 @@ class ExactProblem:
         """Improve the coefficients for Σ_m weights_m K_m; returns the number of row updates."""
         combination = self.bank.combine(weights)
         rows = self._start(combination, weights)
-        seed = int(self._rng.integers(2**31))
-        updates = _ascend(rows, combination, self._damping(rows), target, most_updates, seed)
+        seed = next(self._seeds) % 2**31
+        updates = _ascend(rows, combination, target, most_updates, seed)
         self.scores = rows.scores.T + rows.offset * rows.totals[_SUM]
         return updates
 
@@ -84,17 +90,8 @@ class ExactProblem:
         ):
             scores += part
 
-        # v is each row's component along the mean of a few rows, so K - v vᵀ is a kernel too.
-        offset = float(weights @ bank.offsets)
-        fill_rows(combination, self._anchors, gram, filled)
-        with_mean = gram[self._anchors, : bank.n_rows].mean(axis=0, dtype=np.float64) + offset
-        diagonal = weights @ bank.diagonals
-        mean_squared = with_mean[self._anchors].mean()
-        v = (
-            with_mean / np.sqrt(mean_squared)
-            if mean_squared > diagonal.mean() / 4
-            else 0 * diagonal
-        )
+        offset, diagonal = float(weights @ bank.offsets), weights @ bank.diagonals
+        v = _along_mean(combination, self._anchors, gram, filled, offset, diagonal)
         totals = np.array([coefficients.sum(axis=0), v @ coefficients, v @ coefficients])
         return _Rows(
             gram,
@@ -109,13 +106,36 @@ class ExactProblem:
             offset,
         )
 
-    @staticmethod
-    def _damping(rows: _Rows) -> float:
-        """The share of v vᵀ to hide, so that what remains is no larger than the rest of K."""
-        constant = float(np.mean(rows.v**2))
-        # Where steps end at their bounds anyway, a larger remainder does no harm.
-        harmless = max(0.3 * (rows.diagonal.mean() - constant), 0.1 / rows.bounds.max())
-        return float(1 - harmless / constant) if constant > 2 * harmless else 0.0
+
+@compiled
+def _along_mean(
+    combination: Combination,
+    anchors: Array,
+    gram: Array,
+    filled: Array,
+    offset: float,
+    diagonal: Array,
+) -> Array:
+    """v is each row's component along the mean of a few rows, so K - v vᵀ is a kernel too."""
+    fill_rows(combination, anchors, gram, filled)
+    with_mean = np.full(len(diagonal), offset)
+    for anchor in anchors:
+        for j in range(len(with_mean)):
+            with_mean[j] += gram[anchor, j] / len(anchors)
+    mean_squared = with_mean[anchors].mean()
+    v: Array = (
+        with_mean / np.sqrt(mean_squared) if mean_squared > diagonal.mean() / 4 else 0 * diagonal
+    )
+    return v
+
+
+@compiled
+def _damping(rows: _Rows) -> float:
+    """The share of v vᵀ to hide, so that what remains is no larger than the rest of K."""
+    constant = float(np.mean(rows.v**2))
+    # Where steps end at their bounds anyway, a larger remainder does no harm.
+    harmless = max(0.3 * (rows.diagonal.mean() - constant), 0.1 / rows.bounds.max())
+    return float(1 - harmless / constant) if constant > 2 * harmless else 0.0
 
 
 @compiled
@@ -235,10 +255,9 @@ def _ascend_shrunken(
 
 
 @compiled
-def _ascend(
-    rows: _Rows, combination: Combination, damping: float, target: float, most: int, seed: int
-) -> int:
+def _ascend(rows: _Rows, combination: Combination, target: float, most: int, seed: int) -> int:
     np.random.seed(seed)
+    damping = _damping(rows)
     moving = np.empty(len(rows.labels), dtype=np.bool_)
     updates, damped_target = 0, target
     while updates < most:

@@ -151,6 +151,14 @@ def margins(scores: Array, labels: Array) -> Array:
     return np.asarray(scores[rows, labels] - others.max(axis=1))
 
 
+@compiled
 def hinge_loss(scores: Array, labels: Array, bounds: Array) -> float:
     """`bounds` holds each row's weight over the number of rows."""
-    return float(bounds @ np.maximum(0, 1 - margins(scores, labels)))
+    total = 0.0
+    for i, label in enumerate(labels):
+        worst = 0.0
+        for c in range(scores.shape[1]):
+            if c != label:
+                worst = max(worst, 1 + scores[i, c] - scores[i, label])
+        total += bounds[i] * worst
+    return total

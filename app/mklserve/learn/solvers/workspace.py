@@ -1,6 +1,6 @@
 """Many fits on the same rows, which share the kernel matrices and start from one another."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -60,6 +60,7 @@ class Workspace:
     def __init__(self, problem: ExactProblem, spectra: Sequence[Spectrum]) -> None:
         self.bank, self.spectra = problem.bank, spectra
         self._problem, self._bounds = problem, problem.bounds
+        self._strengths: dict[Hashable, float] = {}
 
     def fit(
         self,
@@ -111,17 +112,20 @@ class Workspace:
 
     def strength(self, candidate: Candidate, members: Sequence[int]) -> float:
         """The mean variance of the evenly weighted kernel, times alpha: alpha's natural unit."""
-        objective = replace(candidate, alpha=1).objective(self.spectra, members)
-        return self.variance(objective.uniform_mu() * objective.scales)
+        key = candidate.algorithm, candidate.zeta, candidate.p, tuple(members)
+        if key not in self._strengths:
+            objective = replace(candidate, alpha=1).objective(self.spectra, members)
+            self._strengths[key] = self.variance(objective.uniform_mu() * objective.scales)
+        return self._strengths[key]
 
     def variance(self, weights: Array) -> float:
-        """Of the rows, in the feature space of a weighted sum of kernels."""
+        """The rows' variance in the feature space of a weighted sum of kernels."""
         return float(weights @ self._variances) or 1
 
     @cached_property
     def _variances(self) -> Array:
-        """Among the rows that have each kernel's view."""
-        size, found = min(self.bank.n_rows, _VARIANCE_ROWS), np.zeros(self.bank.n_kernels)
+        """Each kernel's variance in feature space, among the rows that have its view."""
+        size, found = min(self.spectra[0].n_rows, _VARIANCE_ROWS), np.zeros(self.bank.n_kernels)
         for family in self.bank.families:
             has = np.ones(size, bool) if family.lacking is None else ~family.lacking[:size]
             for position in family.positions:
@@ -134,12 +138,12 @@ class Workspace:
         problem, bounds = self._problem, self._bounds
         if counted is not None and counted.any():
             bounds = bounds * counted
-        problem.bounds = candidate.bounds(bounds, problem.labels)
+        bounds = candidate.bounds(bounds, problem.labels)
         # A start that was fitted on other rows may pass the bounds of these.
         own = coefficients[np.arange(len(bounds)), problem.labels]
-        over = own > problem.bounds
-        coefficients[over] *= (problem.bounds[over] / own[over])[:, None]
-        problem.coefficients = coefficients
+        if len(over := np.flatnonzero(own > bounds)):
+            coefficients[over] *= (bounds[over] / own[over])[:, None]
+        problem.restart(coefficients, bounds)
 
     def _held_out_scores(self) -> Array:
         return self._problem.scores[self.bank.n_rows :].copy()

@@ -17,7 +17,7 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.folds import make_workspace
 from mklserve.learn.selection.plan import Plan, evaluates, may_use_regions
 from mklserve.learn.selection.refits import Pattern, Refits, refit_all
-from mklserve.learn.selection.search import tuning_rows
+from mklserve.learn.selection.search import most_tuning_rows, tuning_rows
 from mklserve.learn.solvers.regions import region_size, solve_regions
 from mklserve.learn.solvers.solve import Fit, solve
 from mklserve.learn.solvers.working_set import solve_working_set
@@ -26,7 +26,7 @@ from mklserve.learn.spread import HERE, Spread
 from mklserve.notices import Notice, notice
 from mklserve.options import Params
 
-_LOOSE_TOLERANCE = 0.05  # For fits whose answers matter, but whose kernel weights are never read.
+LOOSE_TOLERANCE = 0.05  # For fits whose answers matter, but whose kernel weights are never read.
 _REPORTED_EIGENVALUES = 5
 NO_ROWS = np.zeros(0, dtype=np.int64)
 
@@ -79,7 +79,7 @@ class FinalFit:
     def repeat(self, fit: Fit, part: Samples) -> Scorer:
         """On fewer rows, loosely, by the same method as `fit`."""
         params = self.plan.options.params
-        loose = params.model_copy(update={"tol": max(params.tol, _LOOSE_TOLERANCE)})
+        loose = params.model_copy(update={"tol": max(params.tol, LOOSE_TOLERANCE)})
         given = (part, self.kernels, self.candidate, loose)
         if fit.method == "regions" and (size := self._region_size(part)):
             return solve_regions(*given, size, NO_ROWS).expansion
@@ -103,18 +103,19 @@ class FinalFit:
             full = Optimum(candidate, mu, weights, coefficients, np.zeros(0), norms)
         else:
             rng = np.random.default_rng(self.plan.options.params.seed)
-            rows = tuning_rows(samples, self.plan, self.budget, rng)
+            count = most_tuning_rows(samples, plan, self.budget)
+            rows = tuning_rows(samples, count, plan.options.folds, rng)
             workspace = make_workspace(samples, kernels, rows, rows[:0], candidate.zeta)
             factor = len(samples) / len(rows)
             candidate = replace(candidate, alpha=candidate.alpha * factor)
             refits = {p: replace(each, alpha=each.alpha * factor) for p, each in refits.items()}
-            full = workspace.fit(candidate, members, None, _LOOSE_TOLERANCE)
+            full = workspace.fit(candidate, members, None, LOOSE_TOLERANCE)
         has_view = samples.has(self.plan.views)[:, rows]
         sets, view_of = (
             {n: np.isin(used, plan.kernel_sets[n]) for n in names},
             plan.view_numbers[used],
         )
-        optima = refit_all(workspace, full, refits, view_of, sets, has_view, _LOOSE_TOLERANCE)
+        optima = refit_all(workspace, full, refits, view_of, sets, has_view, LOOSE_TOLERANCE)
         return dict(zip(optima, compact([*map(workspace.expansion, optima.values())]), strict=True))
 
     def caveats(self, fit: Fit, n_rows: int) -> list[Notice]:

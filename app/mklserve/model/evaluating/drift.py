@@ -48,8 +48,8 @@ class _Shift(NamedTuple):
 
 
 def drift_of(answer: Answer) -> Drift:
-    state = answer.state
-    if state.familiarity is None or state.classifier.class_counts is None:
+    state, counts = answer.state, answer.state.classifier.router.class_counts
+    if state.familiarity is None or counts is None:
         cause = "columns" if state.schema.grams else "sample of its training rows; train it again"
         raise InvalidInputError(f"Drift cannot be measured: this model has no {cause}.")
     answered = np.delete(np.arange(answer.table.n_rows), list(answer.errors))
@@ -85,7 +85,7 @@ def drift_of(answer: Answer) -> Drift:
             )
         )
     predicted = np.bincount(answer.choices[answered], minlength=len(state.classes)) / len(answered)
-    training = state.classifier.class_counts / state.classifier.class_counts.sum()
+    training = counts / counts.sum()
     few = [notice("drift_rows_few", rows=len(rows))] * (len(rows) < _FEWEST_TELLING_ROWS)
     skipped = row_errors(answer.table, answer.errors) if answer.options.on_error == "skip" else None
     assert answer.remoteness is not None

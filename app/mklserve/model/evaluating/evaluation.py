@@ -1,17 +1,20 @@
 """How well scores did on rows that their model did not train on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import intervals
 from mklserve.learn.evaluation.intervals import USUAL_DELTA, Dependence
-from mklserve.learn.evaluation.measures import accuracy, auc
+from mklserve.learn.evaluation.measures import accuracy, auc, auc_of
 from mklserve.learn.evidence.calibration import log_loss
 from mklserve.learn.evidence.scores import hard_confusion, score
+from mklserve.learn.held_out import HeldOut
 from mklserve.learn.solvers.objective import margins
+from mklserve.model.evaluating.operating import operating_points
+from mklserve.model.state import Assessment, Evidence
 from mklserve.schemas import (
     CalibrationPoint,
     ClassCurves,
@@ -31,61 +34,80 @@ _CURVE_POINTS = 1000  # For all the classes together.
 _BINS = 10
 
 
-@dataclass(frozen=True)
-class Tested:
-    """Every figure is the mean over the repeats."""
-
-    scores: Array  # repeats x rows x classes
-    probabilities: Array | None
-    labels: Array  # A class that training never saw has a number past the scores' last.
-    groups: Array | None = None
-
-
-def evaluate(
-    tested: Tested,
-    classes: Sequence[ClassLabel],
-    group_names: Sequence[str],
-    seen_by_tuning: bool,
-    design: Design,
-) -> Evaluation:
-    labels, groups, scores, chances = (
-        tested.labels,
-        tested.groups,
-        tested.scores,
-        tested.probabilities,
-    )
-    n_repeats, _, n_classes = scores.shape
-    ranking, pooled = scores if chances is None else chances, np.tile(labels, n_repeats)
-    known, dependence = pooled < n_classes, Dependence(groups, design.folds > 1)
-    right, area = accuracy(scores, labels), auc(ranking, labels)
+def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluation:
+    """Without the curves and the operating points, which only a report needs."""
+    if assessment.recorded:
+        return assessment.recorded
+    answers, classes = assessment.answers, [*classes, *assessment.unseen]
+    assert answers is not None
+    labels, groups, scores = answers.labels, answers.groups, answers.scores
+    (n_repeats, _, n_classes), dependence = scores.shape, Dependence.of(answers)
+    pooled, is_known = np.tile(labels, n_repeats), labels < n_classes
+    loss = None
+    if answers.probabilities is not None:
+        loss = log_loss(
+            np.vstack([*answers.probabilities[:, is_known]]), pooled[pooled < n_classes]
+        )
     basic = from_confusion(
         hard_confusion(pooled, scores.argmax(axis=2).ravel(), len(classes)) / n_repeats,
         len(labels),
         classes,
-        seen_by_tuning,
-        None if chances is None else log_loss(np.vstack([*chances])[known], pooled[known]),
-        histogram(margins(scores[0, labels < n_classes], labels[labels < n_classes])),
+        assessment.seen_by_tuning,
+        loss,
+        histogram(margins(scores[0, is_known], labels[is_known])),
     )
-    curves = _curves(ranking, labels, classes, chances is not None)
-    are_few = groups is not None and len(np.unique(groups)) <= _MOST_GROUPS_SHOWN
-    within = auc(ranking, labels, groups) if are_few else None
-    further = {
-        "design": design,
-        "effective_rows": dependence.effective_rows(right, len(labels)),
-        "groups": None if groups is None else len(np.unique(groups)),
-        "by_group": _by_group(tested, ranking, group_names) if are_few else None,
-        "within_groups": within
-        and WithinGroups(
-            auc=within.value, interval=replace(dependence, groups=None).of_auc(within)
+    area = auc_of(answers)
+    further: dict[str, object] = {
+        "seen_by_training": assessment.seen_by_training,
+        "optimistic": assessment.optimistic,
+        "design": Design(
+            kind=answers.kind,
+            folds=len(np.unique(answers.folds[0])),
+            repeats=n_repeats,
+            stratified=answers.stratified,
+            grouped=groups is not None,
         ),
-        "curves": curves,
+        "effective_rows": dependence.effective_rows(accuracy(scores, labels), len(labels)),
         "auc": area and area.value,
-        "auc_effective_rows": area and dependence.effective_rows(area),
-        "average_precision": float(np.mean([c.average_precision for c in curves]))
-        if curves
-        else None,
+        "auc_effective_rows": area and dependence.among(answers.taught).effective_rows(area),
     }
+    if groups is not None:
+        further["groups"] = count = len(np.unique(groups))
+        if count <= _MOST_GROUPS_SHOWN:
+            further |= _by_group(answers, groups, assessment.group_names)
     return at_confidence(basic.model_copy(update=further), USUAL_DELTA)
+
+
+def evaluate_both(
+    evidence: Evidence, classes: Sequence[ClassLabel]
+) -> tuple[Evaluation | None, Evaluation | None]:
+    """The figures of the cross-validation, and those of the holdout."""
+    folds, holdout = evidence.cross_validation, evidence.holdout
+    return evaluate(folds, classes) if folds else None, evaluate(
+        holdout, classes
+    ) if holdout else None
+
+
+def evaluate_in_full(
+    assessment: Assessment, classes: Sequence[ClassLabel], delta: float, specificity: float
+) -> Evaluation:
+    figures, answers = at_confidence(evaluate(assessment, classes), delta), assessment.answers
+    if answers is None:
+        return figures
+    ranking, labels = answers.ranking[:, answers.taught], answers.labels[answers.taught]
+    is_calibrated = answers.probabilities is not None
+    if not assessment.recorded:
+        figures.curves = _curves(ranking, labels, classes, is_calibrated)
+        if figures.curves:
+            figures.average_precision = float(
+                np.mean([c.average_precision for c in figures.curves])
+            )
+    if is_calibrated:
+        worth = (figures.effective_rows or figures.rows) / figures.rows
+        figures.operating_points = operating_points(
+            ranking, labels, classes, specificity, worth, delta
+        )
+    return figures
 
 
 def from_confusion(
@@ -128,16 +150,16 @@ def _in_whole_rows(matrix: Array) -> Array:
     return np.asarray(np.diff(ends, axis=1, prepend=0))
 
 
-def at_confidence(found: Evaluation, delta: float) -> Evaluation:
-    rows = found.effective_rows or found.rows
-    right = found.accuracy * rows
+def at_confidence(figures: Evaluation, delta: float) -> Evaluation:
+    rows = figures.effective_rows or figures.rows
+    right = figures.accuracy * rows
     bounds: dict[str, object] = {
         "interval": intervals.accuracy_interval(right, rows, delta),
         "lower_bound": intervals.accuracy_floor(right, rows, delta),
     }
-    if found.auc is not None and (trials := found.auc_effective_rows):
-        bounds["auc_interval"] = intervals.accuracy_interval(found.auc * trials, trials, delta)
-    return found.model_copy(update=bounds)
+    if figures.auc is not None and (trials := figures.auc_effective_rows):
+        bounds["auc_interval"] = intervals.accuracy_interval(figures.auc * trials, trials, delta)
+    return figures.model_copy(update=bounds)
 
 
 def histogram(values: Array) -> Histogram:
@@ -153,7 +175,7 @@ def _curves(
 ) -> list[ClassCurves]:
     """Of the classes that have rows on both sides."""
     present = np.unique(labels)
-    points = int(np.clip(_CURVE_POINTS // len(present), 10, 100))
+    points = int(np.clip(_CURVE_POINTS // max(len(present), 1), 10, 100))
     return [
         class_curves(classes[c], labels == c, ranking[:, :, c], calibrated, points)
         for c in present[present < ranking.shape[2]]
@@ -161,22 +183,27 @@ def _curves(
     ]
 
 
-def _by_group(tested: Tested, ranking: Array, names: Sequence[str]) -> list[GroupResult]:
+def _by_group(answers: HeldOut, groups: Array, names: Sequence[str]) -> dict[str, object]:
+    """Each group's figures, and the AUC among rows of the same group."""
+    labels, taught = answers.labels, answers.taught
+
     def of_group(group: int) -> GroupResult:
-        rows = np.flatnonzero(tested.groups == group)
-        right, area = (
-            accuracy(tested.scores[:, rows], tested.labels[rows]),
-            auc(ranking[:, rows], tested.labels[rows]),
-        )
+        rows = groups == group
+        area = auc(answers.ranking[:, rows & taught], labels[rows & taught])
         return GroupResult(
             group=names[group],
-            rows=len(rows),
-            accuracy=right.value,
-            auc=area.value if area else None,
+            rows=rows.sum(),
+            accuracy=accuracy(answers.scores[:, rows], labels[rows]).value,
+            auc=area and area.value,
         )
 
-    assert tested.groups is not None
-    return [of_group(group) for group in np.unique(tested.groups).tolist()]
+    within = auc(answers.ranking[:, taught], labels[taught], groups[taught])
+    among_rows = replace(Dependence.of(answers), groups=None)
+    return {
+        "by_group": [of_group(group) for group in np.unique(groups).tolist()],
+        "within_groups": within
+        and WithinGroups(auc=within.value, interval=among_rows.of_auc(within)),
+    }
 
 
 def class_curves(
@@ -209,9 +236,13 @@ def class_curves(
     )
 
 
-def _calibration(is_positive: Array, chances: Array, n_repeats: int) -> list[CalibrationPoint]:
-    bins = np.minimum((chances * _BINS).astype(int), _BINS - 1)
-    rows, said, seen = (np.bincount(bins, weights) for weights in (None, chances, is_positive))
+def _calibration(
+    is_positive: Array, probabilities: Array, n_repeats: int
+) -> list[CalibrationPoint]:
+    bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
+    rows, said, seen = (
+        np.bincount(bins, weights) for weights in (None, probabilities, is_positive)
+    )
     return [
         CalibrationPoint(
             probability=said[b] / rows[b],

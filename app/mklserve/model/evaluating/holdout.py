@@ -16,13 +16,13 @@ from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Absences, Array, Matrix, among
 from mklserve.learn.classifier import Classifier
-from mklserve.model.evaluating.evaluation import Tested, evaluate
+from mklserve.learn.held_out import HeldOut
 from mklserve.model.predicting.answers import skipped_rows
 from mklserve.model.predicting.reading import blocks_of, read_rows, subset
-from mklserve.model.state import TestedRows
+from mklserve.model.state import Assessment
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions, Selector
-from mklserve.schemas import ClassLabel, Design, Evaluation
+from mklserve.schemas import ClassLabel
 
 
 @dataclass(frozen=True)
@@ -36,34 +36,26 @@ class Holdout:
     rows: Array | None = None  # In the table that it was taken from.
     ids: Sequence[Any] = ()
 
-    def evaluate(
-        self,
-        classifier: Classifier,
-        classes: Sequence[ClassLabel],
-        was_trained_on: bool = False,
-        is_drawn: bool = False,
-    ) -> tuple[Evaluation, TestedRows | None]:
-        """With each row's probabilities, if the model has any. `is_drawn` is for a part that we
-        took from the training table."""
+    def assess(
+        self, classifier: Classifier, was_trained_on: bool = False, is_drawn: bool = False
+    ) -> Assessment:
+        """`is_drawn` is for a part that we took from the training table."""
         blocks = blocks_of(self.features)
         scored = [classifier.score(self.features[b], among(self.absent, b)) for b in blocks]
-        scores = np.vstack([each.scores for each in scored])
+        scores, probabilities = np.vstack([each.scores for each in scored])[None], None
         if not np.isfinite(scores).all():
             raise InvalidInputError("A held-out row has values too large for the model's kernels.")
-        chances = (
-            np.vstack([s.probabilities() for s in scored])[None] if classifier.calibration else None
+        if classifier.calibration:
+            probabilities = np.vstack([each.probabilities() for each in scored])[None]
+        answers = HeldOut.of_one_split(self.labels, self.groups, scores, probabilities, is_drawn)
+        return Assessment(
+            answers,
+            self.ids or [*range(1, len(self.labels) + 1)],
+            self.group_names,
+            self.unseen,
+            seen_by_training=was_trained_on,
+            optimistic=was_trained_on,
         )
-        tested = Tested(scores[None], chances, self.labels, self.groups)
-        design = Design(
-            kind="holdout", folds=1, stratified=is_drawn, grouped=self.groups is not None
-        )
-        found = evaluate(tested, [*classes, *self.unseen], self.group_names, False, design)
-        found = found.model_copy(update={"seen_by_training": was_trained_on})
-        if chances is None:
-            return found, None
-        names = None if self.groups is None else [self.group_names[g] for g in self.groups]
-        ids, folds = self.ids or [*range(1, len(self.labels) + 1)], 0 * self.labels[None]
-        return found, TestedRows(ids, names, folds, self.labels, chances)
 
 
 def second_table(

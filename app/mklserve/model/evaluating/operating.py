@@ -7,36 +7,33 @@ import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.intervals import accuracy_interval
-from mklserve.model.state import TestedRows
-from mklserve.schemas import ClassLabel, Evaluation, OperatingPoint
+from mklserve.schemas import ClassLabel, OperatingPoint
 
 USUAL_SPECIFICITY = 0.95
 
 
-def with_operating_points(
-    found: Evaluation,
-    rows: TestedRows | None,
+def operating_points(
+    probabilities: Array,
+    labels: Array,
     classes: Sequence[ClassLabel],
     specificity: float,
+    worth: float,
     delta: float,
-) -> Evaluation:
-    if rows is None:
-        return found
-    worth = (found.effective_rows or found.rows) / found.rows
-    points = [
-        _point(label, rows.probabilities[:, :, c], rows.labels == c, specificity, worth, delta)
+) -> list[OperatingPoint]:
+    """For each class that has rows on both sides. `worth` is what a row counts for."""
+    return [
+        _point(label, probabilities[:, :, c], labels == c, specificity, worth, delta)
         for c, label in enumerate(classes)
-        if 0 < np.sum(rows.labels == c) < len(rows.labels)
+        if 0 < np.sum(labels == c) < len(labels)
     ]
-    return found.model_copy(update={"operating_points": points})
 
 
 def _point(
-    label: ClassLabel, chances: Array, is_positive: Array, wanted: float, worth: float, delta: float
+    label: ClassLabel, stated: Array, is_positive: Array, wanted: float, worth: float, delta: float
 ) -> OperatingPoint:
-    """`worth` is what a row counts for. The interval joins the luck of the positive rows with that
-    of the threshold (the method of variance estimates recovery, Zou and Donner, 2008)."""
-    positives, negatives = chances[:, is_positive].ravel(), np.sort(chances[:, ~is_positive], None)
+    """The interval joins the sampling error of the positive rows with that of the threshold (the
+    method of variance estimates recovery, Zou and Donner, 2008)."""
+    positives, negatives = stated[:, is_positive].ravel(), np.sort(stated[:, ~is_positive], None)
 
     def threshold(specificity: float) -> float:
         return float(negatives[max(math.ceil(specificity * len(negatives) - 1e-9), 1) - 1])

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from mklserve.data.columns.schema import Schema
 from mklserve.learn.arrays import Array, Matrix
-from mklserve.learn.classifier import by_pattern
 from mklserve.learn.parallel import spans
+from mklserve.learn.routing import by_pattern
 from mklserve.model.evaluating.holdout import Holdout
 from mklserve.model.predicting.reading import blocks_of, subset
 from mklserve.model.state import ModelState

@@ -2,8 +2,9 @@
 
 from mklserve.data.tables.table import Table
 from mklserve.learn.evaluation.intervals import USUAL_DELTA
+from mklserve.model.evaluating.evaluation import evaluate_in_full
 from mklserve.model.evaluating.holdout import second_table
-from mklserve.model.evaluating.operating import USUAL_SPECIFICITY, with_operating_points
+from mklserve.model.evaluating.operating import USUAL_SPECIFICITY
 from mklserve.model.evaluating.overlap import Known
 from mklserve.model.predicting.answers import row_errors
 from mklserve.model.state import ModelState
@@ -25,12 +26,12 @@ def retest(
         table, state.schema, state.classes, options, warnings, target, group_column
     )
     overlaps = Known.to(state).overlaps(tested)
-    found, rows = tested.evaluate(state.classifier, state.classes, bool(overlaps))
-    found = with_operating_points(found, rows, state.classes, specificity, USUAL_DELTA)
+    assessment = tested.assess(state.classifier, bool(overlaps))
+    figures = evaluate_in_full(assessment, state.classes, USUAL_DELTA, specificity)
     skipped = row_errors(table, errors) if options.on_error == "skip" else None
     about = {
         "model_id": state.weights.model_id,
         "errors": skipped,
         **as_fields(warnings + overlaps),
     }
-    return Retest(**dict(found), **about)
+    return Retest(**dict(figures), **about)

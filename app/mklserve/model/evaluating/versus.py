@@ -10,17 +10,17 @@ from mklserve.errors import ConflictError
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.intervals import Dependence
 from mklserve.learn.evaluation.measures import Estimate, accuracy, auc
-from mklserve.model.state import ModelState, TestedRows
+from mklserve.learn.held_out import HeldOut
+from mklserve.model.state import Assessment, ModelState
 from mklserve.notices import as_fields, listing, notice
-from mklserve.schemas import Evaluation, PairedDifference, Versus
+from mklserve.schemas import PairedDifference, Versus
 
 _FEWEST_ROWS = 10
 
 
 class _Test(NamedTuple):
-    rows: TestedRows
-    figures: Evaluation
-    in_folds: bool
+    assessment: Assessment
+    answers: HeldOut
 
 
 def versus(model: ModelState, other: ModelState) -> Versus:
@@ -36,39 +36,46 @@ def versus(model: ModelState, other: ModelState) -> Versus:
         raise _unpaired(f"they share {len(here)} held-out ids, and {_FEWEST_ROWS} are needed")
     order = np.array([theirs.index(label) for label in ours])
     # A holdout may have classes that training lacks, which come last and count as errors.
-    labels = np.minimum(first.rows.labels[here], len(ours))
+    labels = np.minimum(first.answers.labels[here], len(ours))
     if count := np.sum(
-        np.append(order, len(ours))[labels] != np.minimum(second.rows.labels[there], len(ours))
+        np.append(order, len(ours))[labels] != np.minimum(second.answers.labels[there], len(ours))
     ):
         raise _unpaired(f"{count} of the {len(here)} ids that they share have different labels")
-    chances = first.rows.probabilities[:, here], second.rows.probabilities[:, there][:, :, order]
-    named = [
-        np.array(t.rows.groups)[at] for t, at in ((first, here), (second, there)) if t.rows.groups
+    rankings = first.answers.ranking[:, here], second.answers.ranking[:, there][:, :, order]
+    grouped = [
+        test.answers.groups[rows]
+        for test, rows in ((first, here), (second, there))
+        if test.answers.groups is not None
     ]
-    groups = min(named, key=lambda names: len(set(names))) if named else None
-    dependence = Dependence(groups, first.in_folds or second.in_folds)
+    groups = min(grouped, key=lambda codes: len(np.unique(codes)), default=None)
+    in_folds = any(Dependence.of(test.answers).in_folds for test in (first, second))
+    dependence, taught = Dependence(groups, in_folds), first.answers.taught[here]
+    taught = taught & second.answers.taught[there]
 
-    def paired(one: Estimate, two: Estimate) -> PairedDifference:
-        interval = dependence.of_difference(one - two)
+    def paired(one: Estimate, two: Estimate, among: Dependence) -> PairedDifference:
+        interval = among.of_difference(one - two)
         return PairedDifference(
             model=one.value, other=two.value, difference=one.value - two.value, interval=interval
         )
 
-    areas = [area for each in chances if (area := auc(each, labels))]
+    areas = [area for each in rankings if (area := auc(each[:, taught], labels[taught]))]
     ids = model.weights.model_id, other.weights.model_id
-    flattered = [t.figures.seen_by_tuning or t.figures.seen_by_training for t in (first, second)]
     notices = [
-        notice("versus_optimistic", model=i) for i, f in zip(ids, flattered, strict=True) if f
+        notice("versus_optimistic", model=model_id)
+        for model_id, test in zip(ids, (first, second), strict=True)
+        if test.assessment.optimistic
     ]
-    notices += [notice("versus_one_ungrouped")] * (len(named) == 1)
-    notices += [notice("versus_by_row_number")] * by_number[0]
+    if len(grouped) == 1:
+        notices.append(notice("versus_one_ungrouped"))
+    if by_number[0]:
+        notices.append(notice("versus_by_row_number"))
     return Versus(
         model_id=ids[0],
         other_id=ids[1],
         rows=len(here),
         grouped=groups is not None,
-        accuracy=paired(*(accuracy(each, labels) for each in chances)),
-        auc=paired(*areas) if areas else None,
+        accuracy=paired(accuracy(rankings[0], labels), accuracy(rankings[1], labels), dependence),
+        auc=paired(areas[0], areas[1], dependence.among(taught)) if areas else None,
         **as_fields(notices),
     )
 
@@ -78,16 +85,18 @@ def _unpaired(why: str) -> ConflictError:
 
 
 def _tests(state: ModelState) -> list[_Test]:
-    evidence = state.evidence
-    kept = (evidence.held_out, evidence.holdout), (evidence.out_of_fold, evidence.cross_validation)
-    found = [_Test(r, figures, bool(r.folds.any())) for r, figures in kept if r and figures]
-    if not found:
+    tests = [
+        _Test(each, each.answers)
+        for each in (state.evidence.holdout, state.evidence.cross_validation)
+        if each and each.answers and each.answers.probabilities is not None
+    ]
+    if not tests:
         raise _unpaired(f"{state.weights.model_id or 'one'} kept no answers for held-out rows")
-    return found
+    return tests
 
 
 def _shared(one: _Test, two: _Test) -> tuple[Array, Array]:
-    ours, theirs = (np.array([*map(cell_text, test.rows.ids)]) for test in (one, two))
+    ours, theirs = (np.array([*map(cell_text, test.assessment.ids)]) for test in (one, two))
     if np.array_equal(ours, theirs):
         return np.arange(len(ours)), np.arange(len(ours))
     if any(len(np.unique(ids)) < len(ids) for ids in (ours, theirs)):

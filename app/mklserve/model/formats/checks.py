@@ -95,13 +95,14 @@ def _check_classifier(state: ModelState) -> None:
         _indices(
             cuts.children.ravel() + len(scorer.regions), len(scorer.regions) + count, "the cuts"
         )
-    routed = classifier.router.calibrations if classifier.router else {}
-    _require(routed.keys() <= classifier.refits.keys(), "the refits")
-    for calibration in (classifier.calibration, *routed.values()):
+    router, (all_views, *routed) = classifier.router, classifier.router.calibrations
+    _require(all_views == tuple(range(len(classifier.views))), "the views")
+    _require({*routed} <= classifier.refits.keys(), "the refits")
+    for calibration in router.calibrations.values():
         _check_calibration(calibration, n_classes)
-    if classifier.class_counts is not None:
-        _numbers(classifier.class_counts, (n_classes,), "the class counts")
-        _require(classifier.class_counts.min() >= 0 < classifier.class_counts.sum(), "the counts")
+    if (counts := router.class_counts) is not None:
+        _numbers(counts, (n_classes,), "the class counts")
+        _require(counts.min() >= 0 < counts.sum(), "the counts")
     if donors := classifier.donors:
         _require(classifier.calibration, "the donors")
         _numbers(donors.rows, (max(1, len(donors.rows)), width), "the donors")
@@ -127,8 +128,8 @@ def _check_calibration(calibration: Calibration | None, n_classes: int) -> None:
     if calibration:
         _numbers(calibration.sharpness, (n_classes,), "the calibration")
         _numbers(calibration.offsets, (n_classes,), "the calibration")
-        if (chances := calibration.own_chances) is not None:
-            _numbers(chances, (max(1, len(chances)),), "the calibration")
+        if (stated := calibration.own_chances) is not None:
+            _numbers(stated, (max(1, len(stated)),), "the calibration")
 
 
 def _check_expansion(expansion: Expansion, n_classes: int, width: int) -> None:

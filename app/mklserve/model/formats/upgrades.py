@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mklserve.data.columns.detection import names_samples
 from mklserve.errors import UnreadableModelError
 from mklserve.learn.kernels.specs import group_name
 from mklserve.model.evaluating.evaluation import from_confusion
@@ -16,11 +17,11 @@ _SCALARS = ("numeric", "boolean", "date")
 
 
 def current_model(stored: Stored) -> Stored:
-    return _converted(stored, [_model_from_1, _model_from_2])
+    return _converted(stored, [_model_from_1, _model_from_2, _model_from_3])
 
 
 def current_job(stored: Stored) -> Stored:
-    return _converted(stored, [_job_from_1, _job_from_2])
+    return _converted(stored, [_job_from_1, _job_from_2, _job_from_3])
 
 
 def _converted(stored: Stored, steps: Sequence[Callable[[Stored], Stored]]) -> Stored:
@@ -37,6 +38,60 @@ def _converted(stored: Stored, steps: Sequence[Callable[[Stored], Stored]]) -> S
 
 def _uncoded(warnings: Sequence[str]) -> list[Stored]:
     return as_fields(map(Notice.uncoded, warnings))["notices"]
+
+
+def _model_from_3(old: Stored) -> Stored:
+    classifier, evidence, schema = old["classifier"], old["evidence"], old["schema"]
+    routed = classifier["router"] or {"calibrations": [], "record": None}
+    on_all_views = [list(range(len(classifier["views"]))), classifier["calibration"]]
+    router = {
+        "calibrations": [on_all_views, *routed["calibrations"]],
+        "class_counts": classifier["class_counts"],
+        "record": routed["record"],
+    }
+    assessments = {
+        "cross_validation": _assessment_from_3(
+            evidence["cross_validation"], evidence["out_of_fold"]
+        ),
+        "holdout": _assessment_from_3(evidence["holdout"], evidence.get("held_out")),
+    }
+    ids = (old["provenance"] or {}).get("sample_ids", ()) if schema["id_column"] else ()
+    return {
+        **old,
+        "schema": {**schema, "names_samples": names_samples(schema["columns"]["names"], ids)},
+        "classifier": {**classifier, "router": router},
+        "evidence": evidence | assessments,
+    }
+
+
+def _assessment_from_3(figures: Stored | None, rows: Stored | None) -> Stored | None:
+    if figures is None:
+        return None
+    seen = {name: figures.get(name, False) for name in ("seen_by_tuning", "seen_by_training")}
+    flags = {**seen, "optimistic": any(seen.values())}
+    if rows is None:
+        return {"answers": None, **flags, "recorded": figures | flags}
+    names, groups = np.unique(rows["groups"] or [], return_inverse=True)
+    answers = {
+        "kind": "cross-validation",  # Only `recorded` is asked for the design.
+        "stratified": True,
+        "rows": np.arange(len(rows["labels"])),
+        **{name: rows[name] for name in ("labels", "folds", "probabilities")},
+        "groups": groups if rows["groups"] else None,
+        "scores": rows["probabilities"],
+        "taught": np.ones(len(rows["labels"]), dtype=bool),
+    }
+    named = {"ids": rows["ids"], "group_names": names.tolist()}
+    return {"answers": answers, **named, **flags, "recorded": figures | flags}
+
+
+def _job_from_3(old: Stored) -> Stored:
+    """`nested` was false wherever it had been left out."""
+    prepared = old["prepared"]
+    schema, ids = prepared["schema"], prepared["ids"] if prepared["schema"]["id_column"] else ()
+    options = {**prepared["options"], "nested": prepared["options"].get("nested") or None}
+    schema = {**schema, "names_samples": names_samples(schema["columns"]["names"], ids)}
+    return {**old, "prepared": {**prepared, "options": options, "schema": schema}}
 
 
 def _model_from_2(old: Stored) -> Stored:

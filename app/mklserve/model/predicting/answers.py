@@ -12,8 +12,8 @@ from mklserve.data.study.labels import class_positions
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, among
-from mklserve.learn.classifier import Scored
 from mklserve.learn.evidence.familiarity import Familiarity
+from mklserve.learn.routing import Scored
 from mklserve.model.predicting.reading import NewRows, blocks_of, read_rows
 from mklserve.model.predicting.reasons import reasons
 from mklserve.model.state import ModelState
@@ -223,6 +223,6 @@ def _doubts(
     lacks_all = len(rows.absent) == len(state.classifier.views)
     if lacks_all and (blank := numbered(np.all([*rows.absent.values()], axis=0))):
         warnings.append(notice("answered_by_priors", rows=blank))
-    if state.classifier.router is None and len(state.schema.views) > 1:
+    if not state.classifier.refits and len(state.schema.views) > 1:
         warnings.append(notice("views_filled", views=list(rows.absent)))
     return warnings

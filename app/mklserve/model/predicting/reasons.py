@@ -14,10 +14,11 @@ from scipy import sparse
 from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, dense
-from mklserve.learn.classifier import Scored, Term, weighted_scores
+from mklserve.learn.classifier import Term, weighted_scores
 from mklserve.learn.evidence.effects import contrasts, feature_effects
 from mklserve.learn.evidence.familiarity import typical_row
 from mklserve.learn.parallel import single_threaded_blas, spans
+from mklserve.learn.routing import Scored
 from mklserve.model.predicting.reading import NewRows
 from mklserve.model.state import ModelState
 
@@ -53,13 +54,13 @@ def reasons(
     value_of = _Values(state, rows)
     found: list[list[dict[str, Any]]] = [[] for _ in choices]
     with single_threaded_blas():
-        answered = np.flatnonzero(
-            sum((term.shares for term in scored.terms), np.zeros(len(choices)))
-        )
+        answered = np.flatnonzero(sum(scored.shares.values(), np.zeros(len(choices))))
         readable = np.setdiff1d(answered, [row - first_row for row in rows.errors])
         for block in spans(len(readable), step):
             some = readable[block]
-            terms = [Term(scorer, shares[some]) for scorer, shares in scored.terms]
+            terms = [
+                Term(scorer, shares[some]) for scorer, shares in state.classifier.terms(scored)
+            ]
             parts, effects = _measure(
                 terms, features[some], typical, contrast[some], part_of, nameable, n_candidates
             )

@@ -7,6 +7,7 @@ from mklserve.model.state import ModelState
 from mklserve.notices import counted
 from mklserve.schemas import Evaluation, Report
 from mklserve.schemas import Model as Listed
+from mklserve.sections.parts import in_decimals, joined
 
 _PAPER = "Li et al., “Multi-Class Learning: From Theory to Algorithm”, NeurIPS 2018"
 _MOST_NAMED = 8
@@ -30,34 +31,31 @@ def methods_paragraph(state: ModelState, report: Report, listed: Listed | None) 
     )
 
 
-def _joined(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
 def _data(state: ModelState) -> list[str]:
-    schema, views, counts = state.schema, state.classifier.views, state.classifier.class_counts
+    schema, views = state.schema, state.classifier.views
+    counts = state.classifier.router.class_counts
     inputs = [counted(len(schema.used), "variable")] * bool(schema.used)
     inputs += [counted(len(schema.grams), "precomputed kernel")] * bool(schema.grams)
-    named = f" ({_joined(list(views))})" * (len(views) <= _MOST_NAMED)
+    named = f" ({joined(list(views))})" * (len(views) <= _MOST_NAMED)
     sentences = [
         f"We trained a classifier of {schema.target} ({len(state.classes)} classes) on "
-        f"{counted(state.summary.n_rows, 'sample')} with {_joined(inputs)}"
+        f"{counted(state.summary.n_rows, 'sample')} with {joined(inputs)}"
         + f" in {len(views)} views{named}" * (len(views) > 1)
         + "."
     ]
     if counts is not None and len(counts) <= _MOST_NAMED and counts.sum() == state.summary.n_rows:
         sizes = [f"{label} (n = {n:,.0f})" for label, n in zip(state.classes, counts, strict=True)]
-        sentences.append(f"The classes were {_joined(sizes)}.")
+        sentences.append(f"The classes were {joined(sizes)}.")
     if origin := state.provenance:
         lacking = [f"{view} for {count:,}" for view, count in origin.absent.items()]
         if lacking:
             sentences.append(
-                f"Some samples lacked a view ({_joined(lacking)}); each was trained on and tested "
+                f"Some samples lacked a view ({joined(lacking)}); each was trained on and tested "
                 "with the views that it had."
             )
     for kind, how in _NORMALISATIONS.items():
         if names := [block.name for block in schema.measured if block.kind == kind]:
-            sentences.append(how.format(f" ({_joined(names)})" * (names != ["all"])))
+            sentences.append(how.format(f" ({joined(names)})" * (names != ["all"])))
     if any(column.flagged for column in schema.scalars.values()):
         sentences.append("Missing numbers were replaced by the training median and flagged.")
     return sentences
@@ -74,8 +72,8 @@ def _learning(state: ModelState, report: Report, params: dict[str, object]) -> l
     sentences = [
         f"We used multiple kernel learning with {algorithm}{source}, on "
         f"{counted(kinds.total(), 'base kernel')} "
-        f"({_joined([f'{count} {kind}' for kind, count in kinds.items()])})"
-        + (f", with {_joined(values)}." if values else ".")
+        f"({joined([f'{count} {kind}' for kind, count in kinds.items()])})"
+        + (f", with {joined(values)}." if values else ".")
     ]
     if any(notice.code == "columns_screened" for notice in state.summary.notices):
         sentences.append(
@@ -109,11 +107,7 @@ def _result(found: Evaluation) -> str:
     if found.auc is None or found.auc_interval is None:
         return result
     mean = "mean one-versus-rest " * (len(found.classes) > 2)
-    return f"{result}, and the {mean}AUC was {_area(found.auc, found.auc_interval)}"
-
-
-def _area(value: float, interval: tuple[float, float]) -> str:
-    return f"{value:.3f} ({interval[0]:.3f} to {interval[1]:.3f})"
+    return f"{result}, and the {mean}AUC was {in_decimals(found.auc, found.auc_interval)}"
 
 
 def _design(state: ModelState, report: Report, found: Evaluation) -> str:
@@ -121,19 +115,18 @@ def _design(state: ModelState, report: Report, found: Evaluation) -> str:
     if design is None:  # An earlier release kept no record of it.
         nested = "nested " * bool(report.tuning and not found.seen_by_tuning)
         return f"In {nested}cross-validation on {samples}"
-    split = ["were stratified by class"] * design.stratified
-    split += [
-        f"kept each of {found.groups} groups ({state.schema.group_column}) whole"
-    ] * design.grouped
+    split = ["was stratified by class" if design.folds == 1 else "were stratified by class"]
+    if design.grouped:
+        split.append(f"kept each of {found.groups} groups ({state.schema.group_column}) whole")
     if design.kind == "split":
-        parts = "one part" if design.folds == 1 else f"{design.folds} parts in turn"
-        how = f"that {_joined(split)}" if split else "drawn at random"
+        parts = "one part" if design.folds == 1 else f"{design.folds} parts"
+        how = f"that {joined(split)}" if design.stratified else "drawn at random"
         return f"On {samples} that were left out of a fit by the same method, in {parts} {how}"
     return (
         f"In {'nested ' * (design.kind == 'nested')}{design.folds}-fold cross-validation "
         f"on {samples}"
         + f", repeated {design.repeats} times" * (design.repeats > 1)
-        + f", with folds that {_joined(split)}"
+        + f", with folds that {joined(split)}"
     )
 
 
@@ -149,9 +142,11 @@ def _testing(state: ModelState, report: Report) -> list[str]:
             )
         elif kind != "split":
             sentences.append("Scaling and learned distances were fitted inside each fold.")
-        if found.seen_by_tuning:
+        if found.seen_by_tuning and found.optimistic:
             chooser = "The same folds" if kind == "cross-validation" else "Some of the same samples"
             sentences.append(f"{chooser} chose the setting, so this estimate is optimistic.")
+        elif found.seen_by_tuning:
+            sentences.append("Some of these samples also chose the setting.")
     if found := report.holdout:
         rows_tested = counted(found.rows, "held-out sample")
         seen = "which no step of training used"
@@ -165,10 +160,10 @@ def _questions(state: ModelState, report: Report) -> list[str]:
     sentences = []
     if found := report.covariates:
         sentences.append(
-            f"The covariates ({_joined(found.columns)}) were not read by the model. Alone they "
+            f"The covariates ({joined(found.columns)}) were not read by the model. Alone they "
             f"gave an AUC of {found.auc_alone:.3f}; joining both models by logistic regression on "
             f"inner out-of-fold predictions changed it by "
-            f"{_area(found.gain, found.gain_interval)}."
+            f"{in_decimals(found.gain, found.gain_interval)}."
         )
     if any(view.verdict for view in report.views):
         sentences.append(
@@ -177,7 +172,7 @@ def _questions(state: ModelState, report: Report) -> list[str]:
             "it."
         )
     if report.panels:
-        sizes = _joined([str(panel.size) for panel in report.panels])
+        sizes = joined([str(panel.size) for panel in report.panels])
         sentences.append(
             f"Panels of {sizes} variables were picked by forward selection for ridge regression on "
             f"ranks, anew inside every inner and outer fold. The final model reads "
@@ -190,14 +185,14 @@ def _questions(state: ModelState, report: Report) -> list[str]:
             f"p = {test.p_value:.3g} for the AUC."
         )
     if report.learning_curve:
-        rows = _joined([f"{point.rows:,}" for point in report.learning_curve])
+        rows = joined([f"{point.rows:,}" for point in report.learning_curve])
         sentences.append(f"The learning curve repeated it on about {rows} training samples.")
     return sentences
 
 
 def _software(state: ModelState, seed: object) -> list[str]:
     versions = state.provenance.versions if state.provenance else {"mklserve": "1"}
-    used = _joined([f"{name} {version}" for name, version in versions.items()])
+    used = joined([f"{name} {version}" for name, version in versions.items()])
     sentences = [
         f"The analysis used {used}" + ("." if seed is None else f", with the random seed {seed}.")
     ]

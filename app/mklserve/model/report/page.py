@@ -9,13 +9,15 @@ from typing import Any
 import jinja2
 
 from mklserve.data.tables.spelling import cell_text
-from mklserve.learn.evaluation.views import NEGLIGIBLE
-from mklserve.model.report import figures, findings, replies
+from mklserve.model.report import figures, replies
 from mklserve.model.report.methods import methods_paragraph
+from mklserve.model.report.mistakes import mistakes
 from mklserve.model.state import ModelState
 from mklserve.notices import counted
 from mklserve.schemas import Model as Listed
 from mklserve.schemas.as_csv import csv_lines
+from mklserve.sections import accuracy, questions
+from mklserve.sections.parts import percent
 
 _TOP_COLUMNS = 15
 _MOST_MISTAKES = 200
@@ -23,8 +25,10 @@ _MOST_MISTAKES = 200
 
 def render(state: ModelState, listed: Listed | None) -> str:
     report = replies.report(state, rho=1.0, delta=0.05)
-    evaluations = findings.evaluations(report)
-    lead = evaluations[0] if evaluations else None
+    tests = accuracy.measures(report)
+    lead = tests[0].figures if tests else None
+    ranking = replies.column_ranking(state, None, None if state.schema.panel else _TOP_COLUMNS)
+    by_part = accuracy.by_group(tests), accuracy.thresholds(lead) if lead else None
     return _template().render(
         title=(listed and listed.name) or f"Model of {state.schema.target}",
         listed=listed,
@@ -32,22 +36,16 @@ def render(state: ModelState, listed: Listed | None) -> str:
         report=report,
         fit=state.summary.fit or (listed and listed.fit),
         notices=listed.notices if listed else state.summary.notices,
-        evaluations=evaluations,
-        lead=lead,
-        views=sorted(report.views, key=lambda view: (-(view.importance or 0), -view.weight))
-        if len(report.views) > 1
-        else [],
         technical=("zeta_lowered", "beta_lowered", "kernels_zero"),
-        negligible=NEGLIGIBLE,
-        columns=replies.column_ranking(state, None, None if state.schema.panel else _TOP_COLUMNS),
-        mistakes=findings.mistakes(state, _MOST_MISTAKES),
-        charts=figures.all_charts(state, report, lead.found if lead else None),
+        lead=lead,
+        how_good=accuracy.how_good(tests, 0.95, report.notes),
+        questions=filter(None, [*questions.questions(report), questions.columns(ranking)]),
+        by_part=filter(None, by_part),
+        by_class=lead and accuracy.by_class(lead),
+        mistakes=mistakes(state, _MOST_MISTAKES),
+        charts=figures.all_charts(state, report, lead),
         methods=methods_paragraph(state, report, listed),
     )
-
-
-def _points(share: float, digits: int = 1) -> str:
-    return f"{round(100 * share, digits) + 0.0:.{digits}f}".replace("-", "−")
 
 
 def _chart_style(style: str) -> str:
@@ -67,9 +65,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {
-        "percent": lambda share: "–" if share is None else f"{_points(share)}%",
-        "points": _points,
-        "area": lambda auc: "–" if auc is None else f"{auc:.3f}".replace("-", "−"),
+        "percent": percent,
         "counted": counted,
         "cell": cell_text,
         "base64": lambda text: base64.b64encode(text.encode()).decode(),

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mklserve.errors import InvalidInputError
-from mklserve.model.evaluating.evaluation import at_confidence, histogram
-from mklserve.model.evaluating.operating import USUAL_SPECIFICITY, with_operating_points
+from mklserve.model.evaluating.evaluation import evaluate_in_full, histogram
+from mklserve.model.evaluating.operating import USUAL_SPECIFICITY
 from mklserve.model.report import bounds
-from mklserve.model.state import ModelState, TestedRows
-from mklserve.notices import counted, listing
+from mklserve.model.state import Assessment, ModelState
+from mklserve.notices import as_fields, counted, listing
 from mklserve.schemas import (
     ColumnImportance,
     ColumnRanking,
@@ -24,17 +24,17 @@ def report(
     if not 0 < specificity < 1:
         raise InvalidInputError(f"specificity must be between 0 and 1, not {specificity}.")
 
-    def completed(found: Evaluation | None, rows: TestedRows | None) -> Evaluation | None:
-        return found and with_operating_points(
-            at_confidence(found, delta), rows, state.classes, specificity, delta
-        )
+    def figures(assessment: Assessment | None) -> Evaluation | None:
+        if assessment is None:
+            return None
+        return evaluate_in_full(assessment, state.classes, delta, specificity)
 
     evidence, theory, n_classes = state.evidence, state.evidence.theory, len(state.classes)
     return Report(
         model_id=state.weights.model_id,
         **dict(evidence.answers),
-        cross_validation=completed(evidence.cross_validation, evidence.out_of_fold),
-        holdout=completed(evidence.holdout, evidence.held_out),
+        cross_validation=figures(evidence.cross_validation),
+        holdout=figures(evidence.holdout),
         views=state.weights.views,
         training_margins=histogram(theory.margins),
         tuning=evidence.tuning,
@@ -45,6 +45,7 @@ def report(
         ),
         rates=bounds.rates(len(theory.margins), n_classes, theory.q, delta),
         notes=list(evidence.notes),
+        **as_fields(state.summary.notices),
     ).model_copy(deep=True)
 
 
@@ -81,21 +82,23 @@ def column_ranking(state: ModelState, view: str | None, limit: int | None) -> Co
 
 
 def out_of_fold(state: ModelState, repeat: int = 1) -> OutOfFoldTable:
-    tested, classes = state.evidence.out_of_fold, state.classes
-    repeats = len(tested.folds) if tested else 1
+    tested, classes, rows = state.evidence.cross_validation, state.classes, None
+    answers = tested and tested.answers
+    repeats = len(answers.folds) if answers else 1
     if not 1 <= repeat <= repeats:
         raise InvalidInputError(f"repeat: the folds were drawn {counted(repeats, 'time')}.")
-    rows = tested and [
-        OutOfFoldRow(
-            id=tested.ids[row],
-            group=tested.groups[row] if tested.groups else None,
-            fold=tested.folds[repeat - 1, row] + 1,
-            label=classes[tested.labels[row]],
-            prediction=classes[chances.argmax()],
-            probabilities=chances.tolist(),
-        )
-        for row, chances in enumerate(tested.probabilities[repeat - 1])
-    ]
+    if tested and answers:
+        rows = [
+            OutOfFoldRow(
+                id=tested.ids[row],
+                group=tested.group_of(row),
+                fold=answers.folds[repeat - 1, row] + 1,
+                label=classes[answers.labels[row]],
+                prediction=classes[probabilities.argmax()],
+                probabilities=probabilities.tolist(),
+            )
+            for row, probabilities in enumerate(answers.ranking[repeat - 1])
+        ]
     return OutOfFoldTable(
         model_id=state.weights.model_id, classes=classes, rows=rows, repeats=repeats
     )

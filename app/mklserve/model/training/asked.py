@@ -18,6 +18,7 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix
 from mklserve.learn.evaluation.questions import training_count
 from mklserve.learn.samples import Samples
+from mklserve.learn.training.nesting import can_nest
 from mklserve.notices import counted, listing
 from mklserve.options import FitOptions, as_list
 
@@ -105,6 +106,8 @@ def panel_columns(
 
 def check_questions(samples: Samples, options: FitOptions, limits: Limits) -> None:
     enforce(training_count(options, samples), limits.max_fits, "tuned fits", "max_fits")
+    if options.asked and not can_nest(samples):
+        raise InvalidInputError(f"{options.asked[0]} needs two rows beside those of any one fold.")
     counts = np.sort(np.bincount(samples.labels, minlength=2))
     for name in (n for n in options.asked if n not in ("nested", "repeats")):
         needed = (
@@ -115,9 +118,16 @@ def check_questions(samples: Samples, options: FitOptions, limits: Limits) -> No
                 f"{name} needs at least {needed} rows, and {_FEWEST_IN_CLASS} in each of two "
                 f"classes. There are {len(samples)}, and {counts[-2]} in the second largest class."
             )
-    if options.permutations and samples.groups is not None:
-        pairs = np.unique(np.c_[samples.groups, samples.labels], axis=0)
-        by_class = np.bincount(pairs[:, 1]).tolist()
+    if samples.groups is None:
+        return
+    pairs = np.unique(np.c_[samples.groups, samples.labels], axis=0)
+    by_class = np.bincount(pairs[:, 1]).tolist()
+    if (options.covariates or options.permutations) and sum(count > 1 for count in by_class) < 2:
+        raise InvalidInputError(
+            f"{'covariates' if options.covariates else 'permutations'}: this is judged by the AUC, "
+            "which needs two classes that are each found in more than one group."
+        )
+    if options.permutations:
         is_pure = len(pairs) == len(np.unique(samples.groups)) < _FEWEST_SHUFFLES
         ways = is_pure and math.factorial(len(pairs)) // math.prod(map(math.factorial, by_class))
         if is_pure and ways < _FEWEST_SHUFFLES:

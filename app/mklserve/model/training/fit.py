@@ -13,30 +13,30 @@ from scipy import sparse
 
 from mklserve import __version__
 from mklserve.data.columns.schema import Schema, ViewParts
-from mklserve.learn.evaluation import questions
+from mklserve.learn.evaluation import panels, questions
 from mklserve.learn.evaluation.covariates import Covariates
-from mklserve.learn.evaluation.intervals import Dependence
-from mklserve.learn.evaluation.panels import fewest_as_good
-from mklserve.learn.evaluation.questions import Nested
+from mklserve.learn.evaluation.questions import Asked
 from mklserve.learn.evaluation.views import view_figures
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.evidence.replicates import MANY_TWINS, twinned_share
+from mklserve.learn.held_out import HeldOut
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, make_plan, tunes
 from mklserve.learn.spread import HERE, Spread
-from mklserve.learn.training.train import Trained, train, within
-from mklserve.learn.training.tuning import OutOfFold, Progress
-from mklserve.model.evaluating.evaluation import Tested, evaluate
+from mklserve.learn.training.nesting import is_flattered, nests, shares_matrices
+from mklserve.learn.training.train import Trained, train
+from mklserve.learn.training.tuning import Progress, Testing, Tuned, within
+from mklserve.model.evaluating.evaluation import evaluate_both
 from mklserve.model.evaluating.overlap import Known
 from mklserve.model.predicting.reading import in_panel
 from mklserve.model.state import (
+    Assessment,
     ColumnEffects,
     Evidence,
     ModelState,
     Provenance,
     Summary,
-    TestedRows,
 )
 from mklserve.model.training import results
 from mklserve.model.training.answers import (
@@ -49,7 +49,6 @@ from mklserve.model.training.prepare import Prepared, layout_of
 from mklserve.notices import Notice, notice
 from mklserve.options import LearningOptions, Params
 from mklserve.schemas import (
-    Design,
     Evaluation,
     KernelWeight,
     KernelWeights,
@@ -71,41 +70,23 @@ def fit_prepared(
 ) -> ModelState:
     """A worker runs this after the API has run `prepare`."""
     options, samples, start = prepared.options, prepared.samples, time.perf_counter()
-    count = questions.training_count(options, samples)
-    plan, nested, size = questions.sharing_time(prepared.plan, count), None, None
-    if options.asked:
-        outer = within(progress, 0, 1 - 1 / count)
-        covariates = _covariates(prepared, plan)
-        nested = questions.ask(
-            samples, plan, budget, covariates, spread, lambda done: outer(done, "nested evaluation")
-        )
-        size = fewest_as_good(nested.panels, samples.labels) if nested.panels else None
-    trained = train(
-        samples, plan.with_panel(size), budget, within(progress, 1 - 1 / count, 0.99), spread
-    )
-    tuned, candidate, holdout = trained.tuned, trained.fit.candidate, prepared.holdout
-    folds = nested.out_of_fold if nested else trained.tested or tuned.out_of_fold
-    schema = _with_panel(prepared.schema, trained) if size else prepared.schema
-    overlaps = _overlaps(prepared)
-    cross_validation = _cross_validation(prepared, folds, bool(trained.tested)) if folds else None
-    on_holdout, held_out = (
-        holdout.evaluate(
-            trained.classifier, prepared.classes, bool(overlaps), prepared.is_holdout_drawn
-        )
-        if holdout
-        else (None, None)
-    )
+    trained, asked, panel = _learn(prepared, budget, progress, spread)
+    tuned, candidate = trained.tuned, trained.fit.candidate
+    held_out = asked.held_out if asked else trained.held_out
+    schema = _with_panel(prepared.schema, trained) if panel else prepared.schema
+    overlaps, holdout = _overlaps(prepared), prepared.holdout
     evidence = Evidence(
         results.theory(trained.fit, candidate.zeta),
         results.tuning(tuned.search, options.scoring) if tuned.search else None,
-        cross_validation,
-        on_holdout,
+        _assessment(prepared, held_out) if held_out else None,
+        holdout.assess(trained.classifier, bool(overlaps), prepared.is_holdout_drawn)
+        if holdout
+        else None,
         trained.notes,
-        _column_effects(prepared, trained, schema, nested, size) if folds else None,
-        _tested_rows(prepared, folds) if folds else None,
-        held_out,
-        study_answers(prepared, nested, size) if nested else StudyAnswers(),
+        _column_effects(prepared, trained, schema, held_out, panel) if held_out else None,
+        study_answers(prepared, asked, panel) if asked else StudyAnswers(),
     )
+    in_folds, on_holdout = evaluate_both(evidence, prepared.classes)
     params = {
         **options.params.model_dump(),
         **{
@@ -119,16 +100,13 @@ def fit_prepared(
         *trained.warnings,
         *overlaps,
         *_replicates(prepared),
-        *baseline_warnings(evidence),
+        *baseline_warnings(in_folds, on_holdout),
         *_weighted(prepared),
     ]
-    if nested and cross_validation and prepared.covariates:
-        warnings += confounding_warnings(nested, cross_validation, prepared.covariates.schema.names)
+    if held_out and in_folds:
+        warnings += confounding_warnings(prepared, held_out, in_folds)
     kernels = results.kernel_weights(trained.fit, candidate.zeta)
-    verdicts = has_signal(cross_validation) if nested and cross_validation else None
-    views = _views(
-        prepared, trained, kernels, nested.out_of_fold if nested else tuned.out_of_fold, verdicts
-    )
+    views = _views(prepared, tuned, kernels, asked.held_out if asked else tuned.held_out, in_folds)
     weights = KernelWeights(
         model_id=model_id,
         algorithm=candidate.algorithm,
@@ -165,6 +143,26 @@ def fit_prepared(
             _checksum(samples),
         ),
     )
+
+
+def _learn(
+    prepared: Prepared, budget: int, progress: Progress, spread: Spread
+) -> tuple[Trained, Asked | None, int | None]:
+    """The model; the answers to its questions, if they need folds of their own; a panel's size."""
+    options, samples = prepared.options, prepared.samples
+    count = questions.training_count(options, samples)
+    plan, is_nested = questions.sharing_time(prepared.plan, count), nests(options, samples)
+    if not is_nested or (not options.asked and shares_matrices(samples, plan, budget)):
+        testing: Testing = "nested" if is_nested else "first look"
+        return train(samples, plan, budget, testing, within(progress, 0, 0.99), spread), None, None
+    asking, training = within(progress, 0, 1 - 1 / count), within(progress, 1 - 1 / count, 0.99)
+    covariates = _covariates(prepared, plan)
+    asked = questions.ask(
+        samples, plan, budget, covariates, spread, lambda done: asking(done, "nested evaluation")
+    )
+    by_size = panels.by_size(asked.held_out)
+    size = panels.fewest_as_good(by_size, asked.held_out.labels) if by_size else None
+    return train(samples, plan.with_panel(size), budget, "none", training, spread), asked, size
 
 
 def _checksum(samples: Samples) -> str:
@@ -210,61 +208,46 @@ def _with_panel(schema: Schema, trained: Trained) -> Schema:
 
 def _views(
     prepared: Prepared,
-    trained: Trained,
+    tuned: Tuned,
     kernels: list[KernelWeight],
-    folds: OutOfFold | None,
-    has_signal: bool | None,
+    held_out: HeldOut | None,
+    in_folds: Evaluation | None,
 ) -> list[ViewWeight]:
-    samples, views = prepared.samples, []
-    for number, name in enumerate(prepared.plan.views):
-        found: dict[str, Any] = {}
-        if folds:
-            has_view = samples.has(prepared.plan.views)[:, folds.rows]
-            dependence = Dependence(samples.groups_of(folds.rows), in_folds=True)
-            given = (folds, samples.labels[folds.rows], has_view, dependence, number, has_signal)
-            found = asdict(figures) if (figures := view_figures(*given)) else {}
-            found["importance"], found["importance_error"] = trained.tuned.view_importance[name]
+    """Optimistic figures give no verdicts."""
+    names, views = prepared.plan.views, []
+    signal = has_signal(in_folds) if in_folds and not in_folds.optimistic else None
+    has_view = prepared.samples.has(names)
+    for number, name in enumerate(names):
+        fields: dict[str, Any] = {}
+        if held_out:
+            figures = view_figures(held_out, has_view[:, held_out.rows], number, signal)
+            fields = asdict(figures) if figures else {}
+            fields["importance"], fields["importance_error"] = tuned.view_importance[name]
         weight = sum(kernel.weight for kernel in kernels if kernel.view == name)
-        views.append(ViewWeight(name=name, weight=weight, **found))
+        views.append(ViewWeight(name=name, weight=weight, **fields))
     return views
 
 
-def _cross_validation(prepared: Prepared, folds: OutOfFold, is_split: bool) -> Evaluation:
-    samples, options = prepared.samples, prepared.options
-    tested = Tested(
-        folds.scores, folds.probabilities, samples.labels[folds.rows], samples.groups_of(folds.rows)
-    )
-    design = Design(
-        kind="nested" if options.asked else "split" if is_split else "cross-validation",
-        folds=len(np.unique(folds.fold_of[0])),
-        repeats=len(folds.fold_of),
-        stratified=not is_split or bool(folds.fold_of.any()),
-        grouped=samples.groups is not None,
-    )
-    seen_by_tuning = tunes(options) and not options.asked
-    return evaluate(tested, prepared.classes, prepared.group_names, seen_by_tuning, design)
-
-
-def _tested_rows(prepared: Prepared, folds: OutOfFold) -> TestedRows:
-    order = np.argsort(folds.rows)
-    rows, groups = folds.rows[order], prepared.samples.groups_of(folds.rows[order])
-    return TestedRows(
-        [prepared.ids[row] for row in rows.tolist()],
-        None if groups is None else [prepared.group_names[group] for group in groups],
-        folds.fold_of[:, order],
-        prepared.samples.labels[rows],
-        folds.probabilities[:, order],
+def _assessment(prepared: Prepared, held_out: HeldOut) -> Assessment:
+    """The variants are left out: with many views they would be most of the model's file."""
+    seen_by_tuning = tunes(prepared.options) and held_out.kind != "nested"
+    return Assessment(
+        replace(held_out, variants={}, panels=()),
+        [prepared.ids[row] for row in held_out.rows.tolist()],
+        list(prepared.group_names),
+        seen_by_tuning=seen_by_tuning,
+        optimistic=seen_by_tuning and is_flattered(prepared.samples),
     )
 
 
 def _column_effects(
-    prepared: Prepared, trained: Trained, schema: Schema, nested: Nested | None, panel: int | None
+    prepared: Prepared, trained: Trained, schema: Schema, held_out: HeldOut, panel: int | None
 ) -> ColumnEffects:
     views, stability = trained.classifier.views, None
     columns = [np.unique(schema.owners[prepared.plan.features_of(view)]) for view in views]
-    if nested and panel:
+    if panel:
         columns = [np.array(schema.panel)]
-        picks = [np.isin(columns[0], schema.owners[fold[panel]]) for fold in nested.picked]
+        picks = [np.isin(columns[0], schema.owners[fold[panel]]) for fold in held_out.panels]
         stability = np.mean(picks, axis=0)
     totals = (np.bincount(schema.owners, trained.tuned.feature_importance[v]) for v in views)
     return ColumnEffects(

@@ -181,7 +181,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         holdout = replace(holdout, ids=sample_ids(table, id_position, division.held_out))
     ids, group_names = sample_ids(table, id_position, rows), grouping.names if grouping else ()
     if id_position is not None:
-        schema = replace(schema, names_samples=names_samples(schema, ids))
+        schema = replace(schema, names_samples=names_samples(schema.names, ids))
     prepared = Prepared(
         learning,
         schema,

@@ -19,7 +19,7 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
 from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.splits import hold_out
-from mklserve.notices import Notice, counted, listing, notice
+from mklserve.notices import Notice, listing, notice
 from mklserve.options import FitOptions
 
 
@@ -73,11 +73,9 @@ def check_training_rows(division: Division, rows: Array, options: FitOptions) ->
     if division.grouping is None or not (tunes(options) or evaluates(options)):
         return []
     groups, warnings = division.grouping.codes[rows], []
-    count, needed = len(np.unique(groups)), 3 if options.asked else 2
-    if count < needed:
+    if (count := len(np.unique(groups))) < 2:
         raise InvalidInputError(
-            f"The training rows are in only {counted(count, 'group')}, but "
-            f"{'nested ' * bool(options.asked)}folds that keep groups whole need {needed}."
+            "The training rows are in only 1 group, but folds that keep groups whole need 2."
         )
     if count < options.folds:
         warnings.append(notice("groups_few", groups=count, folds=options.folds))

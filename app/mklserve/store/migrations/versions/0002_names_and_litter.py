@@ -1,4 +1,4 @@
-"""Pinned names, their history, and folders to sweep. Processes of release 1 can go on beside it."""
+"""Pinned names, their history, and folders to sweep."""
 
 import sqlalchemy as sa
 from alembic import op

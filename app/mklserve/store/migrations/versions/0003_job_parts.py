@@ -1,4 +1,4 @@
-"""The parts of jobs that are spread. Processes of release 2 can go on beside it."""
+"""The parts of jobs that are spread."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,0 +1,103 @@
+"""The one record of what was answered for rows by models that did not train on them.
+
+Splits --a recipe, in each fold--> Answers --gather--> HeldOut --plain functions--> figures
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+from mklserve.learn.samples import Samples
+from mklserve.learn.splits import Splits
+
+# A split tests the final fit's method on some folds of a large table, and not on all.
+DesignKind = Literal["nested", "cross-validation", "split", "holdout"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Another model that answered the same rows, for a comparison."""
+
+    kind: Literal["views", "panel", "covariates", "with covariates"]
+    numbers: tuple[int, ...] = ()  # The views that it reads, or the panel's size.
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Of one fold."""
+
+    rows: Array
+    scores: Array
+    probabilities: Array
+    variants: Mapping[Variant, Array] = field(default_factory=dict)  # Their probabilities.
+    panels: Mapping[int, Array] = field(default_factory=dict)  # The features picked, by size.
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A figure is the mean over the repeats, which are draws of the folds."""
+
+    kind: DesignKind
+    stratified: bool
+    rows: Array
+    labels: Array  # A class that training never saw has a number past the scores' last.
+    groups: Array | None
+    folds: Array  # repeats x rows
+    scores: Array  # repeats x rows x classes
+    probabilities: Array | None
+    # Whether each row's models were trained on its class. If not, its rank says nothing.
+    taught: Array
+    variants: Mapping[Variant, Array] = field(default_factory=dict)
+    panels: Sequence[Mapping[int, Array]] = ()  # As each fold picked them.
+
+    @classmethod
+    def gather(
+        cls, kind: DesignKind, samples: Samples, draws: Sequence[tuple[Splits, Sequence[Answers]]]
+    ) -> "HeldOut":
+        """Every draw must test the same rows."""
+        (splits, (first, *_)), n_repeats = draws[0], len(draws)
+        rows = np.sort(splits.rows[splits.tested])
+        shape = n_repeats, len(rows), samples.n_classes
+        folds, taught = np.empty(shape[:2], dtype=np.int64), np.ones(len(rows), dtype=bool)
+        scores, probabilities = np.empty(shape), np.empty(shape)
+        variants = {variant: np.empty(shape) for variant in first.variants}
+        for repeat, (splits, answers) in enumerate(draws):
+            for fold in splits.folds:
+                tested, trained = splits.rows[splits.tests(fold)], splits.rows[splits.trains(fold)]
+                at = np.searchsorted(rows, tested)
+                folds[repeat, at] = fold
+                taught[at] &= np.isin(samples.labels[tested], samples.labels[trained])
+            for part in answers:
+                at = np.searchsorted(rows, part.rows)
+                scores[repeat, at], probabilities[repeat, at] = part.scores, part.probabilities
+                for variant, values in variants.items():
+                    values[repeat, at] = part.variants[variant]
+        panels = [part.panels for _, answers in draws for part in answers if part.panels]
+        labels, groups = samples.labels[rows], samples.groups_of(rows)
+        return cls(
+            kind, True, rows, labels, groups, folds, scores, probabilities, taught, variants, panels
+        )
+
+    @classmethod
+    def of_one_split(
+        cls,
+        labels: Array,
+        groups: Array | None,
+        scores: Array,
+        probabilities: Array | None,
+        stratified: bool,
+    ) -> "HeldOut":
+        """A holdout. A class that training lacks is one more that a row must be told from."""
+        rows, taught = np.arange(len(labels)), np.ones(len(labels), dtype=bool)
+        folds = np.zeros((1, len(labels)), dtype=np.int64)
+        return cls(
+            "holdout", stratified, rows, labels, groups, folds, scores, probabilities, taught
+        )
+
+    @property
+    def ranking(self) -> Array:
+        """The probabilities, or the scores of a model that has none."""
+        return self.scores if self.probabilities is None else self.probabilities

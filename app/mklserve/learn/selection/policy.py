@@ -1,0 +1,78 @@
+"""What a search may try, and how much better a setting must be for it to move there.
+
+A small study starts from a setting that suits most, and leaves it only for a gain beyond luck.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklserve.learn.arrays import Array
+from mklserve.learn.gram.footprint import exact_size
+from mklserve.learn.kernels.defaults import LINEAR
+from mklserve.learn.kernels.kernel import families
+from mklserve.learn.samples import Samples
+from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
+
+_USUAL_COST, _SMALL_STUDY_COST = 2.0, 1.25
+_LEAST_GAIN = 1e-4
+_SMALL_STUDY_GAIN = 0.1  # Over the root of the number of rows.
+_UNEVEN = 1.1  # The largest class over the smallest.
+_DOMINANT = 2.0  # The largest class over the second largest.
+
+
+@dataclass(frozen=True)
+class SearchPolicy:
+    kernel_sets: Sequence[str]
+    algorithms: Sequence[str]  # The first is tuned, and the others get to challenge it.
+    first_cost: float | None  # None if the user gave alpha.
+    least_gain: float  # In merit.
+    starts_balanced: bool  # Whether all classes have the same share of the loss throughout.
+    tries_balanced: bool  # Whether they have in a last challenger.
+    tries_sparse_p: bool
+    refits_start_afresh: bool  # If not, one on the same kernels goes on from the whole's cost.
+
+
+def choose_policy(
+    plan: Plan, kernel_sets: Sequence[str], labels: Array, is_small_study: bool
+) -> SearchPolicy:
+    options, counts = plan.options, np.sort(np.bincount(labels, minlength=2))
+    tunes_cost = options.params.alpha is None
+    may_balance = (
+        tunes_cost
+        and options.params.class_weight is None
+        and options.kernels == "auto"
+        and options.scoring in ("accuracy", "auc", "log_loss")
+    )
+    if is_small_study:
+        return SearchPolicy(
+            kernel_sets,
+            algorithms(options)[: 1 if tunes_cost else None],
+            _SMALL_STUDY_COST if tunes_cost else None,
+            _SMALL_STUDY_GAIN / math.sqrt(len(labels)),
+            starts_balanced=may_balance and bool(counts[-1] >= _UNEVEN * counts[0]),
+            tries_balanced=False,
+            tries_sparse_p=tunes_p(options) and len(plan.views) > 1,
+            refits_start_afresh=True,
+        )
+    return SearchPolicy(
+        kernel_sets,
+        algorithms(options),
+        _USUAL_COST if tunes_cost else None,
+        _LEAST_GAIN,
+        starts_balanced=False,
+        tries_balanced=may_balance and bool(counts[-1] >= _DOMINANT * counts[-2]),
+        tries_sparse_p=tunes_p(options),
+        refits_start_afresh=False,
+    )
+
+
+def affordable_sets(plan: Plan, samples: Samples, budget: int) -> list[str]:
+    """An exact fit on fewer kernels beats a low-rank one on more, unless all are nearly linear."""
+    names = plan.joint_sets
+    sizes = (exact_size(len(samples), len(families(plan.kernels_of(name)))) for name in names)
+    exact = [name for name, size in zip(names, sizes, strict=True) if size <= budget]
+    affordable = names if may_use_regions(plan, samples) or {*exact} <= {LINEAR} else exact
+    return affordable if tunes(plan.options) else affordable[:1]

@@ -1,0 +1,161 @@
+"""How good a model is: on the whole, for each class, and for each group."""
+
+from typing import NamedTuple
+
+from mklserve.notices import counted
+from mklserve.schemas import Evaluation, Report
+from mklserve.sections.parts import (
+    Section,
+    Table,
+    decimal,
+    in_decimals,
+    in_points,
+    label_text,
+    percent,
+    with_bar,
+)
+
+WIDEST_CONFUSION = 12
+
+
+class Measure(NamedTuple):
+    name: str
+    figures: Evaluation
+    trust: str  # What it is fit for.
+
+
+def measure_of_test(figures: Evaluation) -> Measure:
+    if figures.seen_by_training:
+        trust = (
+            "Some of these rows, or their groups, were also trained on, so the figure is "
+            "optimistic and not fit to publish."
+        )
+    else:
+        trust = "No part of training saw these rows, so the figure is fit to publish."
+    return Measure("test", figures, trust)
+
+
+def _measure_of_folds(figures: Evaluation, was_tuned: bool) -> Measure:
+    if figures.optimistic:
+        trust = (
+            "The settings were chosen on these same rows, so the figure is optimistic. For one to "
+            "publish, train with nested cross-validation, or keep rows out for a test."
+        )
+    elif figures.seen_by_tuning:
+        trust = (
+            "The settings were chosen on some of these rows, but they are too many for that to "
+            "move the figure by half a point."
+        )
+    else:
+        trust = "Each row was tested by a model that was neither trained nor tuned on it."
+    is_nested = was_tuned and not figures.seen_by_tuning
+    return Measure("nested cross-validated" if is_nested else "cross-validated", figures, trust)
+
+
+def measures(report: Report) -> list[Measure]:
+    """The one to quote comes first."""
+    tests = [measure_of_test(report.holdout)] if report.holdout else []
+    if folds := report.cross_validation:
+        tests.append(_measure_of_folds(folds, was_tuned=report.tuning is not None))
+    return sorted(tests, key=lambda measure: measure.figures.seen_by_training)
+
+
+def headline(measure: Measure) -> str:
+    figures = measure.figures
+    sentence = (
+        f"{percent(figures.accuracy)} {measure.name} accuracy, against "
+        f"{percent(figures.baseline)} for always answering the commonest class."
+    )
+    if figures.interval[0] <= (figures.baseline or 0):
+        sentence += " That is not clearly better."
+    return sentence
+
+
+def _precision(measure: Measure, confidence: float) -> str:
+    figures, (low, high) = measure.figures, measure.figures.interval
+    tested = counted(figures.rows, "row")
+    if figures.groups:
+        tested += f" in {counted(figures.groups, 'group')}"
+    sentences = [
+        f"As far as {tested} can tell, the true accuracy is between {percent(low)} and "
+        f"{percent(high)} ({100 * confidence:.4g}% interval).",
+        measure.trust,
+        f"With every class counting alike, it is {percent(figures.balanced_accuracy)}.",
+    ]
+    if figures.auc is not None:
+        sentences.append(f"The AUC is {in_decimals(figures.auc, figures.auc_interval)}.")
+    if within := figures.within_groups:
+        area = in_decimals(within.auc, within.interval)
+        sentences.append(f"That is for a new group; among the rows of one group it is {area}.")
+    return " ".join(sentences)
+
+
+def how_good(tests: list[Measure], confidence: float, notes: list[str]) -> Section:
+    if not tests:
+        answer = (
+            "Its accuracy was not measured, because no folds were run and no rows were held out."
+        )
+        return Section("How good it is", answer)
+    details = [_precision(tests[0], confidence)]
+    details += [f"{headline(other)} {_precision(other, confidence)}" for other in tests[1:]]
+    return Section("How good it is", headline(tests[0]), details=[*details, *notes])
+
+
+def by_class(figures: Evaluation) -> Section:
+    """With the confusion matrix, if that is narrow."""
+    answered = figures.classes if len(figures.classes) <= WIDEST_CONFUSION else []
+    header = [
+        "Class",
+        "Rows",
+        "Recall",
+        "Precision",
+        *(f"as {label_text(c.label)}" for c in answered),
+    ]
+    rows = [
+        [
+            label_text(each.label),
+            str(each.rows),
+            percent(each.recall),
+            percent(each.precision),
+            *map(str, counts[: len(answered)]),
+        ]
+        for each, counts in zip(figures.classes, figures.confusion, strict=True)
+    ]
+    reading = (
+        "Recall is the share of a class that was found, and precision the share of its predictions "
+        "that were right."
+    )
+    return Section("Accuracy by class", table=Table(header, rows, "short"), details=[reading])
+
+
+def by_group(tests: list[Measure]) -> Section | None:
+    if (measure := next((each for each in tests if each.figures.by_group), None)) is None:
+        return None
+    rows = [
+        (g.group, str(g.rows), with_bar(percent(g.accuracy), g.accuracy, 1), decimal(g.auc))
+        for g in sorted(measure.figures.by_group or (), key=lambda group: group.accuracy)
+    ]
+    table = Table(["Group", "Rows", "Accuracy", "AUC"], rows, "short")
+    return Section(
+        "Accuracy by group", table=table, details=[f"The {measure.name} accuracy of each."]
+    )
+
+
+def thresholds(figures: Evaluation) -> Section | None:
+    if not figures.operating_points:
+        return None
+    rows = [
+        (
+            label_text(point.label),
+            percent(point.specificity),
+            in_points(point.sensitivity, point.interval),
+            decimal(point.threshold),
+        )
+        for point in figures.operating_points
+    ]
+    reading = (
+        "A row is called positive if the class's probability is above the threshold, which was set "
+        "on these same rows."
+    )
+    table = Table(["Class", "Specificity", "Sensitivity (%)", "Threshold"], rows, "short")
+    return Section("Sensitivity and specificity", table=table, details=[reading])

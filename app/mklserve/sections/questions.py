@@ -1,0 +1,197 @@
+"""A study's questions, each with the sentence that answers it."""
+
+from collections.abc import Sequence
+
+from mklserve.catalog import NEGLIGIBLE
+from mklserve.notices import counted
+from mklserve.schemas import (
+    ColumnRanking,
+    CovariateResult,
+    LearningPoint,
+    PanelResult,
+    PermutationResult,
+    Report,
+    ViewWeight,
+)
+from mklserve.sections.parts import (
+    NOT_KNOWN,
+    Cell,
+    Section,
+    Table,
+    decimal,
+    in_decimals,
+    in_points,
+    joined,
+    percent,
+    points,
+    with_bar,
+)
+
+_MOST_NAMED = 12
+_NOTABLE_RISE = 0.02  # Of the accuracy, when the training rows are doubled.
+_HOW_VIEWS_ARE_JUDGED = (
+    "In brackets is the 95% interval. Each view's figures are on the rows that have it. Verdicts "
+    "rest on the Brier score, the squared error of the probabilities, which tells more than "
+    f"accuracy on few rows; a rise of {NEGLIGIBLE} counts as negligible. A view is needed if "
+    "without it the score surely rises by more, and no other view alone does as well. It is "
+    "droppable if the rise is surely negligible, and undecided if the rows are too few to tell. "
+    "Views that say the same can each be dropped, but not all. Importance is what this model owes "
+    "to a view, with its standard error."
+)
+
+
+def questions(report: Report) -> list[Section]:
+    """Those that were asked."""
+    sections = [
+        _covariates(report.covariates) if report.covariates else None,
+        views(report.views),
+        _panels(report.panels) if report.panels else None,
+        _permutation(report.permutation) if report.permutation else None,
+        _learning_curve(report.learning_curve) if report.learning_curve else None,
+    ]
+    return [section for section in sections if section]
+
+
+def _covariates(result: CovariateResult) -> Section:
+    answer = (
+        f"The covariates alone give an AUC of "
+        f"{in_decimals(result.auc_alone, result.auc_alone_interval)}, and with the views "
+        f"{decimal(result.auc_together)}. The gain is "
+        f"{in_decimals(result.gain, result.gain_interval)}"
+    )
+    answer += (
+        "." if result.gain_interval[0] > 0 else ", so the views are not shown to add anything."
+    )
+    rows = [
+        (
+            w.column,
+            "They never differ in class" if w.auc is None else in_decimals(w.auc, w.interval),
+        )
+        for w in result.within
+    ]
+    return Section(
+        "Beyond the covariates",
+        answer,
+        Table(["Among rows that share their", "The model's AUC"], rows) if rows else None,
+        [f"The model does not read {joined(result.columns)}. A second model read only those."],
+    )
+
+
+def _verdicts(ranked: Sequence[ViewWeight]) -> str:
+    if ranked[0].loss_without is None:
+        return (
+            "No view was tested on unseen rows. Its weight says little, as noise can earn weight."
+        )
+    if not any(view.verdict for view in ranked):
+        return (
+            "These figures are from the folds that chose the settings, so they give no verdicts. "
+            "For those, train with nested cross-validation."
+        )
+    lists = {
+        "Needed": [view.name for view in ranked if view.verdict == "needed"],
+        "Enough alone": [view.name for view in ranked if view.enough_alone],
+        "Could be dropped, one at a time": [v.name for v in ranked if v.verdict == "droppable"],
+        "Undecided": [view.name for view in ranked if view.verdict == "undecided"],
+    }
+    sentences = [
+        f"{title}: {joined(names, _MOST_NAMED)}." for title, names in lists.items() if names
+    ]
+    return " ".join(
+        sentences if lists["Needed"] else ["No view is shown to be needed.", *sentences]
+    )
+
+
+def views(weights: Sequence[ViewWeight]) -> Section | None:
+    if len(weights) < 2:
+        return None
+    ranked = sorted(weights, key=lambda view: (-(view.importance or 0), -view.weight))
+
+    def importance(view: ViewWeight) -> Cell | str:
+        if view.importance is None:
+            return NOT_KNOWN
+        text = f"{points(view.importance)} ± {points(view.importance_error or 0)}"
+        return with_bar(text, view.importance, ranked[0].importance or 0)
+
+    header = ["View", "Verdict", "Brier rise without it", "Lost without it (points)"]
+    header += ["Accuracy alone (%)", "Importance (points)", "Weight"]
+    rows = [
+        (
+            view.name,
+            Cell(view.verdict, is_badge=True) if view.verdict else NOT_KNOWN,
+            in_decimals(view.brier_loss_without, view.brier_loss_without_interval),
+            in_points(view.loss_without, view.loss_without_interval),
+            in_points(view.accuracy_alone, view.accuracy_alone_interval),
+            importance(view),
+            percent(view.weight),
+        )
+        for view in ranked
+    ]
+    details = [_HOW_VIEWS_ARE_JUDGED] if any(view.verdict for view in ranked) else []
+    return Section(
+        "Which views matter", _verdicts(ranked), Table(header, rows, "cards"), details, "views"
+    )
+
+
+def _panels(panels: Sequence[PanelResult]) -> Section:
+    chosen = next(panel for panel in panels if panel.chosen)
+    answer = f"The model reads {counted(chosen.size, 'column')}"
+    details = ["Every fold picked its own columns, so no tested row helped to pick them."]
+    if len(panels) > 1:
+        answer += ", the fewest that do as well as any other number that was tried"
+        details.append(
+            "Each line is for one size throughout. The figure to quote is the one at the top, for "
+            "which each fold also chose its own size."
+        )
+    rows = [
+        (str(p.size), in_points(p.accuracy, p.interval), in_decimals(p.auc, p.auc_interval))
+        for p in panels
+    ]
+    table = Table(["Columns", "Accuracy (%)", "AUC"], rows)
+    return Section("Would a few columns do", f"{answer}.", table, details, "panels")
+
+
+def _permutation(test: PermutationResult) -> Section:
+    reached = round(test.p_value * (test.count + 1) - 1)
+    answer = (
+        f"p = {test.p_value:.3g}: {reached} of {counted(test.count, 'shuffle')} reached the true "
+        f"labels' AUC of {decimal(test.auc)}."
+    )
+    if not reached:
+        answer += " That is the least p that so many shuffles can give."
+    details = ["All of training was repeated on shuffled labels."]
+    return Section("Could it be chance", answer, details=details, chart="permutation")
+
+
+def _learning_curve(curve: Sequence[LearningPoint]) -> Section:
+    half, last = curve[-3], curve[-1]
+    rise = last.accuracy - half.accuracy
+    answer = (
+        f"{'Probably' if rise > _NOTABLE_RISE else 'Probably not much'}: from {half.rows:,} to "
+        f"{last.rows:,} training rows the accuracy went from {percent(half.accuracy)} to "
+        f"{percent(last.accuracy)}."
+    )
+    rows = [(f"{p.rows:,}", in_points(p.accuracy, p.interval), decimal(p.auc)) for p in curve]
+    table = Table(["Training rows", "Accuracy (%)", "AUC"], rows)
+    return Section("Would more samples help", answer, table, chart="learning curve")
+
+
+def columns(ranking: ColumnRanking) -> Section | None:
+    if not (ranked := ranking.columns):
+        return None
+    header = ["Column", "View", "Importance", "Picked in folds"]
+    width = 3 if ranked[0].stability is None else 4
+    rows = [
+        (
+            column.name,
+            column.view,
+            with_bar(decimal(column.importance), column.importance, ranked[0].importance),
+            percent(column.stability),
+        )[:width]
+        for column in ranked
+    ]
+    reading = (
+        f"How much each adds to the right answer on unseen rows: {len(ranked):,} of "
+        f"{counted(ranking.total, 'column')}. Correlated columns share the credit, and this is no "
+        "test of significance."
+    )
+    return Section("Top columns", table=Table(header[:width], rows), details=[reading])
