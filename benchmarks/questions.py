@@ -76,7 +76,7 @@ def coverage(folder: Path, journal: Journal, family: str = "report", count: int 
 
 
 def setting(folder: Path, journal: Journal) -> None:
-    coverage(folder, journal, "setting", 60)
+    coverage(folder, journal, "setting", 120)
 
 
 def _gain_and_verdict(study: MadeUp) -> tuple[float, str | None]:

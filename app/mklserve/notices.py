@@ -87,10 +87,7 @@ class Wording(NamedTuple):
 
 
 _KEEP = "To use a column anyway, list it in keep."
-_LEAKY_SPLIT = (
-    "If rows of one subject fall on both sides of a split, every accuracy here is too high."
-)
-_GROUPS = "Name the subjects in group_column."
+_RANDOM = "If new rows are like a random sample of these, set split to random."
 _UNREADABLE = "Row {row} of column {column!r} {complaint}"
 
 WORDINGS = {
@@ -174,10 +171,9 @@ WORDINGS = {
         "group_column overrules that.",
         True,
     ),
-    "sheet_columns_used": Wording(
-        "The model also reads the sample sheet's {columns}, as the view 'other columns'. If they "
-        "only describe the samples, such as a batch or a site, it may learn those in their place.",
-        "To judge the model against them, list them in covariates; or else in drop.",
+    "sheet_columns_unread": Wording(
+        "The model does not read these columns of the sample sheet: {columns:1000}.",
+        "List a column in keep to use it, or in covariates to judge the model against it.",
     ),
     "view_file_unmatched": Wording(
         "View file {view_file!r} has none of these samples, so that view is absent from all of "
@@ -220,18 +216,32 @@ WORDINGS = {
         "These classes are found in only one group each: {labels}. The fold that tests such a "
         "group has never seen its class, and the model cannot tell the two apart."
     ),
-    "ids_repeat": Wording(
-        "The ids in column {column!r} repeat: {distinct} in {rows} rows. " + _LEAKY_SPLIT, _GROUPS
+    "tied_by_column": Wording(
+        "Rows that share their {column!r} were taken for one subject, which no split parts.",
+        _RANDOM,
     ),
-    "replicates": Wording(
-        "The rows look like replicates: about {share:.0%} have a near copy of the same class. "
-        + _LEAKY_SPLIT,
-        _GROUPS,
+    "tied_by_stem": Wording(
+        "A part of the ids in {column!r} names the subjects, which no split parts.", _RANDOM
+    ),
+    "tied_by_copies": Wording(
+        "Many rows are copies of others, exactly or nearly, and no split parts them.", _RANDOM
+    ),
+    "tied_by_time": Wording(
+        "Rows that are close in {column!r} are alike, so the model was tested on later rows than "
+        "it trained on.",
+        _RANDOM,
+    ),
+    "tied_by_order": Wording(
+        "Rows that follow each other in the file are alike, as one subject's are, so the model was "
+        "tested on whole stretches of the file.",
+        f"If you know the subjects, name them in group_column. {_RANDOM}",
     ),
     # Columns.
     "identifiers_left_out": Wording(
         "Left out {columns}: row numbers or identifiers, by the look of it.", _KEEP
     ),
+    "subjects_left_out": Wording("Left out {columns}: ids, which repeat.", _KEEP, True),
+    "recoded_left_out": Wording("Left out {columns}: the target in another form.", _KEEP),
     "constants_left_out": Wording("Left out {columns}: the same value in every row.", _KEEP, True),
     "empty_left_out": Wording("Left out {columns}: empty.", _KEEP, True),
     "annotations_left_out": Wording(
@@ -349,6 +359,10 @@ WORDINGS = {
     ),
     "beta_lowered": Wording(
         "On all the rows the tuned beta = {tuned:.3g} drops every kernel, so {used:.3g} was used.",
+        is_slight=True,
+    ),
+    "kernels_memorise": Wording(
+        "Tuning gave no weight to {kernels}, which fit the training rows but say little of others.",
         is_slight=True,
     ),
     "columns_screened": Wording(
@@ -497,6 +511,10 @@ WORDINGS = {
     "no_column_left": Wording(
         "No column is left to learn from.{causes}",
         "To use a column anyway, list it in keep, or give its kind in types.",
+    ),
+    "one_group": Wording(
+        "The training rows are in only 1 group ({column}), but folds of whole groups need 2.",
+        "Hold out fewer rows; or give no group_column, and set split to random.",
     ),
     "cannot_train": Wording("{cause}"),
 }

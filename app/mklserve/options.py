@@ -185,6 +185,11 @@ class ColumnOptions(Strict):
     """Names each sample, and is never a feature. Default: the identifier that is detected."""
     group_column: Selector | None = None
     """Rows of one group, such as a patient's, are never on both sides of a split."""
+    time_column: Selector | None = None
+    """Dates or numbers. The model is tested on later rows than it trained on."""
+    split: Literal["auto", "random"] = "auto"
+    """auto keeps rows together that are tied, as one patient's visits are. random says that new
+    rows are like a random sample of these."""
     weight_column: Selector | None = None
     """A weight of 2 counts a row twice in the loss."""
     drop: list[Selector] = []
@@ -199,7 +204,13 @@ class ColumnOptions(Strict):
     @property
     def known_names(self) -> list[str]:
         """What the header must hold. Digits may be a position, and so say nothing."""
-        given = (self.target, self.id_column, self.group_column, self.weight_column)
+        given = (
+            self.target,
+            self.id_column,
+            self.group_column,
+            self.weight_column,
+            self.time_column,
+        )
         return [name for name in given if isinstance(name, str) and not name.lstrip("-").isdigit()]
 
 

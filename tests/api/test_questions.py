@@ -59,7 +59,7 @@ def test_the_command_line_asks_them_and_says_which_figure_it_prints(server, site
         ({"repeats": 1}, {"params": {"alpha": [0.01, 0.1]}, "nested": False}, "optimistic"),
         (
             {"groups": replicates()[2].tolist(), "evaluate": True},
-            {"evaluate": True},
+            {"evaluate": True, "split": "random"},
             "groups whole",
         ),
     ],

@@ -151,7 +151,11 @@ def test_other_columns_form_a_view_and_a_kernel_file_is_aligned(server):
     ).to_csv()
     kernels = [{"type": "precomputed", "name": "rna"}, {"type": "rbf"}]
     found = post(
-        server, "/train", labels, views, **{**SPEC, "kernels": kernels, "holdout": 0.2}
+        server,
+        "/train",
+        labels,
+        views,
+        **SPEC | {"kernels": kernels, "holdout": 0.2, "keep": ["age", "dose", "bmi"]},
     ).json()
     assert min(found["cv_accuracy"], found["holdout_accuracy"]) > 0.8
     weights = server.get(f"/models/{found['id']}/kernel-weights").json()

@@ -118,7 +118,7 @@ def test_the_index_base_of_libsvm_holds():
 
 def test_held_out_rows_decide_nothing():
     """Only the last row has the category z, or shows what the comma is."""
-    rows = "".join(f"{i % 7},000;{'pq'[i % 2]};{'xy'[i % 2]};1\n" for i in range(20))
+    rows = "".join(f"{i % 7},000;{'pq'[i % 3 > 0]};{'xy'[i % 2]};1\n" for i in range(20))
     content = f"a;c;class;w\n{rows}1,5;z;x;0\n".replace("0,000", "7,000")
     with pytest.raises(InvalidInputError, match=r"read\.decimal"):
         prepared(content, weight_column="w")

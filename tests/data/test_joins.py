@@ -258,19 +258,17 @@ def test_a_row_of_types_is_used_and_is_no_sample():
         assert (labels_of(result), result.schema.columns[1].kind) == (LABELS, "categorical")
 
 
-def test_what_the_sheet_adds_is_named_and_a_split_is_no_feature():
-    sheet = SHEET.assign(age=ORDER % 7, part=["Train"] * 18 + ["Test"] * 6, is_train=ORDER % 2)
-    told = {notice.code: notice for notice in joined(sheet, matrix()).warnings}
+def test_a_split_is_no_feature():
+    table = SHEET.assign(age=ORDER % 7, part=["Train"] * 18 + ["Test"] * 6, is_train=ORDER % 3 > 0)
+    told = {notice.code: notice for notice in prepared(csv(table), target="state").warnings}
     assert told["split_left_out"].fields["columns"] == ["part", "is_train"]
-    assert told["sheet_columns_used"].fields["columns"] == ["age"]
-    assert "covariates" in told["sheet_columns_used"].message
 
 
 def test_a_column_that_gives_the_label_away_is_found_in_few_rows_but_not_by_luck():
-    assert "target_leak" in codes(joined(SHEET[:20], matrix(top=[["coded", *ORDER % 2]])))
+    assert "recoded_left_out" in codes(joined(SHEET[:20], matrix(top=[["coded", *ORDER % 2]])))
     bits = pd.DataFrame(np.random.default_rng(0).integers(2, size=(16, 4000))).add_prefix("b")
     lucky = bits.assign(b0=[0, 1] * 8, state=LABELS[:16])
-    assert "target_leak" not in codes(prepared(csv(lucky), target="state"))
+    assert "recoded_left_out" not in codes(prepared(csv(lucky), target="state"))
 
 
 def test_a_failed_formula_is_reported():

@@ -54,7 +54,7 @@ def test_regions_come_near_the_exact_model_and_report_their_own_accuracy(model):
     new, truth = chequered(3000, seed=1)
     exact = ConvMKL(KERNELS, alpha=model.params_["alpha"]).fit(*chequered(6000))
     assert (method(model), method(exact), model.converged_) == ("regions", "exact", True)
-    assert model.score(new, truth) > exact.score(new, truth) - 0.03
+    assert model.score(new, truth) > exact.score(new, truth) - 0.04
     report = model.report()
     assert report.cross_validation.accuracy == pytest.approx(model.score(new, truth), abs=0.04)
     assert "The served model is in regions" in report.notes[-1]

@@ -67,7 +67,11 @@ def test_free_text_is_a_view_of_its_own_and_its_words_are_reasons(tmp_path):
             "identifier",
         ),
         ([f"3f9a-{i:04}-bc-de-fa" for i in range(40)], "categorical", "identifier"),
-        (["does not agree at all", "agrees to some extent"] * 20, "categorical", None),
+        (
+            ["does not agree at all", "agrees to some extent", "agrees"] * 13 + ["agrees"],
+            "categorical",
+            None,
+        ),
     ],
 )
 def test_sentences_are_text_but_names_ids_and_long_categories_are_not(cells, kind, left_out):

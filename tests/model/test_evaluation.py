@@ -128,10 +128,8 @@ def test_tuning_by_auc_or_log_loss_reports_that_score(scoring):
     assert chosen.score == pytest.approx(best, abs=0.003)
 
 
-def test_replicates_flatter_an_accuracy_and_groups_put_it_right():
+def test_groups_are_kept_whole_in_the_folds_and_the_holdout():
     data, y, groups = replicates()
-    with pytest.warns(UserWarning, match="look like replicates.*group_column"):
-        assert MKLClassifier().fit(data, y).report().cross_validation.accuracy > 0.85
     model = MKLClassifier(repeats=1, holdout=0.25).fit(data, y, groups=groups)
     report = model.report()
     for found in (report.cross_validation, report.holdout):
@@ -148,27 +146,7 @@ def test_replicates_flatter_an_accuracy_and_groups_put_it_right():
 def test_ordinary_tables_draw_no_warning(load):
     data, y = load(return_X_y=True)
     model = ConvMKL(RBF).fit(data[:400], y[:400])
-    assert not said(model, "group_column")
-    assert not said(model, "baseline")
-
-
-def test_a_full_factorial_design_is_not_taken_for_replicates():
-    grid = pd.DataFrame(np.indices((4, 4, 4, 3, 3)).reshape(5, -1).T).astype(str).add_prefix("c")
-    assert not said(ConvMKL(RBF).fit("v" + grid, grid["c0"] + grid["c1"] > "21"), "group_column")
-
-
-def test_an_id_that_repeats_is_reported():
-    frame = pd.DataFrame(X).assign(
-        label=Y, patient_id=np.arange(150) // 5, site_id=np.arange(150) % 7
-    )
-
-    def repeated(table, **options):
-        told = prepared(from_frame(table), **options).warnings
-        return [each.fields["column"] for each in told if each.code == "ids_repeat"]
-
-    assert repeated(frame) == ["patient_id"]
-    assert repeated(frame.drop(columns="patient_id")) == []
-    assert repeated(frame, group_column="patient_id") == []
+    assert {notice.code for notice in model.notices_} <= {"constants_left_out"}
 
 
 def test_with_groups_the_interval_counts_groups():

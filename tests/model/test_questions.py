@@ -210,6 +210,7 @@ def test_the_methods_say_what_was_done():
         "repeats": 2,
         "stratified": True,
         "grouped": False,
+        "tie": None,
     }
     for fact in ("nested 3-fold", "repeated 2 times", "two for 7", "SHA-256"):
         assert fact in methods(model)

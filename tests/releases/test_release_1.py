@@ -85,7 +85,7 @@ def test_models_uploads_and_queued_jobs_outlast_the_upgrade(site):
         assert_within({**expected, "rows": None, "file": None}, found)
     for job_id, expected in SERVED["queued"].items():
         model = server.model(job_id, wait=60)
-        assert model["status"] == "ready"
+        assert model["status"] == "ready", model["error"]
         # The defaults may improve, so only their rough level is that of release 1.
         assert model["cv_accuracy"] == pytest.approx(expected["cv_accuracy"], abs=0.15)
         assert server.get(f"/models/{job_id}/report").json()["holdout"]["rows"] == 9

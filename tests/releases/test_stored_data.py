@@ -24,7 +24,9 @@ def test_stored_models_predict_as_they_did(site, release):
         found = server.predict(name, scores=True, **case["rows"])
         assert found["predictions"] == case["predictions"]
         np.testing.assert_allclose(found["scores"], case["scores"], atol=1e-7)
-        assert server.get(f"/models/{name}/kernel-weights").json()["kernels"] == case["kernels"]
+        kernels = server.get(f"/models/{name}/kernel-weights").json()["kernels"]
+        for kernel, stored in zip(kernels, case["kernels"], strict=True):
+            assert {field: kernel[field] for field in stored} == stored
         assert server.get(f"/models/{name}/report").status_code == 200
     mixed = expected["models"]["mixed"]
     np.testing.assert_allclose(

@@ -56,7 +56,7 @@ TRAIN_EXAMPLES = {
         **_ARRAYS,
         "algorithm": "conv-mkl",
         "scale": "none",
-        "kernels": [{"type": "rbf", "gamma": [0.5, 2.0]}, {"type": "linear", "columns": ["width"]}],
+        "kernels": [{"type": "rbf", "width": [0.5, 2.0]}, {"type": "linear", "columns": ["width"]}],
         "params": {"alpha": 0.01, "zeta": 1, "tol": 0.001},
     },
     "Records, with views": {

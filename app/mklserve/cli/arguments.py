@@ -46,6 +46,19 @@ Group = Annotated[
     str | None,
     typer.Option(metavar="COL", help="The column of subjects or batches, which no split parts."),
 ]
+TimeColumn = Annotated[
+    str | None,
+    typer.Option(
+        "--time", "--time-column", metavar="COL", help="Test on later rows by this column."
+    ),
+]
+Split = Annotated[
+    str | None, typer.Option(help="auto (default) keeps tied rows together; random does not.")
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="Use a column that would be left out. May be repeated."),
+]
 Weight = Annotated[str | None, typer.Option(metavar="COL", help="The column of row weights.")]
 ViewFiles = Annotated[
     list[str] | None,
@@ -63,6 +76,8 @@ GeneSets = Annotated[
 
 
 _GROUPS = "Name the subjects' column with --group."
+_RANDOM = "If new rows are like a random sample of these, add --split random."
+_KEEP = "--keep uses a column anyway."
 
 
 def _spec(condition: str, fields: str) -> str:
@@ -76,13 +91,13 @@ REMEDIES = {
     "counts_detected": "--measurements overrules that.",
     "intensities_detected": "--measurements overrules that.",
     "versus_optimistic": "Train it with --nested.",
-    "ids_repeat": _GROUPS,
-    "replicates": _GROUPS,
+    **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
+    "tied_by_order": f"If you know the subjects, name their column with --group. {_RANDOM}",
     "join_ids_repeat": f"Choose other ids with --id. {_GROUPS}",
     "join_ambiguous": "--id names the table's.",
     "no_common_id": "--id names the table's ids, whatever they look like.",
     "groups_assumed": "--group overrules that.",
-    "sheet_columns_used": "To judge the model against them, use --covariate; or else --drop.",
+    "sheet_columns_unread": "--keep uses one, and --covariate judges the model against it.",
     "name_unknown": "mklserve names lists those in use.",
     "file_is_gene_sets": "Give it with --gene-sets, beside the table.",
     "file_is_labels": "Give its GCT file with --view-file.",
@@ -92,7 +107,7 @@ REMEDIES = {
     "decimal_mark_unknown": _spec("For a decimal comma", '"read": {"decimal": ","}'),
     "point_in_doubt": _spec("If it marks thousands", '"read": {"decimal": ","}'),
     "date_order_unknown": _spec("For the day first", '"read": {"day_first": true}'),
-    "identifiers_left_out": _spec("To use a column anyway", '"keep": ["NAME"]'),
+    **dict.fromkeys(("identifiers_left_out", "subjects_left_out", "recoded_left_out"), _KEEP),
 }
 
 opened = ExitStack()  # Closed when the command ends.

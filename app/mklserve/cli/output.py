@@ -139,12 +139,6 @@ def _(ranking: ColumnRanking) -> None:
     return _sections(questions.columns(ranking))
 
 
-def _how_tested(model: Model) -> str:
-    if model.cv_design and model.cv_design.kind == "nested":
-        return "nested cross-validation"
-    return "optimistic, as tuning saw these rows" if model.cv_optimistic else "cross-validated"
-
-
 @_render.register
 def _(model: Model) -> None:
     facts = {
@@ -153,8 +147,7 @@ def _(model: Model) -> None:
         "algorithm": model.algorithm,
         "data": f"{model.n_rows:,} rows, {len(model.columns):,} columns",
         "target": f"{model.target}, with {len(model.classes)} classes",
-        "accuracy": model.cv_accuracy and f"{model.cv_accuracy:.1%} ({_how_tested(model)})",
-        "holdout": model.holdout_accuracy is not None and percent(model.holdout_accuracy),
+        "accuracy": model.headline,
         "fit": model.fit and f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
     }
     if (decision := model.promotion) and not (decision.promoted and decision.rule == "always"):
@@ -215,8 +208,10 @@ def _in_detail(tests: list[accuracy.Measure]) -> list[Section | None]:
 
 @_render.register
 def _(report: Report) -> None:
-    tests = accuracy.measures(report)
-    how_good = accuracy.how_good(tests, 1 - report.margin_bound.delta, report.notes)
+    tests = accuracy.measures_of(report)
+    how_good = accuracy.how_good(
+        report.headline, tests, 1 - report.margin_bound.delta, report.notes
+    )
     _sections(how_good, *questions.questions(report), *_in_detail(tests))
 
 
@@ -240,7 +235,7 @@ def _(comparison: Comparison) -> None:
 @_render.register
 def _(retest: Retest) -> None:
     tests = [accuracy.measure_of_test(retest)]
-    _sections(accuracy.how_good(tests, 0.95, []), *_in_detail(tests))
+    _sections(accuracy.how_good(accuracy.headline(tests), tests, 0.95, []), *_in_detail(tests))
 
 
 @_render.register

@@ -39,10 +39,10 @@ from mklserve.schemas import (
 )
 
 _PLAINLY, _WITH_PROBABILITIES = PredictOptions(), PredictOptions(probabilities=True)
-_GROUPS = "Pass the subjects to fit as groups, or name their column in group_column."
+_RANDOM = 'If new rows are like a random sample of these, set split="random".'
 _REMEDIES = {
-    "ids_repeat": _GROUPS,
-    "replicates": _GROUPS,
+    **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
+    "tied_by_order": f"If you know the subjects, pass them to fit as groups. {_RANDOM}",
     "views_filled": "Fit with evaluate=True, for a model that does without them.",
     "view_file_may_be_kernel": 'If it is a kernel matrix, set kernels="precomputed".',
     "classes_weighted": "Or fit without class_weight, and give costs to answer().",
@@ -78,11 +78,13 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         A study's questions, described in docs/questions.md. Each implies `nested`.
     alpha, beta, zeta, p, solver, tol, max_epochs, class_weight, seed :
         The fields of its `params`. None is tuned, and a list of values is searched.
-    id_column, group_column, weight_column, drop, keep, types, measurements, read :
+    id_column, group_column, weight_column, time_column, split :
+        What ties the rows, described in docs/studies.md.
+    drop, keep, types, measurements, read :
         How the columns are read, described in docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
     memory_mb : The room for kernel matrices.
-    n_jobs : How many draws of the folds, or regions, joblib fits at once. It never changes the model.
+    n_jobs : How many draws of folds, or regions, joblib fits at once. It never changes the model.
     random_state : If it is not None, it takes the place of `seed`.
 
     Attributes
@@ -123,6 +125,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     id_column: str | int | None = None
     group_column: str | int | None = None
     weight_column: str | int | None = None
+    time_column: str | int | None = None
+    split: str = "auto"
     drop: Any = None
     keep: Any = None
     types: Any = None

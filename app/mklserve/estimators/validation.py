@@ -91,9 +91,8 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
     roles = (estimator.id_column, estimator.group_column, estimator.weight_column, estimator.drop)
     schema = model.state.schema
     may_differ = options.allow_absent_views or any(role is not None for role in roles)
-    may_differ |= bool(estimator.covariates or schema.counts or schema.panel) and hasattr(
-        X, "columns"
-    )
+    leaves_out = any(column.left_out for column in schema.columns)
+    may_differ |= bool(leaves_out or schema.counts or schema.panel) and hasattr(X, "columns")
     if schema.view_files:  # Its views in one table, which may hold the ids too.
         return table_of(X)
     return _table(estimator, X, reset=False, checks_names=not may_differ)

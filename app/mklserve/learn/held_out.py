@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.samples import Samples
+from mklserve.learn.samples import Samples, Tie
 from mklserve.learn.splits import Splits
 
 # A split tests the final fit's method on some folds of a large table, and not on all.
@@ -52,6 +52,7 @@ class HeldOut:
     taught: Array
     variants: Mapping[Variant, Array] = field(default_factory=dict)
     panels: Sequence[Mapping[int, Array]] = ()  # As each fold picked them.
+    tie: Tie | None = None  # What its splits kept together.
 
     @classmethod
     def gather(
@@ -76,9 +77,19 @@ class HeldOut:
                 for variant, values in variants.items():
                     values[repeat, at] = part.variants[variant]
         panels = [part.panels for _, answers in draws for part in answers if part.panels]
-        labels, groups = samples.labels[rows], samples.groups_of(rows)
         return cls(
-            kind, True, rows, labels, groups, folds, scores, probabilities, taught, variants, panels
+            kind,
+            not splits.is_forward,
+            rows,
+            samples.labels[rows],
+            samples.groups_of(rows),
+            folds,
+            scores,
+            probabilities,
+            taught,
+            variants,
+            panels,
+            samples.tie,
         )
 
     @classmethod

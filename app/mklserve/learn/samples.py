@@ -2,10 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from mklserve.learn.arrays import Absences, Array, Matrix, among
+
+
+@dataclass(frozen=True)
+class Tie:
+    """What makes rows alike beyond their class. `Samples.groups` or `.times` says which rows."""
+
+    kind: Literal["column", "stem", "copies", "time", "order"]
+    column: str | None
+    was_found: bool = False  # If not, the user named it.
+    # Tuning on a tie that is only inferred gains nothing on new subjects, and loses on known ones.
+    binds_tuning: bool = True
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,8 @@ class Samples:
     absent: Absences = field(default_factory=dict)
     origins: Array | None = None  # Each row's own column in a precomputed kernel.
     owners: Array | None = None  # Each feature's column.
+    times: Array | None = None  # No fold is tested on rows that are earlier than it trained on.
+    tie: Tie | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -33,7 +47,14 @@ class Samples:
             groups=self.groups_of(rows),
             absent=among(self.absent, rows),
             origins=self.origins_of(rows),
+            times=None if self.times is None else self.times[rows],
         )
+
+    def for_tuning(self) -> "Samples":
+        return self.untied() if self.tie and not self.tie.binds_tuning else self
+
+    def untied(self) -> "Samples":
+        return replace(self, groups=None, times=None, tie=None)
 
     def groups_of(self, rows: Array) -> Array | None:
         return None if self.groups is None else self.groups[rows]

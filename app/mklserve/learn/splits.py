@@ -1,6 +1,7 @@
 """Every division of rows: into folds, or into a part to train on and a part to test on.
 
-All are stratified, and none parts the rows of one group.
+None parts the rows of one group. Rows with times are tested after those that train, and any others
+are stratified.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from mklserve.learn.arrays import Array
 from mklserve.learn.samples import Samples
 
 _FEWEST_SHARED_FOLDS = 3
+_FIRST_PERIOD = 0.4  # Of the rows. With less, the first folds would say little of the whole model.
 
 
 @dataclass(frozen=True)
@@ -22,18 +24,23 @@ class Splits:
     fold_of: Array
     may_train: Array
     may_test: Array
-    grouped: bool
+    groups: Array | None
+    is_forward: bool = False  # Whether the folds are periods, which train only on earlier ones.
 
     @classmethod
     def draw(
         cls, samples: Samples, rows: Array, n_folds: int, rng: np.random.Generator
     ) -> "Splits":
-        """Where the rows are all of one group, there is no choice but to part it."""
+        """Where the rows are all of one time or one group, there is no choice but to part it."""
         groups, everything = samples.groups_of(rows), np.ones(len(rows), dtype=bool)
+        if samples.times is not None:
+            periods = assign_periods(samples.times[rows], n_folds)
+            if (forward := cls(rows, periods, everything, everything, groups, True)).folds:
+                return forward
         if groups is not None and np.ptp(groups) == 0:
             groups = None
         fold_of = assign_folds(samples.labels[rows], groups, n_folds, rng)
-        return cls(rows, fold_of, everything, everything, groups is not None)
+        return cls(rows, fold_of, everything, everything, groups)
 
     @cached_property
     def folds(self) -> list[int]:
@@ -42,7 +49,12 @@ class Splits:
 
     def trains(self, fold: int) -> Array:
         """Marks the `rows` that this fold's fit is trained on."""
-        return np.asarray(self.may_train & (self.fold_of != fold))
+        if not self.is_forward:
+            return np.asarray(self.may_train & (self.fold_of != fold))
+        earlier: Array = self.may_train & (self.fold_of < fold)
+        if self.groups is not None:
+            earlier &= ~np.isin(self.groups, self.groups[self.tests(fold)])
+        return earlier
 
     def tests(self, fold: int) -> Array:
         return np.asarray(self.may_test & (self.fold_of == fold))
@@ -66,7 +78,7 @@ class Splits:
             return shared
         fresh, fold_of = Splits.draw(samples, self.rows[trains], n_folds, rng), self.fold_of.copy()
         fold_of[trains] = fresh.fold_of
-        return replace(shared, fold_of=fold_of, grouped=fresh.grouped)
+        return replace(shared, fold_of=fold_of, is_forward=fresh.is_forward)
 
 
 def stratified_order(labels: Array, rng: np.random.Generator) -> Array:
@@ -90,6 +102,24 @@ def assign_folds(
     folds = np.empty(len(labels), dtype=np.int64)
     folds[by_class] = np.arange(len(labels)) % n_folds
     return folds
+
+
+def assign_periods(times: Array, n_folds: int) -> Array:
+    """-1 for the earliest rows, which only train, and then a fold for each later period."""
+    _, which, counts = np.unique(times, return_inverse=True, return_counts=True)
+    middles = (np.cumsum(counts) - counts / 2) / len(times)
+    periods = np.floor((middles - _FIRST_PERIOD) / (1 - _FIRST_PERIOD) * n_folds).clip(min=-1)
+    periods[-1], periods[0] = max(periods[-1], 0), -1
+    return np.asarray(np.unique(periods, return_inverse=True)[1][which] - 1)
+
+
+def hold_out_latest(times: Array, groups: Array | None, share: float) -> tuple[Array, Array]:
+    """The rows to train on, and about `share` of the rows, all later, to test on."""
+    distinct, counts = np.unique(times, return_counts=True)
+    shares = 1 - np.cumsum(counts)[: max(1, len(counts) - 1)] / len(times)
+    is_late = times > distinct[np.abs(shares - share).argmin()]
+    trains = ~is_late if groups is None else ~is_late & ~np.isin(groups, groups[is_late])
+    return np.flatnonzero(trains), np.flatnonzero(is_late)
 
 
 def hold_out(

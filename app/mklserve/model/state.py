@@ -16,6 +16,7 @@ from mklserve.schemas import (
     FitSummary,
     KernelSpectrum,
     KernelWeights,
+    OneColumn,
     StudyAnswers,
     TracePoint,
     Tuning,
@@ -69,6 +70,8 @@ class Evidence:
     notes: Sequence[str]
     column_effects: ColumnEffects | None
     answers: StudyAnswers = field(default_factory=StudyAnswers)
+    seen_before: Assessment | None = None
+    one_column: OneColumn | None = None
 
 
 @dataclass(frozen=True)

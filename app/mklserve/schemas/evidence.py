@@ -13,6 +13,9 @@ class KernelWeight(Reply):
     norm: float
     weight: float
     tail_sum: float
+    importance: float | None = None
+    """The out-of-fold accuracy that is owed to this kernel. One that only memorises gets none."""
+    importance_error: float | None = None
 
 
 class ViewWeight(Reply):
@@ -91,6 +94,13 @@ class GroupResult(Reply):
     auc: float | None = None
 
 
+class Tie(Reply):
+    """What makes rows alike beyond their class, and was kept from both sides of every split."""
+
+    kind: Literal["column", "stem", "copies", "time", "order"]
+    column: str | None
+
+
 class Design(Reply):
     """How an evaluation was made."""
 
@@ -100,6 +110,7 @@ class Design(Reply):
     repeats: int = 1
     stratified: bool
     grouped: bool
+    tie: Tie | None = None
 
 
 class OperatingPoint(Reply):
@@ -287,10 +298,22 @@ class Versus(Noticed):
     auc: PairedDifference | None
 
 
+class OneColumn(Reply):
+    column: str
+    accuracy: float
+    """Of that column alone, in the same folds."""
+
+
 class Report(StudyAnswers, Noticed):
     model_id: str
     cross_validation: Evaluation | None
     holdout: Evaluation | None
+    headline: str = ""
+    """The figure to quote, in a sentence that says whom it holds for."""
+    seen_before: Evaluation | None = None
+    """With a tie that was found: on random folds. It holds for more rows of the same subjects."""
+    one_column: OneColumn | None = None
+    """A column that alone does about as well as the whole model."""
     views: list[ViewWeight]
     training_margins: Histogram
     tuning: Tuning | None

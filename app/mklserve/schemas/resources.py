@@ -90,6 +90,8 @@ class Model(Job):
     n_rows: int
     params: dict[str, Any]
     fit: FitSummary | None = None
+    headline: str | None = None
+    """The figure to quote, in a sentence that says whom it holds for."""
     cv_accuracy: float | None = None
     holdout_accuracy: float | None = None
     optimistic: bool | None = None

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mklserve.notices import counted
-from mklserve.schemas import Evaluation, Report
+from mklserve.schemas import Evaluation, OneColumn, Report, Tie
 from mklserve.sections.parts import (
     Section,
     Table,
@@ -16,6 +16,14 @@ from mklserve.sections.parts import (
 )
 
 WIDEST_CONFUSION = 12
+# For each kind of tie: whom a figure holds for if the splits kept to it, and if they did not.
+_WHOM = {
+    "column": ("on new subjects ({})", "on further rows of these subjects"),
+    "stem": ("on new subjects (a part of {})", "on further rows of these subjects"),
+    "copies": ("on rows that are no copies of these", "on further copies of these rows"),
+    "time": ("on later rows ({})", "on further rows from the same times"),
+    "order": ("on new stretches of the file", "on further rows from among these"),
+}
 
 
 class Measure(NamedTuple):
@@ -49,21 +57,49 @@ def _measure_of_folds(figures: Evaluation, was_tuned: bool) -> Measure:
     else:
         trust = "Each row was tested by a model that was neither trained nor tuned on it."
     is_nested = was_tuned and not figures.seen_by_tuning
-    return Measure("nested cross-validated" if is_nested else "cross-validated", figures, trust)
+    name = "nested cross-validated" if is_nested else "cross-validated"
+    return Measure(f"optimistic {name}" if figures.optimistic else name, figures, trust)
 
 
-def measures(report: Report) -> list[Measure]:
+def measures(
+    folds: Evaluation | None, holdout: Evaluation | None, was_tuned: bool
+) -> list[Measure]:
     """The one to quote comes first."""
-    tests = [measure_of_test(report.holdout)] if report.holdout else []
-    if folds := report.cross_validation:
-        tests.append(_measure_of_folds(folds, was_tuned=report.tuning is not None))
+    tests = [measure_of_test(holdout)] if holdout else []
+    if folds:
+        tests.append(_measure_of_folds(folds, was_tuned))
     return sorted(tests, key=lambda measure: measure.figures.seen_by_training)
 
 
-def headline(measure: Measure) -> str:
-    figures = measure.figures
+def measures_of(report: Report) -> list[Measure]:
+    return measures(report.cross_validation, report.holdout, report.tuning is not None)
+
+
+def _tie_of(figures: Evaluation) -> Tie | None:
+    return figures.design.tie if figures.design else None
+
+
+def headline(
+    tests: list[Measure], seen_before: Evaluation | None = None, one_column: OneColumn | None = None
+) -> str:
+    if not tests:
+        return "Its accuracy was not measured, because no folds were run and no rows were held out."
+    sentences = [_result(tests[0])]
+    if seen_before and (tie := _tie_of(tests[-1].figures)):
+        sentences.append(f"It is {percent(seen_before.accuracy)} {_WHOM[tie.kind][1]}.")
+    if one_column:
+        sentences.append(
+            f"The column {one_column.column} alone gives {percent(one_column.accuracy)}, so check "
+            "that it is known before the answer is."
+        )
+    return " ".join(sentences)
+
+
+def _result(measure: Measure) -> str:
+    figures, tie = measure.figures, _tie_of(measure.figures)
+    whom = f" {_WHOM[tie.kind][0].format(tie.column)}" if tie else ""
     sentence = (
-        f"{percent(figures.accuracy)} {measure.name} accuracy, against "
+        f"{percent(figures.accuracy)} {measure.name} accuracy{whom}, against "
         f"{percent(figures.baseline)} for always answering the commonest class."
     )
     if figures.interval[0] <= (figures.baseline or 0):
@@ -90,15 +126,10 @@ def _precision(measure: Measure, confidence: float) -> str:
     return " ".join(sentences)
 
 
-def how_good(tests: list[Measure], confidence: float, notes: list[str]) -> Section:
-    if not tests:
-        answer = (
-            "Its accuracy was not measured, because no folds were run and no rows were held out."
-        )
-        return Section("How good it is", answer)
-    details = [_precision(tests[0], confidence)]
-    details += [f"{headline(other)} {_precision(other, confidence)}" for other in tests[1:]]
-    return Section("How good it is", headline(tests[0]), details=[*details, *notes])
+def how_good(answer: str, tests: list[Measure], confidence: float, notes: list[str]) -> Section:
+    details = [_precision(first, confidence) for first in tests[:1]]
+    details += [f"{_result(other)} {_precision(other, confidence)}" for other in tests[1:]]
+    return Section("How good it is", answer, details=[*details, *notes])
 
 
 def by_class(figures: Evaluation) -> Section:

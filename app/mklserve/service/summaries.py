@@ -5,6 +5,7 @@ from typing import Any
 
 from mklserve.data.columns.schema import Schema
 from mklserve.model.evaluating.evaluation import evaluate_both
+from mklserve.model.report.replies import headline_of
 from mklserve.model.state import ModelState
 from mklserve.model.training.answers import baseline_warnings
 from mklserve.notices import Notice, as_fields
@@ -42,6 +43,7 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "algorithm": state.weights.algorithm,
         "params": state.summary.params,
         "fit": state.summary.fit and state.summary.fit.model_dump(),
+        "headline": headline_of(state),
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
         "optimistic": quoted and quoted.optimistic,
@@ -49,7 +51,7 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         and cross_validation.design
         and cross_validation.design.model_dump(),
         "cv_optimistic": cross_validation and cross_validation.optimistic,
-        "grouped": bool(quoted and quoted.groups),
+        "grouped": bool(quoted and (quoted.groups or (quoted.design and quoted.design.tie))),
         "beats_baseline": all(
             n.code != "not_above_baseline" for n in baseline_warnings(cross_validation, holdout)
         ),

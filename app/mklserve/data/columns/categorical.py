@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.data.columns.base import Reading, Survey, WordColumn
-from mklserve.data.study.ids import words_identify
+from mklserve.data.study.ids import is_named_as_id, words_identify
 from mklserve.data.tables.dates import is_date
 from mklserve.data.tables.spelling import lookalikes, loose_key
 from mklserve.data.tables.table import Matrix
@@ -19,7 +19,7 @@ from mklserve.notices import notice
 
 MOST_CATEGORIES = 100
 _JUDGED_WORDS = 20
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d]{1,8}")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?[^\d_-][^\d]{0,7}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class CategoricalColumn(WordColumn):
             survey.basics(position),
             survey.name(position),
         )
-        if len(seen) > 5 and all(map(_WITH_UNIT.fullmatch, seen)):
+        if len(seen) > 5 and all(map(_WITH_UNIT.fullmatch, seen)) and not is_named_as_id(name):
             survey.warnings.append(notice("units_differ", column=name, cells=list(seen)))
         some = list(islice(seen, _JUDGED_WORDS))
         if 2 * sum(map(is_date, some)) > len(some) and (odd := [w for w in seen if not is_date(w)]):

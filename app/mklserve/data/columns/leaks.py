@@ -1,38 +1,33 @@
-"""Columns that would make an accuracy mislead: the target in disguise, or a subject's id."""
+"""Columns that are the target in disguise."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
-from mklserve.column_names import fold
 from mklserve.data.columns.schema import Schema
-from mklserve.data.study.ids import is_named_as_id
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Matrix
-from mklserve.notices import Notice, notice
 
 _FEWEST_ROWS, _PROBED_ROWS = 16, 200
 _FALSE_ALARMS = 0.05  # The chance that any column of a table follows the target by luck.
 _MOST_VALUES, _AT_ONCE = 50, 5000
-_SUBJECT = re.compile(r"(subject|patient|participant|donor|individual|animal|mouse|group)( .*)?")
-_FEWEST_SUBJECTS = 6
 
 
-def leak_warnings(
+def following_the_target(
     schema: Schema,
     cells: Cells,
-    sources: Mapping[int, int],
+    sources: Sequence[int],
     features: Matrix,
     rows: Array,
     labels: Array,
-) -> list[Notice]:
-    """Of columns that are the target under another name, or a grouping of it. `features` and
-    `labels` are those of the training `rows`."""
+) -> dict[int, bool]:
+    """The columns that follow the target exactly, where they have a value. Each is True if it
+    tells the class, and False if it only groups the classes. `features` and `labels` are those of
+    the training `rows`."""
     if len(rows) < _FEWEST_ROWS:
-        return []
+        return {}
     suspects = [p for p, column in schema.worded.items() if column.kind == "categorical"]
     if not sparse.issparse(features):
         probed = np.linspace(0, len(rows) - 1, min(len(rows), _PROBED_ROWS)).astype(int)
@@ -40,11 +35,17 @@ def leak_warnings(
         blocks = (slice(at, min(at + _AT_ONCE, width)) for at in range(0, width, _AT_ONCE))
         may = chain.from_iterable(_may_leak(features[probed, b], labels[probed]) for b in blocks)
         suspects += [position for position, leaks in zip(schema.scalars, may, strict=True) if leaks]
-    return [
-        notice("target_leak", column=schema.names[position])
-        for position in sorted(suspects)
-        if _leaks(cells.categories(sources[position])[1][rows] + 1, labels, len(schema.used))
-    ]
+    following = {}
+    for position in sorted(suspects):
+        codes = cells.categories(sources[position])[1][rows] + 1
+        for some in (codes > 0, slice(None)):  # Without its gaps, and with them as a value.
+            own, classes = codes[some], labels[some]
+            if len(own) >= max(_FEWEST_ROWS, len(rows) / 4) and _leaks(
+                own, classes, len(schema.used)
+            ):
+                following[position] = _pairs(own, classes) == len(np.unique(own))
+                break
+    return following
 
 
 def _may_leak(values: Array, labels: Array) -> Array:
@@ -82,23 +83,3 @@ def _chance_of_pure(parts: Array, others: Array) -> float:
     """At most the chance that each part's rows would all have one value, if those were shuffled."""
     sizes, counts = (np.unique(each, return_counts=True)[1] for each in (parts, others))
     return float(np.prod([np.sum((counts / len(others)) ** size) for size in sizes]))
-
-
-def repeated_id_warnings(
-    schema: Schema, cells: Cells, sources: Mapping[int, int], rows: Array, labels: Array
-) -> list[Notice]:
-    """Of the id column if it repeats, or else of a column that looks like the subjects' ids."""
-    for position, column in enumerate(schema.columns):
-        is_id = column.name == schema.id_column
-        if column.left_out in ("constant", "empty"):
-            continue
-        if not (is_id or is_named_as_id(column.name) or _SUBJECT.fullmatch(fold(column.name))):
-            continue
-        codes = cells.categories(sources[position])[1][rows]
-        known, distinct = codes >= 0, len(np.unique(codes[codes >= 0]))
-        repeats = np.count_nonzero(known) - distinct
-        # The ids of a few sites or products repeat too, but do not go with one label each.
-        many = distinct >= _FEWEST_SUBJECTS and repeats > len(rows) / 10
-        if repeats and (is_id or (many and _pairs(codes[known], labels[known]) <= 1.2 * distinct)):
-            return [notice("ids_repeat", column=column.name, distinct=distinct, rows=len(rows))]
-    return []

@@ -3,18 +3,29 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from mklserve.column_names import fold
 from mklserve.data.tables.cells import Cells, is_number
 from mklserve.data.tables.table import Array, Table
 
-_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|no\.?|#"
-    r"|unnamed: [\d.]+|\.\.\.1)|.*[a-z]I[Dd]"
+_STUDIED = "subj(ect)?|patient|participant|donor|individual|volunteer|speaker|animal|mouse|rat"
+_SUBJECT = f"{_STUDIED}|pat|pt|person|respondent|employee|customer|client|user|member|student"
+_NUMBER = r"id|no|nr|num|number|code|key|#"
+_OF_SUBJECTS = re.compile(
+    rf"({_SUBJECT})[ .-]?({_NUMBER}|name)\.?|id|mrn|usubjid|pid|rid|eid|ssn|medical record .*"
 )
+_SUBJECT_ALONE = re.compile(_STUDIED)
+_NAME = re.compile(
+    r"(.*[ .-])?(id|uuid|guid|identifier|mrn|barcode)|id[ .-].*|index|idx|no\.?|#"
+    rf"|(sample|specimen|case|record|chart|accession|serial|ring|tag|nhs)[ .-]?({_NUMBER})\.?"
+    r"|row([ .]?(id|no|num|number|names?))?|unnamed: [\d.]+|\.\.\.1"
+)
+_TOKEN = re.compile(r"\d+|[^\W\d_]+")
+_MOST_TOKENS = 12
 _FEWEST_COUNTED = 10
 
 
@@ -47,8 +58,27 @@ def repeated(ids: Iterable[str | None]) -> list[str]:
     return [name for name, count in Counter(ids).items() if name is not None and count > 1]
 
 
+def _words(name: str) -> str:
+    """EmployeeID and employee_id are both "employee id"."""
+    return fold(re.sub(r"(?<=[a-z])(?=I[Dd]$|N[oru])", " ", name))
+
+
 def is_named_as_id(name: str) -> bool:
-    return bool(_NAME.fullmatch(name))
+    return bool(_NAME.fullmatch(words := _words(name)) or _OF_SUBJECTS.fullmatch(words))
+
+
+def is_named_as_subject(name: str) -> bool:
+    return bool(_OF_SUBJECTS.fullmatch(words := _words(name)) or _SUBJECT_ALONE.fullmatch(words))
+
+
+def stems_of(ids: Sequence[str]) -> tuple[list[list[str]], list[list[str]]]:
+    """The ways to shorten all these ids alike: rat11_3 to rat11, or to its end, 11_3."""
+    tokens = [[match.span() for match in _TOKEN.finditer(each)] for each in ids]
+    count = min(int(np.median([*map(len, tokens)])), _MOST_TOKENS)
+    pairs = [(each, spans or [(0, len(each))]) for each, spans in zip(ids, tokens, strict=True)]
+    starts = [[e[: s[min(n, len(s)) - 1][1]] for e, s in pairs] for n in range(1, count)]
+    ends = [[e[s[-min(n, len(s))][0] :] for e, s in pairs] for n in range(1, count)]
+    return starts, ends
 
 
 def may_count_rows(values: Array) -> Array:

@@ -1,7 +1,7 @@
 """The columns that are not features: the target, the ids, the groups and the weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import ColumnOptions, Selector
 
-_FEATURES_APART = ("h5ad", "geo", "gct")  # In these a feature is never the target.
+FEATURES_APART = ("h5ad", "geo", "gct")  # In these a feature is never the target.
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,23 @@ class Roles:
     id: int | None = None
     group: int | None = None
     weight: int | None = None
+    time: int | None = None
     covariates: Sequence[int] = ()
+    left_out: Mapping[int, str] = field(default_factory=dict)  # Other columns, and why.
 
     @property
     def set_aside(self) -> dict[int, str]:
-        named = {self.id: "identifier", self.group: "group", self.weight: "weight"}
-        found = {position: why for position, why in named.items() if position is not None}
-        return dict.fromkeys(self.covariates, "covariate") | found
+        named = {
+            self.id: "identifier",
+            self.group: "group",
+            self.weight: "weight",
+            self.time: "time",
+        }
+        own = {position: why for position, why in named.items() if position is not None}
+        return {**self.left_out, **dict.fromkeys(self.covariates, "covariate"), **own}
+
+    def without(self, positions: Iterable[int], why: str) -> "Roles":
+        return replace(self, left_out={**self.left_out, **dict.fromkeys(positions, why)})
 
 
 @dataclass(frozen=True)
@@ -52,10 +62,14 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         warnings.append(notice("groups_assumed", column=table.names[group]))
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")
     target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
+    time = (
+        None if options.time_column is None else index.require(options.time_column, "time_column")
+    )
+    taken = identifier, group, weight, time
     target = table.target_position if target is None else target
     if target is None:
-        others = [p for p in range(len(table.own_names)) if p not in (identifier, group, weight)]
-        if table.id_position is not None and table.origin.read.format in _FEATURES_APART:
+        others = [p for p in range(len(table.own_names)) if p not in taken]
+        if table.id_position is not None and table.origin.read.format in FEATURES_APART:
             about = [p for p in others if p in table.annotations]
             others = sorted(about, key=lambda p: -cells.texts(p).null_count)  # The last wins.
         if not others:
@@ -64,12 +78,12 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         why = target != others[-1] and read_labels(cells, others[-1]).why_not_classes()
         aside = f" The last column, {table.names[others[-1]]!r:.60}, {why}." if why else ""
         warnings.append(notice("target_guessed", column=table.names[target], aside=aside))
-    if target in (identifier, group, weight):
+    if target in taken:
         raise InvalidInputError(
-            f"Column {table.names[target]!r} is the target, so it cannot also be the id, the group "
-            "or the weight."
+            f"Column {table.names[target]!r} is the target, so it cannot also be the id, the "
+            "group, the weight or the time."
         )
-    return Roles(target, identifier, group, weight)
+    return Roles(target, identifier, group, weight, time)
 
 
 def id_position(table: Table, options: ColumnOptions) -> int | None:
@@ -81,6 +95,15 @@ def id_position(table: Table, options: ColumnOptions) -> int | None:
     ):
         return table.id_position
     return ColumnIndex(table.own_names).require(options.id_column, "id_column")
+
+
+def grouping_of(table: Table, position: int) -> Grouping:
+    """Each row without a value is a group of its own."""
+    names, codes = Cells(table).categories(position)
+    blank = np.flatnonzero(codes < 0)
+    codes = codes.astype(np.int64)
+    codes[blank] = len(names) + np.arange(len(blank))
+    return Grouping([*names, *(f"row {row + 1}" for row in blank.tolist())], codes)
 
 
 def read_groups(table: Table, position: int, rows: Array) -> Grouping:

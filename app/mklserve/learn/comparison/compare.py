@@ -14,7 +14,7 @@ from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import make_plan
-from mklserve.learn.splits import hold_out
+from mklserve.learn.splits import hold_out, hold_out_latest
 from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training.train import train
 from mklserve.learn.training.tuning import Progress
@@ -66,7 +66,7 @@ def compare(
 ) -> tuple[Array, Array]:
     """The accuracies, methods x splits; and each method's seconds for one split."""
     rng = np.random.default_rng(seed)
-    drawn = [hold_out(samples.labels, samples.groups, _TEST_SHARE, rng) for _ in range(splits)]
+    drawn = [_split(samples, rng) for _ in range(splits)]
     parts = [(method, *split) for split in drawn for method in methods]
 
     def report(done: float) -> None:
@@ -75,6 +75,16 @@ def compare(
     found = spread.map(partial(_tested, samples, layout, views, seed, budget), parts, report)
     accuracies, seconds = np.reshape([*found], (splits, len(methods), 2)).T
     return accuracies, seconds.mean(axis=1)
+
+
+def _split(samples: Samples, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Splits in time differ by how many of the latest rows they leave out altogether."""
+    if (times := samples.times) is None:
+        return hold_out(samples.labels, samples.groups, _TEST_SHARE, rng)
+    last = max(np.quantile(times, rng.uniform(0.6, 1)), np.unique(times)[1])
+    rows = np.flatnonzero(times <= last)
+    train, test = hold_out_latest(times[rows], samples.groups_of(rows), _TEST_SHARE)
+    return rows[train], rows[test]
 
 
 def _tested(

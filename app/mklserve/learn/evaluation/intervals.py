@@ -17,9 +17,9 @@ from mklserve.learn.held_out import HeldOut
 USUAL_DELTA = 0.05
 Interval = tuple[float, float]
 
-# How much more a measure varies in folds than on independent rows. Set on the "setting" family of
-# studies in benchmarks/questions.py.
-_FOLD_OVERLAP = 0.5
+# Folds share their training rows, so a measure varies about twice as much in one draw of them as on
+# independent rows (Nadeau and Bengio, 2003). Of that addition, this much outlasts any repeats.
+_LASTING_OVERLAP = 0.5
 
 
 def accuracy_interval(right: float, total: float, delta: float) -> Interval:
@@ -77,10 +77,10 @@ class Dependence:
         return float(max(difference.value - half, -1)), float(min(difference.value + half, 1))
 
     def _inflation(self, estimate: Estimate) -> float:
-        """Repeats average away the luck of which rows just cross the line, but not that of the
-        probabilities."""
-        repeats = len(estimate.influence) if estimate.counts_errors else 1
-        return 1 + self.in_folds * _FOLD_OVERLAP / repeats
+        """Repeats average away the luck of which rows just cross the line, but not all that of
+        the probabilities."""
+        lasting = 0 if estimate.counts_errors else _LASTING_OVERLAP
+        return 1 + self.in_folds * max(1 / len(estimate.influence), lasting)
 
     def _variance(self, estimate: Estimate) -> tuple[float, int]:
         """Of one repeat, since the others reuse its rows; and how many independent units it has."""

@@ -7,8 +7,14 @@ import numpy as np
 from mklserve.learn.arrays import Array
 
 
-def shuffled(labels: Array, groups: Array | None, rng: np.random.Generator) -> Array:
-    """Groups that have one label trade labels whole; in any other, the rows trade them."""
+def shuffled(
+    labels: Array, groups: Array | None, rng: np.random.Generator, times: Array | None = None
+) -> Array:
+    """Groups that have one label trade labels whole; in any other, the rows trade them. In time,
+    the labels are rotated, so that those which follow each other stay together."""
+    if times is not None and groups is None:
+        order = np.argsort(times, kind="stable")
+        return np.asarray(np.roll(labels[order], rng.integers(1, len(labels)))[np.argsort(order)])
     if groups is None:
         return rng.permutation(labels)
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)

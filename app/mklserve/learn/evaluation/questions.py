@@ -31,9 +31,9 @@ class Asked:
 
 
 def repeats(options: LearningOptions, samples: Samples) -> int:
-    """With no more groups than folds, every draw would be the same."""
-    groups = samples.groups
-    if not options.asked or (groups is not None and len(np.unique(groups)) <= options.folds):
+    """With times, or no more groups than folds, every draw would be the same."""
+    has_few_groups = samples.groups is not None and len(np.unique(samples.groups)) <= options.folds
+    if not options.asked or has_few_groups or samples.times is not None:
         return 1
     return options.repeats or int(np.clip(_ROWS_WORTH_REPEATING // len(samples), 1, _MOST_REPEATS))
 
@@ -73,7 +73,10 @@ def ask(
     draws = [draw(samples) for _ in range(repeats(options, samples))]
     shares = learning_curve.SHARES if options.learning_curve else ()
     on_parts = [[learning_curve.on_part(samples, d, share, rng) for d in draws] for share in shares]
-    shuffles = [shuffled(labels, samples.groups, rng) for _ in range(options.permutations or 0)]
+    shuffles = [
+        shuffled(labels, samples.groups, rng, samples.times)
+        for _ in range(options.permutations or 0)
+    ]
     runs = [
         Run(ModelRecipe(plan, budget, True, covariates), labels, draws),
         *(Run(plain, labels, each) for each in on_parts),

@@ -32,6 +32,7 @@ class SearchPolicy:
     starts_balanced: bool  # Whether all classes have the same share of the loss throughout.
     tries_balanced: bool  # Whether they have in a last challenger.
     tries_sparse_p: bool
+    drops_memorisers: bool  # The default kernels are chosen so that none is one.
     refits_start_afresh: bool  # If not, one on the same kernels goes on from the whole's cost.
 
 
@@ -55,8 +56,14 @@ def choose_policy(
             starts_balanced=may_balance and bool(counts[-1] >= _UNEVEN * counts[0]),
             tries_balanced=False,
             tries_sparse_p=tunes_p(options) and len(plan.views) > 1,
+            drops_memorisers=False,
             refits_start_afresh=True,
         )
+    # The paper's kernels with one of its algorithms stay as the paper has them.
+    is_given = isinstance(options.kernels, list) or (options.kernels, options.algorithm) == (
+        "paper",
+        "auto",
+    )
     return SearchPolicy(
         kernel_sets,
         algorithms(options),
@@ -65,6 +72,7 @@ def choose_policy(
         starts_balanced=False,
         tries_balanced=may_balance and bool(counts[-1] >= _DOMINANT * counts[-2]),
         tries_sparse_p=tunes_p(options),
+        drops_memorisers=tunes(options) and is_given and len(plan.kernels) > len(plan.views),
         refits_start_afresh=False,
     )
 

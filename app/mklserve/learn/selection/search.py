@@ -37,6 +37,7 @@ _FIRST_PENALTY, _PENALTY_STEP, _PENALTY_STEPS = 1e-4, math.sqrt(10), 7
 _SPARSE_P = 1.1  # Pays with many unequal views. Lower values overfit the folds.
 _PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
 _CLEAR_HARM = 0.005
+_LEAST_CARRIED = (0.3, 0.7)  # Of what the view's best kernel carries over to held-out rows.
 _MOST_RUNNERS_UP = 4
 _FEWEST_GROUPS_FOR_OFFSETS = 30
 _FEWEST_JUDGED_ROWS = 10
@@ -114,6 +115,8 @@ class Search:
     def run(self) -> Trial:
         first, *challengers = self._policy.algorithms
         (best,) = self._tune_kernels(first, self._policy.kernel_sets)
+        if self._policy.drops_memorisers:
+            best = self._without_memorisers(best)
         for algorithm in challengers:
             best = self._best([best, *self._challenge(best, algorithm)])
         if self._policy.tries_sparse_p:
@@ -202,6 +205,24 @@ class Search:
             return self._tune_kernels(algorithm, [best.candidate.kernel_set])
         setting = replace(best.but(algorithm=algorithm), penalty=self._first_penalty(algorithm))
         return [self._walk_cost(t) for t in self._try(setting, best) if t.merit > best.merit]
+
+    def _without_memorisers(self, best: Trial) -> Trial:
+        """A narrow kernel fits each training row by itself, and so takes weight from the kernels
+        that say something of new rows. Each view keeps its kernel that carries over best."""
+        fold, view_of = self.folds.folds[0], self._plan.view_numbers
+        labels = self._samples.labels[np.append(fold.train, fold.held_out)]
+        shares = fold.workspace.margin_shares(best.optima[0], labels, self.folds.tested_in(0))
+        trained, tested = shares.T
+        carried = np.divide(tested, trained, out=np.full(len(tested), np.nan), where=trained > 0)
+        highest = np.zeros(view_of.max() + 1)
+        np.fmax.at(highest, view_of, carried)
+        for least in _LEAST_CARRIED:
+            is_dropped = (carried < least * highest[view_of]) & (highest[view_of] > 0)
+            if (dropped := tuple(np.flatnonzero(is_dropped).tolist())) != best.candidate.dropped:
+                tried = self._try(best.but(dropped=dropped), None)
+                walked = [self._walk_cost(t) if t.setting.cost else t for t in tried]
+                best = self._best([best, *walked])
+        return best
 
     def _first_penalty(self, algorithm: str) -> float | None:
         is_tuned = ALGORITHMS[algorithm].penalty and self._plan.options.params.beta is None

@@ -26,6 +26,7 @@ class Candidate:
     zeta: int
     p: float
     balanced: bool = False  # Whether every class has the same share of the loss.
+    dropped: tuple[int, ...] = ()  # Kernels of its set that get no weight.
 
     def bounds(self, usual: Array, labels: Array) -> Array:
         if not self.balanced:
@@ -41,6 +42,7 @@ class Candidate:
         tails = np.zeros(len(spectra))
         for position in range(len(spectra)) if members is None else members:
             tails[position] = spectra[position].mean_tail(self.zeta)
+        tails[list(self.dropped)] = 0
         return Objective.of(self.algorithm, tails, self.alpha, self.beta, self.p)
 
 
@@ -106,13 +108,24 @@ class Workspace:
             held_out_scores=self._held_out_scores(),
         )
 
+    def margin_shares(self, optimum: Optimum, labels: Array, tested: Array) -> Array:
+        """Kernels x 2: what each adds to the true class's score, in the mean over the training
+        rows and over the held-out ones that are marked as `tested`. `labels` are those of all."""
+        bank, shares = self.bank, np.zeros((self.bank.n_kernels, 2))
+        for position in np.flatnonzero(optimum.weights):
+            only = optimum.weights * (np.arange(bank.n_kernels) == position)
+            scores = bank.scores(only, optimum.coefficients)
+            own = (scores - scores[: bank.n_rows].mean(axis=0))[np.arange(len(labels)), labels]
+            shares[position] = own[: bank.n_rows].mean(), own[bank.n_rows :][tested].mean()
+        return shares
+
     def expansion(self, optimum: Optimum) -> Expansion:
         bank = self.bank
         return Expansion(bank.families, optimum.weights, optimum.coefficients, bank.column_means)
 
     def strength(self, candidate: Candidate, members: Sequence[int]) -> float:
         """The mean variance of the evenly weighted kernel, times alpha: alpha's natural unit."""
-        key = candidate.algorithm, candidate.zeta, candidate.p, tuple(members)
+        key = candidate.algorithm, candidate.zeta, candidate.p, candidate.dropped, tuple(members)
         if key not in self._strengths:
             objective = replace(candidate, alpha=1).objective(self.spectra, members)
             self._strengths[key] = self.variance(objective.uniform_mu() * objective.scales)

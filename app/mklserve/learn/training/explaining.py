@@ -1,35 +1,52 @@
 """What the chosen setting owes to each view and each feature, on the search's out-of-fold rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import sparse
 
-from mklserve.learn.arrays import Array, among
+from mklserve.learn.arrays import Array, among, dense
 from mklserve.learn.evidence.calibration import Calibration
 from mklserve.learn.evidence.effects import contrasts, feature_effects
 from mklserve.learn.evidence.familiarity import typical_row
 from mklserve.learn.evidence.importance import view_importance
+from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.kernels.screening import rows_of
 from mklserve.learn.parallel import map_threads, spans
+from mklserve.learn.samples import Samples
+from mklserve.learn.selection.search import Trial
 from mklserve.learn.training.choosing import Choice
 
 _EXPLAINED_ROWS = 500
 _EXPLAINED_ENTRIES = 2_000_000  # Rows times features, at once.
+_MEASURED_COLUMNS, _WIDEST_MEASURED = 6, 500  # Among more features, no step in one is large.
 
 
 def importance_of_views(choice: Choice, offsets: Array) -> dict[str, tuple[float, float]]:
     """Each view's importance, with its standard error."""
-    folds, plan = choice.search.folds, choice.search.folds.plan
-    if len(plan.views) == 1:
-        by_trial = [choice.scores.by_fit[plan.all_views][None]]
-    else:
-        of_views = [plan.view_numbers == view for view in plan.all_views]
-        trials = choice.best, *choice.search.runners_up(choice.best)
-        by_trial = [folds.part_scores(trial.optima, of_views) for trial in trials]
-    parts, *rivals = (scores + offsets / len(plan.views) for scores in by_trial)
-    labels, rng = folds.samples.labels[folds.rows], np.random.default_rng(plan.options.params.seed)
-    importances, errors = view_importance(parts, rivals, labels, folds.fold_of, rng)
-    return dict(zip(plan.views, zip(importances, errors, strict=True), strict=True))
+    plan, rivals = choice.search.folds.plan, choice.search.runners_up(choice.best)
+    parts = [plan.view_numbers == view for view in plan.all_views]
+    return dict(zip(plan.views, _importance(choice, parts, rivals, offsets), strict=True))
+
+
+def importance_of_kernels(choice: Choice, offsets: Array) -> list[tuple[float, float]]:
+    """The same for each kernel of the chosen set."""
+    plan = choice.search.folds.plan
+    members = plan.kernel_sets[choice.best.candidate.kernel_set]
+    return _importance(choice, [np.arange(len(plan.kernels)) == m for m in members], [], offsets)
+
+
+def _importance(
+    choice: Choice, parts: Sequence[Array], rivals: Sequence[Trial], offsets: Array
+) -> list[tuple[float, float]]:
+    """Of each part, which marks some of the plan's kernels."""
+    folds, trials = choice.search.folds, [choice.best, *rivals] if len(parts) > 1 else [choice.best]
+    own, *others = (folds.part_scores(t.optima, parts) + offsets / len(parts) for t in trials)
+    labels, seed = folds.samples.labels[folds.rows], folds.plan.options.params.seed
+    values, errors = view_importance(
+        own, others, labels, folds.fold_of, np.random.default_rng(seed)
+    )
+    return list(zip(values.tolist(), errors.tolist(), strict=True))
 
 
 def importance_of_features(choice: Choice, calibration: Calibration) -> Mapping[str, Array]:
@@ -56,8 +73,40 @@ def importance_of_features(choice: Choice, calibration: Calibration) -> Mapping[
                 expansion, features, typical, contrast[block], absent
             ):
                 totals[views.index(family.view), family.scaler.features] += effects.sum(axis=0)
+        if width <= _WIDEST_MEASURED and samples.owners is not None and samples.origins is None:
+            _measure_largest(totals, expansion, samples, rows, typical, contrast)
         return totals, len(rows)
 
     totals, counts = zip(*map_threads(in_fold, range(len(folds.folds))), strict=True)
     means = np.sum(totals, axis=0) * calibration.sharpness.mean() / sum(counts)
     return dict(zip(views, means, strict=True))
+
+
+def _measure_largest(
+    totals: Array,
+    expansion: Expansion,
+    samples: Samples,
+    rows: Array,
+    typical: Array,
+    contrast: Array,
+) -> None:
+    """The estimate takes the kernel as linear over a column's change. For the columns that decide
+    most it is not, and even the sign can be wrong. So those are measured, in place."""
+    owners, features, absent = (
+        samples.owners,
+        dense(samples.features[rows]),
+        among(samples.absent, rows),
+    )
+    assert owners is not None
+
+    def total_margin(values: Array) -> float:
+        given = sparse.csr_array(values) if sparse.issparse(samples.features) else values
+        return float(
+            np.sum(expansion.kernel_values(given, absent) @ expansion.coefficients * contrast)
+        )
+
+    sizes, whole = np.bincount(owners, np.abs(totals).sum(axis=0)), total_margin(features)
+    for column in np.argsort(-sizes)[: min(_MEASURED_COLUMNS, np.count_nonzero(sizes))]:
+        own = owners == column
+        fall = whole - total_margin(np.where(own, typical, features))
+        totals[:, own] = fall * np.abs(totals[:, own]) / sizes[column]

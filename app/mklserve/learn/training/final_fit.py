@@ -123,6 +123,8 @@ class FinalFit:
         found = []
         if fit.candidate.beta != self.candidate.beta:
             found.append(notice("beta_lowered", tuned=self.candidate.beta, used=fit.candidate.beta))
+        if dropped := [self.kernels[position].name for position in self.candidate.dropped]:
+            found.append(notice("kernels_memorise", kernels=dropped))
         if views := [*dict.fromkeys(kernel.group for kernel in self.kernels if kernel.screened)]:
             found.append(notice("columns_screened", views=views, kept=KEPT))
         if fit.method == "low-rank":

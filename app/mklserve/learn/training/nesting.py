@@ -21,7 +21,7 @@ from mklserve.learn.selection.plan import Plan, evaluates, tunes
 from mklserve.learn.selection.refits import Refits, refit_all
 from mklserve.learn.selection.search import most_tuning_rows
 from mklserve.learn.solvers.workspace import Candidate
-from mklserve.learn.splits import Splits
+from mklserve.learn.splits import Splits, assign_periods
 from mklserve.learn.training.calibrating import RawScores
 from mklserve.learn.training.choosing import choose, search_splits
 from mklserve.learn.training.final_fit import LOOSE_TOLERANCE, FinalFit
@@ -34,13 +34,15 @@ _MOST_FLATTERED = 1500
 
 def is_flattered(samples: Samples) -> bool:
     """Whether tuning on these rows would raise their own accuracy by enough to matter."""
-    units = len(samples) if samples.groups is None else len(np.unique(samples.groups))
-    return units <= _MOST_FLATTERED
+    groups = samples.for_tuning().groups
+    return (len(samples) if groups is None else len(np.unique(groups))) <= _MOST_FLATTERED
 
 
 def can_nest(samples: Samples) -> bool:
     """Every outer fold must leave two rows to tune on."""
     largest = 1 if samples.groups is None else np.bincount(samples.groups).max()
+    if samples.times is not None:
+        largest = max(largest, np.sum(assign_periods(samples.times, 2) >= 0))
     return bool(len(samples) - largest >= 2)
 
 

@@ -30,6 +30,7 @@ class Trained:
     warnings: list[Notice]
     notes: list[str]  # How the figures differ from the model that is served.
     held_out: HeldOut | None  # What speaks best for that model.
+    seen_before: HeldOut | None  # On random folds, if a tie was found.
 
 
 def train(
@@ -43,38 +44,50 @@ def train(
     """`budget` is the memory for kernel matrices, in bytes. `testing` never changes the model."""
     searched = _SEARCHED if searches(plan) else 0
     searching, fitting = within(progress, 0, searched), within(progress, searched, _FITTED)
+    tie, options = samples.tie, plan.options
+    tuned_on = samples.for_tuning()
     with single_threaded_blas():
-        tuned = spread.once(lambda: tune(samples, plan, budget, testing, searching))
-        splits = large_splits(samples, plan.options) if tuned.router else None
+        tuned = spread.once(lambda: tune(tuned_on, plan, budget, testing, searching))
+        splits = large_splits(samples, options) if tuned.router else None
         final = FinalFit(plan, tuned.candidate, budget, spread)
         fit, refits = final.run(
             samples, tuned.refits, rows_to_hold_out(splits), lambda done: fitting(done, "fitting")
         )
         counts = samples.class_counts(np.arange(len(samples)))
         router = tuned.router or Router(dict.fromkeys([plan.all_views, *refits]), counts)
-        held_out = tuned.held_out
-        if splits and (not _is_exact(fit) or len(samples) > 2 * tuned.searched_rows):
-            # The search's folds are too unlike the model that will be served to speak for it.
+        held_out, is_searched = tuned.held_out, True
+        is_unlike = not _is_exact(fit) or len(samples) > 2 * tuned.searched_rows
+        if splits and (is_unlike or tuned_on is not samples):
+            # The search's folds cannot speak for the model that will be served, on new subjects.
             progress(_FITTED, "evaluating")
             split, calibration = tested_in(splits, samples, final, fit)
             router = replace(
                 router, calibrations={**router.calibrations, plan.all_views: calibration}
             )
-            held_out = split if testing == "first look" else held_out
+            if testing == "first look":
+                held_out, is_searched = split, False
+        seen_before = None
+        if tie and tie.was_found and tuned.router:
+            at_random = large_splits(samples.untied(), options)
+            seen_before = (
+                tested_in(at_random, samples.untied(), final, fit)[0] if at_random else None
+            )
 
     classifier = Classifier(fit.expansion, plan.views, router, refits)
     if router.calibration:
         classifier = replace(classifier, donors=Donors.of(samples, classifier.features_read))
     warnings = [*fit.warnings, *final.caveats(fit, len(samples))]
-    notes = _notes(samples, fit, tuned.searched_rows, held_out) if tuned.router else []
-    return Trained(classifier, tuned, fit, warnings, notes, held_out)
+    notes = _notes(samples, fit, tuned.searched_rows, held_out, is_searched) if tuned.router else []
+    return Trained(classifier, tuned, fit, warnings, notes, held_out, seen_before)
 
 
 def _is_exact(fit: Fit) -> bool:
     return fit.method in ("exact", "working set")
 
 
-def _notes(samples: Samples, fit: Fit, n_searched: int, held_out: HeldOut | None) -> list[str]:
+def _notes(
+    samples: Samples, fit: Fit, n_searched: int, held_out: HeldOut | None, is_searched: bool
+) -> list[str]:
     notes, kind = [], held_out and held_out.kind
     if held_out and kind == "split" and len(held_out.rows) < len(samples):
         which = ", all with every view" if samples.absent else ""
@@ -83,7 +96,7 @@ def _notes(samples: Samples, fit: Fit, n_searched: int, held_out: HeldOut | None
         )
     if not _is_exact(fit) or n_searched < len(samples):
         what = "Tuning and the figures of views and columns"
-        what = "All cross-validated figures" if kind == "cross-validation" else what
+        what = "All cross-validated figures" if is_searched and kind == "cross-validation" else what
         served = {"regions": "in regions", "low-rank": "low-rank"}.get(fit.method, "exact")
         notes.append(
             f"{what} are from exact fits on {n_searched:,} rows. The served model is "

@@ -1,6 +1,6 @@
 """What is known before the final fit: the chosen candidate, and what the folds say of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,7 +17,11 @@ from mklserve.learn.selection.refits import Refits
 from mklserve.learn.selection.search import SearchRecord, given_candidates
 from mklserve.learn.solvers.workspace import Candidate
 from mklserve.learn.training.choosing import choose, search_splits
-from mklserve.learn.training.explaining import importance_of_features, importance_of_views
+from mklserve.learn.training.explaining import (
+    importance_of_features,
+    importance_of_kernels,
+    importance_of_views,
+)
 from mklserve.learn.training.nesting import Wanted, in_shared_folds
 
 Progress = Callable[[float, str], None]
@@ -39,6 +43,7 @@ class Tuned:
     searched_rows: int = 0
     held_out: HeldOut | None = None
     view_importance: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    kernel_importance: Sequence[tuple[float, float]] = ()
     feature_importance: Mapping[str, Array] = field(default_factory=dict)
 
 
@@ -74,6 +79,7 @@ def tune(samples: Samples, plan: Plan, budget: int, testing: Testing, progress: 
     router = choice.router(np.arange(len(samples)))
     assert router.calibration is not None
     of_views = importance_of_views(choice, router.calibration.offsets)
+    of_kernels = importance_of_kernels(choice, router.calibration.offsets)
     of_features = importance_of_features(choice, router.calibration)
     held_out = choice.first_look(judges_views=True) if testing == "first look" else None
     if testing == "nested":
@@ -94,5 +100,6 @@ def tune(samples: Samples, plan: Plan, budget: int, testing: Testing, progress: 
         len(splits.rows),
         held_out,
         of_views,
+        of_kernels,
         of_features,
     )

@@ -26,6 +26,7 @@ from mklserve.schemas import (
     Histogram,
     PrecisionPoint,
     RocPoint,
+    Tie,
     WithinGroups,
 )
 
@@ -66,6 +67,7 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
             repeats=n_repeats,
             stratified=answers.stratified,
             grouped=groups is not None,
+            tie=Tie(kind=answers.tie.kind, column=answers.tie.column) if answers.tie else None,
         ),
         "effective_rows": dependence.effective_rows(accuracy(scores, labels), len(labels)),
         "auc": area and area.value,

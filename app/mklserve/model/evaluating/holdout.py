@@ -1,7 +1,7 @@
 """Labelled rows that a model did not train on, encoded as any rows to predict would be."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.schema import Schema
 from mklserve.data.study.ids import sample_ids
 from mklserve.data.study.labels import class_positions, read_labels
-from mklserve.data.study.roles import read_groups
+from mklserve.data.study.roles import grouping_of
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Absences, Array, Matrix, among
 from mklserve.learn.classifier import Classifier
 from mklserve.learn.held_out import HeldOut
+from mklserve.learn.samples import Tie
 from mklserve.model.predicting.answers import skipped_rows
 from mklserve.model.predicting.reading import blocks_of, read_rows, subset
 from mklserve.model.state import Assessment
@@ -37,9 +38,13 @@ class Holdout:
     ids: Sequence[Any] = ()
 
     def assess(
-        self, classifier: Classifier, was_trained_on: bool = False, is_drawn: bool = False
+        self,
+        classifier: Classifier,
+        was_trained_on: bool = False,
+        is_drawn: bool = False,
+        tie: Tie | None = None,
     ) -> Assessment:
-        """`is_drawn` is for a part that we took from the training table."""
+        """`is_drawn` is for a part that we took from the training table, keeping to `tie`."""
         blocks = blocks_of(self.features)
         scored = [classifier.score(self.features[b], among(self.absent, b)) for b in blocks]
         scores, probabilities = np.vstack([each.scores for each in scored])[None], None
@@ -48,6 +53,8 @@ class Holdout:
         if classifier.calibration:
             probabilities = np.vstack([each.probabilities() for each in scored])[None]
         answers = HeldOut.of_one_split(self.labels, self.groups, scores, probabilities, is_drawn)
+        if is_drawn and tie:
+            answers = replace(answers, tie=tie, stratified=tie.kind != "time")
         return Assessment(
             answers,
             self.ids or [*range(1, len(self.labels) + 1)],
@@ -107,7 +114,7 @@ def second_table(
     ]
     group = table.roles.get("group", index.find(schema.group_column or ""))
     group = group if group_column is None else index.require(group_column, "group_column")
-    grouping = None if group is None else read_groups(table, group, rows)
+    grouping = None if group is None else grouping_of(table, group)
     holdout = Holdout(
         subset(found.features, rows),
         absent,

@@ -4,11 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from mklserve.data.columns.schema import Schema
-from mklserve.learn.arrays import Array, Matrix
-from mklserve.learn.parallel import spans
+from mklserve.learn.arrays import Matrix
+from mklserve.learn.evidence.copies import fingerprints
 from mklserve.learn.routing import by_pattern
 from mklserve.model.evaluating.holdout import Holdout
 from mklserve.model.predicting.reading import blocks_of, subset
@@ -16,7 +15,6 @@ from mklserve.model.state import ModelState
 from mklserve.notices import Notice, notice
 
 _NOTABLE_SHARE = 0.05  # So few known rows hardly move an accuracy.
-_CELLS_AT_ONCE = 10**6
 _MOST_PATTERNS = 20  # Of absent views. Each costs a pass over the known rows.
 
 
@@ -61,8 +59,8 @@ class Known:
             hidden = np.isin(schema.owners, [c for v in lacked for c in schema.views[v].columns])
             shown = np.setdiff1d(np.arange(width), np.flatnonzero(hidden))
             features = subset(tested.features, rows)
-            own = np.hstack([_fingerprints(features[b], shown) for b in blocks_of(features)])
-            sample, *others = (_fingerprints(part, shown) for part in (self.sample, *self.others))
+            own = np.hstack([fingerprints(features[b], shown) for b in blocks_of(features)])
+            sample, *others = (fingerprints(part, shown) for part in (self.sample, *self.others))
             counts = np.unique(sample, return_counts=True)[1]
             unique = np.mean(np.repeat(counts, counts) == 1)
             by_chance += len(rows) * (1 - unique ** np.array([1, self.n_rows / len(sample)]))
@@ -70,17 +68,3 @@ class Known:
         shares, by_chance = equal / n_tested, by_chance / n_tested
         noise = 3 * np.sqrt(by_chance * (1 - by_chance) * (1 / n_tested + 2 / self.sample.shape[0]))
         return float(shares.max()) * bool(np.any(shares > by_chance + noise + _NOTABLE_SHARE))
-
-
-def _fingerprints(rows: Matrix, features: Array) -> Array:
-    """Equal for equal rows, whether dense or sparse: sums of integers have no rounding."""
-    odd = np.random.default_rng(0).integers(2**63, size=len(features), dtype=np.uint64) | 1
-
-    def of_block(block: Matrix) -> Array:
-        bits = np.nan_to_num(block.data, nan=np.pi).astype(np.float64).view(np.uint64)
-        terms = (bits ^ (bits >> np.uint64(31))) * odd[block.indices]
-        return np.asarray(np.diff(np.append(np.uint64(0), np.cumsum(terms))[block.indptr]))
-
-    blocks = spans(rows.shape[0], _CELLS_AT_ONCE * rows.shape[0] // max(rows.size, 1))
-    found = [of_block(sparse.csr_array(rows[block][:, features])) for block in blocks]
-    return np.concatenate([np.zeros(0, np.uint64), *found])

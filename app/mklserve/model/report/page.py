@@ -25,7 +25,7 @@ _MOST_MISTAKES = 200
 
 def render(state: ModelState, listed: Listed | None) -> str:
     report = replies.report(state, rho=1.0, delta=0.05)
-    tests = accuracy.measures(report)
+    tests = accuracy.measures_of(report)
     lead = tests[0].figures if tests else None
     ranking = replies.column_ranking(state, None, None if state.schema.panel else _TOP_COLUMNS)
     by_part = accuracy.by_group(tests), accuracy.thresholds(lead) if lead else None
@@ -38,7 +38,7 @@ def render(state: ModelState, listed: Listed | None) -> str:
         notices=listed.notices if listed else state.summary.notices,
         technical=("zeta_lowered", "beta_lowered", "kernels_zero"),
         lead=lead,
-        how_good=accuracy.how_good(tests, 0.95, report.notes),
+        how_good=accuracy.how_good(report.headline, tests, 0.95, report.notes),
         questions=filter(None, [*questions.questions(report), questions.columns(ranking)]),
         by_part=filter(None, by_part),
         by_class=lead and accuracy.by_class(lead),

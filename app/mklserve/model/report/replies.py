@@ -3,7 +3,12 @@
 import numpy as np
 
 from mklserve.errors import InvalidInputError
-from mklserve.model.evaluating.evaluation import evaluate_in_full, histogram
+from mklserve.model.evaluating.evaluation import (
+    evaluate,
+    evaluate_both,
+    evaluate_in_full,
+    histogram,
+)
 from mklserve.model.evaluating.operating import USUAL_SPECIFICITY
 from mklserve.model.report import bounds
 from mklserve.model.state import Assessment, ModelState
@@ -16,6 +21,7 @@ from mklserve.schemas import (
     OutOfFoldTable,
     Report,
 )
+from mklserve.sections.accuracy import headline, measures
 
 
 def report(
@@ -30,11 +36,13 @@ def report(
         return evaluate_in_full(assessment, state.classes, delta, specificity)
 
     evidence, theory, n_classes = state.evidence, state.evidence.theory, len(state.classes)
-    return Report(
+    reply = Report(
         model_id=state.weights.model_id,
         **dict(evidence.answers),
         cross_validation=figures(evidence.cross_validation),
         holdout=figures(evidence.holdout),
+        seen_before=figures(evidence.seen_before),
+        one_column=evidence.one_column,
         views=state.weights.views,
         training_margins=histogram(theory.margins),
         tuning=evidence.tuning,
@@ -46,7 +54,14 @@ def report(
         rates=bounds.rates(len(theory.margins), n_classes, theory.q, delta),
         notes=list(evidence.notes),
         **as_fields(state.summary.notices),
-    ).model_copy(deep=True)
+    )
+    return reply.model_copy(update={"headline": headline_of(state)}, deep=True)
+
+
+def headline_of(state: ModelState) -> str:
+    evidence, known = state.evidence, state.evidence.seen_before
+    tests = measures(*evaluate_both(evidence, state.classes), evidence.tuning is not None)
+    return headline(tests, evaluate(known, state.classes) if known else None, evidence.one_column)
 
 
 def column_ranking(state: ModelState, view: str | None, limit: int | None) -> ColumnRanking:

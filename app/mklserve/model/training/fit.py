@@ -15,12 +15,11 @@ from mklserve import __version__
 from mklserve.data.columns.schema import Schema, ViewParts
 from mklserve.learn.evaluation import panels, questions
 from mklserve.learn.evaluation.covariates import Covariates
+from mklserve.learn.evaluation.one_column import best_column_alone
 from mklserve.learn.evaluation.questions import Asked
 from mklserve.learn.evaluation.views import view_figures
 from mklserve.learn.evidence.familiarity import Familiarity
-from mklserve.learn.evidence.replicates import MANY_TWINS, twinned_share
 from mklserve.learn.held_out import HeldOut
-from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, make_plan, tunes
 from mklserve.learn.spread import HERE, Spread
@@ -45,13 +44,15 @@ from mklserve.model.training.answers import (
     has_signal,
     study_answers,
 )
-from mklserve.model.training.prepare import Prepared, layout_of
+from mklserve.model.training.features import layout_of
+from mklserve.model.training.prepare import Prepared
 from mklserve.notices import Notice, notice
 from mklserve.options import LearningOptions, Params
 from mklserve.schemas import (
     Evaluation,
     KernelWeight,
     KernelWeights,
+    OneColumn,
     StudyAnswers,
     ViewWeight,
 )
@@ -79,12 +80,14 @@ def fit_prepared(
         results.theory(trained.fit, candidate.zeta),
         results.tuning(tuned.search, options.scoring) if tuned.search else None,
         _assessment(prepared, held_out) if held_out else None,
-        holdout.assess(trained.classifier, bool(overlaps), prepared.is_holdout_drawn)
+        holdout.assess(trained.classifier, bool(overlaps), prepared.is_holdout_drawn, samples.tie)
         if holdout
         else None,
         trained.notes,
         _column_effects(prepared, trained, schema, held_out, panel) if held_out else None,
         study_answers(prepared, asked, panel) if asked else StudyAnswers(),
+        _assessment(prepared, trained.seen_before) if trained.seen_before else None,
+        _one_column(prepared, held_out) if held_out else None,
     )
     in_folds, on_holdout = evaluate_both(evidence, prepared.classes)
     params = {
@@ -99,13 +102,12 @@ def fit_prepared(
         *prepared.warnings,
         *trained.warnings,
         *overlaps,
-        *_replicates(prepared),
         *baseline_warnings(in_folds, on_holdout),
         *_weighted(prepared),
     ]
     if held_out and in_folds:
         warnings += confounding_warnings(prepared, held_out, in_folds)
-    kernels = results.kernel_weights(trained.fit, candidate.zeta)
+    kernels = results.kernel_weights(trained.fit, candidate.zeta, tuned.kernel_importance)
     views = _views(prepared, tuned, kernels, asked.held_out if asked else tuned.held_out, in_folds)
     weights = KernelWeights(
         model_id=model_id,
@@ -152,7 +154,9 @@ def _learn(
     options, samples = prepared.options, prepared.samples
     count = questions.training_count(options, samples)
     plan, is_nested = questions.sharing_time(prepared.plan, count), nests(options, samples)
-    if not is_nested or (not options.asked and shares_matrices(samples, plan, budget)):
+    binds_tuning = samples.for_tuning() is samples
+    search_can_nest = binds_tuning and not options.asked and shares_matrices(samples, plan, budget)
+    if not is_nested or search_can_nest:
         testing: Testing = "nested" if is_nested else "first look"
         return train(samples, plan, budget, testing, within(progress, 0, 0.99), spread), None, None
     asking, training = within(progress, 0, 1 - 1 / count), within(progress, 1 - 1 / count, 0.99)
@@ -215,7 +219,8 @@ def _views(
 ) -> list[ViewWeight]:
     """Optimistic figures give no verdicts."""
     names, views = prepared.plan.views, []
-    signal = has_signal(in_folds) if in_folds and not in_folds.optimistic else None
+    is_fair = held_out and held_out.tie == prepared.samples.tie
+    signal = has_signal(in_folds) if in_folds and is_fair and not in_folds.optimistic else None
     has_view = prepared.samples.has(names)
     for number, name in enumerate(names):
         fields: dict[str, Any] = {}
@@ -238,6 +243,14 @@ def _assessment(prepared: Prepared, held_out: HeldOut) -> Assessment:
         seen_by_tuning=seen_by_tuning,
         optimistic=seen_by_tuning and is_flattered(prepared.samples),
     )
+
+
+def _one_column(prepared: Prepared, held_out: HeldOut) -> OneColumn | None:
+    schema = prepared.schema
+    if len(schema.read) < 2:
+        return None
+    alone = best_column_alone(prepared.samples, held_out, schema.owners, len(schema.scalars))
+    return OneColumn(column=schema.names[alone[0]], accuracy=alone[1]) if alone else None
 
 
 def _column_effects(
@@ -275,17 +288,6 @@ def _overlaps(prepared: Prepared) -> list[Notice]:
         return []
     known = Known(prepared.schema, _trained_groups(prepared), features, features.shape[0])
     return known.overlaps(holdout)
-
-
-def _replicates(prepared: Prepared) -> list[Notice]:
-    samples, features = prepared.samples, np.flatnonzero(prepared.plan.layout.tabular)
-    is_measured = evaluates(prepared.options) or prepared.holdout
-    already_said = any(warning.code == "ids_repeat" for warning in prepared.warnings)
-    if samples.groups is not None or not is_measured or already_said or not len(features):
-        return []
-    with single_threaded_blas():
-        share = twinned_share(samples, features, np.random.default_rng(0))
-    return [notice("replicates", share=share)] if share >= MANY_TWINS else []
 
 
 def _weighted(prepared: Prepared) -> list[Notice]:

@@ -8,51 +8,56 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mklserve.column_names import ColumnIndex
-from mklserve.data.columns.base import Reading, Survey
-from mklserve.data.columns.detection import Needs, input_positions, learn_schema, names_samples
-from mklserve.data.columns.encoding import Encoded, encode
-from mklserve.data.columns.leaks import leak_warnings, repeated_id_warnings
+from mklserve.data.columns.detection import names_samples
+from mklserve.data.columns.encoding import Encoded
 from mklserve.data.columns.measurements import as_shares
-from mklserve.data.columns.schema import Schema, ViewParts
+from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.ids import sample_ids
 from mklserve.data.study.roles import find_roles
 from mklserve.data.tables.cells import Cells
-from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, among, dense
-from mklserve.learn.kernels.kernel import KERNEL_TYPES
-from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.precomputed import check_gram
+from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
-from mklserve.learn.selection.plan import PANEL, Plan, evaluates, grid_size, kernel_count, make_plan
+from mklserve.learn.selection.plan import (
+    Plan,
+    evaluates,
+    grid_size,
+    make_plan,
+    tunes,
+)
 from mklserve.model.evaluating.holdout import Holdout, second_table
 from mklserve.model.predicting.reading import LazyFeatures, with_view_files
 from mklserve.model.training.asked import (
     CovariateColumns,
     check_questions,
     covariate_columns,
-    panel_columns,
     with_covariates,
 )
-from mklserve.model.training.measured import depth_warnings, measured_blocks
-from mklserve.model.training.rows import Division, check_training_rows, class_weights, divide
-from mklserve.model.training.study import (
-    OTHER_COLUMNS,
-    Study,
-    gather_views,
-    join_warnings,
-    with_text_views,
+from mklserve.model.training.features import Features, layout_of, read_features
+from mklserve.model.training.measured import depth_warnings
+from mklserve.model.training.rows import (
+    Division,
+    Ties,
+    check_ties,
+    class_weights,
+    divide,
+    labelled_rows,
 )
-from mklserve.notices import Notice, notice
+from mklserve.model.training.stated_ties import stated_ties
+from mklserve.model.training.study import (
+    Study,
+    join_warnings,
+    named_columns,
+)
+from mklserve.model.training.ties import find_ties
+from mklserve.notices import Notice
 from mklserve.options import (
-    DEFAULT_KMER,
     FitOptions,
-    KernelSpec,
     LearningOptions,
     PredictOptions,
-    as_list,
 )
 from mklserve.schemas import ClassLabel
 
@@ -102,14 +107,6 @@ def _filled_shares(features: Matrix) -> Array:
     return np.where(below > 0, np.nan, above + gaps / features.shape[0])
 
 
-def layout_of(schema: Schema, is_sparse: bool) -> Layout:
-    sizes = {name: columns.size for name, columns in schema.grams.items()}
-    logged = np.zeros(len(schema.owners), dtype=bool)
-    for block in schema.measured:
-        logged[schema.features_of[block.name]] = block.kind != "plain"
-    return Layout(schema.names, schema.owners, schema.roles, sizes, is_sparse, logged=logged)
-
-
 def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     enforce(grid_size(options), limits.max_grid, "parameter combinations", "max_grid")
     if options.holdout and study.holdout:
@@ -120,44 +117,22 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     options = options.model_copy(update={"read": read})
     cells, warnings = Cells(table, options.read.missing), table.notices
     roles = with_covariates(table, find_roles(cells, options, warnings), options)
-    division = divide(cells, roles, options, limits, warnings)
+    labelled = labelled_rows(cells, roles, options, limits, warnings)
+    roles, ties = stated_ties(cells, roles, labelled, options, limits, warnings)
+    division = divide(labelled, ties, options)
     warnings += join_warnings(table, division.labels.codes >= 0)
+    features = read_features(study, cells, roles, division, options, limits)
+    if found := _hidden_ties(features, division, options):
+        division, names_subjects = (
+            divide(labelled, found, options),
+            _subject_to_leave_out(features, found, options),
+        )
+        roles = roles.without(names_subjects, "subject")
+        if names_subjects or options.holdout:
+            features = read_features(study, cells, roles, division, options, limits)
 
-    # What each column is, and which of them the kernels read.
-    rows, specs = division.train, options.kernels if isinstance(options.kernels, list) else []
-    views, implied = gather_views(table, roles.target, options, study.gene_sets, warnings)
-    positions = input_positions(table, roles.target)
-    named_views = [columns for name, columns in views.items() if name not in implied]
-    needs = _needs([table.names[p] for p in positions], options, specs, named_views)
-    survey = Survey(cells, rows, options.read, limits, _kmer_lengths(specs), warnings)
-    schema = learn_schema(survey, roles, options, needs)
-    used = set(schema.used)
-    views = {n: columns for n, columns in views.items() if n not in implied or used & {*columns}}
-    if options.kernels == "auto":
-        views = with_text_views(views, implied, schema)
-    sheet = (schema.columns[p] for p in views.get(OTHER_COLUMNS, ()) if table.view_files)
-    if own := [column.name for column in sheet if not (column.source or column.left_out)]:
-        warnings.append(notice("sheet_columns_used", columns=own))
-    fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
-    read_as = {PANEL: panel_columns(schema, views, options)} if options.panel else views
-    learning = LearningOptions.model_construct(**{**fields, "views": read_as or None})
-    layout = layout_of(schema, _is_sparse(schema, table, positions))
-    enforce(kernel_count(learning, layout), limits.max_kernels, "kernels", "max_kernels")
-    schema = _as_read_by(make_plan(learning, layout), schema, warnings)
-
-    # The features, of every row.
-    sources = dict(enumerate(positions))
-    schema, encoded = _encode(schema, cells, sources, options, division, warnings)
-    rows = _with_a_view(schema, encoded, rows, warnings)
-    warnings += check_training_rows(division, rows, options)
-    labels, grouping = division.labels, division.grouping
-    groups, given = grouping.codes[rows] if grouping else None, encoded.features()
-    blocks = measured_blocks(schema, views, study.gene_sets or (), options, given, rows, warnings)
-    schema = replace(schema, measured=blocks)
-    trained = given if len(rows) == table.n_rows else given[rows]
-    warnings += leak_warnings(schema, cells, sources, trained, rows, labels.codes[rows])
-    if schema.counts:
-        warnings += depth_warnings(schema, trained, labels.codes[rows], groups, labels.classes)
+    schema, rows, labels, ties = features.schema, features.rows, division.labels, division.ties
+    trained, grouping = features.of_rows(rows), ties.grouping
     samples = Samples(
         as_shares(schema, trained),
         labels.codes[rows],
@@ -165,25 +140,31 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         schema.roles == "indicator",
         class_weights(options, division, rows),
         None if division.weights is None else division.weights[rows],
-        groups,
-        among(encoded.absent, rows),
+        grouping.codes[rows] if grouping else None,
+        among(features.encoded.absent, rows),
         rows if schema.grams else None,
         schema.owners,
+        None if ties.times is None else ties.times[rows],
+        ties.tie,
     )
     check_questions(samples, options, limits)
-    covariates = covariate_columns(survey, roles, options, rows)
-    if grouping is None and (evaluates(options) or options.holdout):
-        warnings += repeated_id_warnings(schema, cells, sources, rows, samples.labels)
+    covariates = covariate_columns(features.survey, roles, options, rows)
+    warnings += features.survey.warnings
+    warnings += check_ties(samples, labels.classes, options)
+    warnings += depth_warnings(schema, trained, samples.labels, samples.groups, labels.classes)
 
-    holdout = _holdout(study, options, limits, schema, division, encoded, warnings)
-    id_position = positions[schema.names.index(schema.id_column)] if schema.id_column else None
-    if holdout and not study.holdout:
-        holdout = replace(holdout, ids=sample_ids(table, id_position, division.held_out))
+    id_number = schema.names.index(schema.id_column) if schema.id_column else None
+    id_position = None if id_number is None else features.positions[id_number]
     ids, group_names = sample_ids(table, id_position, rows), grouping.names if grouping else ()
     if id_position is not None:
         schema = replace(schema, names_samples=names_samples(schema.names, ids))
+    if ties.tie and ties.tie.kind == "column" and ties.tie.binds_tuning:
+        schema = replace(schema, group_column=ties.tie.column)
+    holdout = _holdout(study, options, limits, schema, division, features.encoded, warnings)
+    if holdout and not study.holdout:
+        holdout = replace(holdout, ids=sample_ids(table, id_position, division.held_out))
     prepared = Prepared(
-        learning,
+        features.options,
         schema,
         labels.classes,
         samples,
@@ -198,117 +179,24 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     return prepared
 
 
-def _kmer_lengths(specs: Sequence[KernelSpec]) -> set[int]:
-    spectra = [spec for spec in specs if spec.type == "spectrum"]
-    return {k for spec in spectra for k in as_list(spec.k) or [DEFAULT_KMER]} or {DEFAULT_KMER}
-
-
-def _needs(
-    names: Sequence[str], options: FitOptions, specs: Sequence[KernelSpec], views: list[list[int]]
-) -> Needs:
-    index = ColumnIndex(names)
-    selected = [
-        (spec, index.select(as_list(spec.columns), f"kernels[{number}].columns"))
-        for number, spec in enumerate(specs)
-        if spec.columns and names
-    ]
-    return Needs(
-        {c: "sequence" for spec, columns in selected if spec.type == "spectrum" for c in columns},
-        [*views, *(columns for _, columns in selected)],
-        # Unscaled, a constant column is part of a kernel: to a linear one, it is the intercept.
-        any(
-            "none" in (spec.scale, options.scale) or KERNEL_TYPES[spec.type].needs_raw_values
-            for spec in specs
-        ),
-    )
-
-
-def _is_sparse(schema: Schema, table: Table, positions: Sequence[int]) -> bool:
-    in_block = any(table.places[positions[column]] < table.block_width for column in schema.used)
-    worded = any(column.is_sparse for column in schema.worded.values())
-    return worded or (in_block and sparse.issparse(table.block))
-
-
-def _as_read_by(plan: Plan, schema: Schema, warnings: list[Notice]) -> Schema:
-    """With the plan's views. Prediction should not ask for what no kernel reads."""
-    gram_at = {features[0]: name for name, features in plan.layout.grams.items()}
-    views = {
-        view: ViewParts(
-            np.unique(schema.owners[plan.features_of(view)]).tolist(),
-            [
-                gram_at[k.features[0]]
-                for k in plan.kernels
-                if k.group == view and k.type == "precomputed"
-            ],
+def _hidden_ties(features: Features, division: Division, options: FitOptions) -> Ties | None:
+    """Held-out rows are searched too, since it is their ties to the others that flatter them."""
+    has_splits = options.holdout or tunes(options) or evaluates(options)
+    if options.split == "random" or not has_splits or not division.ties.may_be_overruled:
+        return None
+    rows = np.sort(np.append(features.rows, division.held_out))
+    with single_threaded_blas():
+        return find_ties(
+            features, rows, division.labels.codes[rows], options.folds, options.params.seed
         )
-        for view in plan.views
-    }
-    unused = set(schema.used).difference(*(parts.columns for parts in views.values()))
-    if unused:
-        warnings.append(notice("columns_unused", columns=[schema.names[p] for p in sorted(unused)]))
-    read = {name for parts in views.values() for name in parts.grams}
-    return replace(
-        schema,
-        columns=[
-            replace(c, left_out="unused") if p in unused else c
-            for p, c in enumerate(schema.columns)
-        ],
-        grams={name: columns for name, columns in schema.grams.items() if name in read},
-        views=views,
-    )
 
 
-def _encode(
-    schema: Schema,
-    cells: Cells,
-    sources: dict[int, int],
-    options: FitOptions,
-    division: Division,
-    warnings: list[Notice],
-) -> tuple[Schema, Encoded]:
-    """Only training rows must be readable: in the others, a cell that is not counts as missing."""
-    rows, trains = division.train, np.zeros(cells.table.n_rows, dtype=bool)
-    trains[rows] = True
-    reading = Reading(cells, options.read, trains, is_training=True)
-    encoded = encode(schema, reading, sources)
-    warnings += reading.warnings
-    if unread := [row for row in division.held_out.tolist() if row in reading.errors]:
-        first = {"row": unread[0] + 1, "detail": reading.errors[unread[0]]}
-        warnings.append(notice("test_cells_unreadable", count=len(unread), **first))
-    if not among(encoded.absent, rows):
-        return schema, encoded
-    # With one view, empty rows are a case to learn; but not those that its file does not have.
-    if len(schema.views) == 1 and not (schema.grams or cells.table.view_files):
-        return replace(schema, views={}), replace(encoded, absent={})
-    schema = _without_flags_of_absence(schema, encoded, trains)
-    return schema, encode(schema, Reading(cells, options.read, trains, is_training=True), sources)
-
-
-def _without_flags_of_absence(schema: Schema, encoded: Encoded, trains: Array) -> Schema:
-    """A column that is missing only where its whole view is needs no flag to say so."""
-    has_own_gaps = set()
-    for view, parts in schema.views.items():
-        having = np.flatnonzero(trains & ~encoded.absent.get(view, np.zeros_like(trains)))
-        counts = encoded.gap_counts(having)
-        has_own_gaps |= {position for position in parts.columns if counts[position]}
-    unflagged = {
-        p: replace(c, flags_gaps=False)
-        for p, c in schema.scalars.items()
-        if c.flagged and p not in has_own_gaps
-    }
-    return replace(schema, columns=[unflagged.get(p, c) for p, c in enumerate(schema.columns)])
-
-
-def _with_a_view(schema: Schema, encoded: Encoded, rows: Array, warnings: list[Notice]) -> Array:
-    for view, lacking in encoded.absent.items():
-        if lacking[rows].all():
-            raise InvalidInputError(f"View {view!r} is absent from every training row.")
-    if not schema.views or len(encoded.absent) < len(schema.views):
-        return rows
-    blank = np.all([lacking[rows] for lacking in encoded.absent.values()], axis=0)
-    if blank.any():
-        warnings.append(notice("rows_without_views", rows=(rows[blank] + 1).tolist()))
-    return np.asarray(rows[~blank])
+def _subject_to_leave_out(features: Features, ties: Ties, options: FitOptions) -> list[int]:
+    """The column that was found to name the subjects, if it would be read and others are left."""
+    schema = features.schema
+    unasked = set(schema.used) - named_columns(schema.names, options)
+    read = {features.positions[number] for number in unasked if len(schema.used) > 1}
+    return [position for position in read if position == ties.subject_position]
 
 
 def _holdout(
@@ -320,7 +208,7 @@ def _holdout(
     encoded: Encoded,
     warnings: list[Notice],
 ) -> Holdout | None:
-    labels, grouping, rows = division.labels, division.grouping, division.held_out
+    labels, grouping, rows = division.labels, division.ties.grouping, division.held_out
     if study.holdout:
         table = with_view_files(schema, study.holdout, study.view_files, limits)
         asked = PredictOptions(read=options.read)

@@ -1,5 +1,6 @@
 """What a fit and its search have to say for themselves, as replies."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -10,7 +11,9 @@ from mklserve.model.state import Theory
 from mklserve.schemas import FitSummary, KernelSpectrum, KernelWeight, TracePoint, Trial, Tuning
 
 
-def kernel_weights(fit: Fit, zeta: int) -> list[KernelWeight]:
+def kernel_weights(
+    fit: Fit, zeta: int, importance: Sequence[tuple[float, float]]
+) -> list[KernelWeight]:
     mu = fit.solution.mu
     norms = mu * fit.solution.theta_norms
     return [
@@ -22,6 +25,8 @@ def kernel_weights(fit: Fit, zeta: int) -> list[KernelWeight]:
             norm=norms[m],
             weight=norms[m] / (norms.sum() or 1),
             tail_sum=fit.spectra[m].mean_tail(zeta) * len(fit.margins),
+            importance=importance[m][0] if importance else None,
+            importance_error=importance[m][1] if importance else None,
         )
         for m, kernel in enumerate(fit.expansion.kernels)
     ]

@@ -1,7 +1,7 @@
 """Which rows of a table train and which are held out, with their labels, groups and weights."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,14 +13,26 @@ from mklserve.data.study.labels import (
     label_warnings,
     read_labels,
 )
-from mklserve.data.study.roles import Grouping, Roles, read_groups, read_weights
+from mklserve.data.study.roles import Grouping, Roles, read_weights
 from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
+from mklserve.learn.samples import Samples, Tie
 from mklserve.learn.selection.plan import evaluates, tunes
-from mklserve.learn.splits import hold_out
+from mklserve.learn.splits import hold_out, hold_out_latest
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import FitOptions
+
+
+@dataclass(frozen=True)
+class Ties:
+    """For all the rows of a table."""
+
+    tie: Tie | None = None
+    grouping: Grouping | None = None
+    times: Array | None = None
+    subject_position: int | None = None  # Of a column that was found to name the subjects.
+    may_be_overruled: bool = True  # By a tie that is found in the features.
 
 
 @dataclass(frozen=True)
@@ -28,13 +40,14 @@ class Division:
     labels: Labels
     train: Array
     held_out: Array
-    grouping: Grouping | None
     weights: Array | None
+    ties: Ties = Ties()
 
 
-def divide(
+def labelled_rows(
     cells: Cells, roles: Roles, options: FitOptions, limits: Limits, warnings: list[Notice]
 ) -> Division:
+    """All that have a label and a weight, with none held out yet."""
     table, labels = cells.table, read_labels(cells, roles.target)
     check_labels(labels, table.names[roles.target], limits)
     warnings += label_warnings(labels, table, roles.target)
@@ -44,43 +57,55 @@ def divide(
         if weightless := int(np.sum(weights[rows] == 0)):
             warnings.append(notice("rows_weightless", count=weightless))
         rows = rows[weights[rows] > 0]
-    grouping = None if roles.group is None else read_groups(table, roles.group, rows)
-    train, held_out = rows, rows[:0]
-    if options.holdout:
-        groups, rng = (
-            grouping.codes[rows] if grouping else None,
-            np.random.default_rng(options.params.seed),
-        )
+    return Division(labels, rows, rows[:0], weights)
+
+
+def divide(labelled: Division, ties: Ties, options: FitOptions) -> Division:
+    if not options.holdout:
+        return replace(labelled, ties=ties)
+    labels, rows, rng = labelled.labels, labelled.train, np.random.default_rng(options.params.seed)
+    groups = ties.grouping.codes[rows] if ties.grouping else None
+    if ties.times is None:
         parts = hold_out(labels.codes[rows], groups, options.holdout, rng)
-        train, held_out = (np.sort(rows[part]) for part in parts)
-        if not len(held_out) or len(train) < len(labels.classes):
-            raise InvalidInputError(
-                f"holdout: a fraction of {options.holdout:g} of {len(rows)} rows"
-                f"{', in whole groups,' * bool(grouping)} leaves no row to test on, or not one of "
-                "each class to train on."
-            )
-    return Division(labels, train, held_out, grouping, weights)
+    else:
+        parts = hold_out_latest(ties.times[rows], groups, options.holdout)
+    train, held_out = (np.sort(rows[part]) for part in parts)
+    if not len(held_out) or len(train) < len(labels.classes):
+        raise InvalidInputError(
+            f"holdout: a fraction of {options.holdout:g} of {len(rows)} rows"
+            f"{', in whole groups,' if ties.grouping else ''} leaves no row to test on, or not one "
+            "of each class to train on."
+        )
+    return Division(labels, train, held_out, labelled.weights, ties)
 
 
-def check_training_rows(division: Division, rows: Array, options: FitOptions) -> list[Notice]:
-    """Raises if these rows cannot be trained on; returns what is worth knowing of their groups."""
-    labels, classes = division.labels.codes[rows], division.labels.classes
+def require_two_classes(labels: Array) -> None:
     if len(present := np.unique(labels)) < 2:
         raise InvalidInputError(
             f"Only {'one class' if len(present) else 'no class'} is left to train on: the other "
             "rows have a weight of zero, have no value in any view, or are held out."
         )
-    if division.grouping is None or not (tunes(options) or evaluates(options)):
-        return []
-    groups, warnings = division.grouping.codes[rows], []
-    if (count := len(np.unique(groups))) < 2:
+
+
+def check_ties(samples: Samples, classes: Sequence[object], options: FitOptions) -> list[Notice]:
+    """Raises if no folds can keep to them; returns what is worth knowing of them."""
+    tie, labels, groups, warnings = samples.tie, samples.labels, samples.groups, []
+    if tie and tie.was_found:
+        warnings.append(notice(f"tied_by_{tie.kind}", column=tie.column))
+    if not (tunes(options) or evaluates(options)):
+        return warnings
+    if samples.times is not None and np.ptp(samples.times) == 0:
         raise InvalidInputError(
-            "The training rows are in only 1 group, but folds that keep groups whole need 2."
+            "The training rows are all of one time, so none is later to test on."
         )
+    if groups is None:
+        return warnings
+    if (count := len(np.unique(groups))) < 2:
+        raise InvalidInputError(notice("one_group", column=tie and tie.column))
     if count < options.folds:
         warnings.append(notice("groups_few", groups=count, folds=options.folds))
     spread = np.bincount(np.unique(np.c_[labels, groups], axis=0)[:, 0])
-    if lone := [classes[label] for label in np.flatnonzero(spread == 1)]:
+    if lone := [classes[label] for label in np.flatnonzero(spread == 1).tolist()]:
         warnings.append(notice("class_in_one_group", labels=lone))
     return warnings
 

@@ -1,6 +1,7 @@
 """What is trained on: a table, and the files that may come beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers.gmt import GeneSets
 from mklserve.data.study.axes import join_words
 from mklserve.data.study.join import join_for_training
+from mklserve.data.study.roles import FEATURES_APART, Roles
 from mklserve.data.study.sheet import sheet_and_views
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
@@ -83,6 +85,40 @@ def gather_views(
     if twice := [*(views.keys() & implied.keys()), *(sets.keys() & files.keys())]:
         raise InvalidInputError(f"Two views have the name {listing(twice)}; rename one.")
     return views | implied, set(implied)
+
+
+def named_columns(names: Sequence[str], options: FitOptions) -> set[int]:
+    """The input columns that `keep` selects, and those that a view or a kernel names in full."""
+    index, specs = ColumnIndex(names), options.kernels if isinstance(options.kernels, list) else []
+    given = (*(options.views or {}).values(), *(spec.columns for spec in specs))
+    exact = [name for some in given for name in as_list(some) if isinstance(name, str)]
+    named = {number for name in exact if (number := index.find(name)) is not None}
+    for selector in options.keep:
+        with suppress(InvalidInputError):  # It may name a view. If it is wrong, the schema says so.
+            named.update(index.select([selector], "keep"))
+    return named
+
+
+def unread_sheet(
+    table: Table,
+    roles: Roles,
+    options: FitOptions,
+    views: Mapping[str, Sequence[int]],
+    positions: Sequence[int],
+) -> list[int]:
+    """Beside view files, the columns of the table itself that nothing asks for. A sample sheet
+    holds outcomes and batches, which a model must not learn from unasked."""
+    if not table.view_files or table.origin.read.format in FEATURES_APART:
+        return []
+    names = [table.names[position] for position in positions]
+    asked = named_columns(names, options).union(
+        *(columns for name, columns in views.items() if name != OTHER_COLUMNS),
+        ColumnIndex(names).select(as_list((options.views or {}).get(OTHER_COLUMNS)), "views"),
+    )
+    for spec in options.kernels if isinstance(options.kernels, list) else ():
+        asked.update(ColumnIndex(names).select(as_list(spec.columns), "kernels"))
+    unread = (p for n, p in enumerate(positions) if p < len(table.own_names) and n not in asked)
+    return [p for p in unread if p not in roles.set_aside and p not in table.annotations]
 
 
 def with_text_views(
