@@ -224,5 +224,17 @@ def test_kernels_that_only_memorise_get_no_importance_and_cost_nothing():
 def test_subjects_with_one_label_each_are_not_taken_for_the_target_recoded():
     X, y, subjects = replicates(subjects=30, copies=10)
     frame = pd.DataFrame(X).assign(cage=[f"c{number}" for number in subjects], label=y)
-    tie = prepared(from_frame(frame.sample(frac=1, random_state=0))).samples.tie
-    assert (tie.kind, tie.column) == ("column", "cage")
+    found = prepared(from_frame(frame.sample(frac=1, random_state=0)), target="label")
+    assert (found.samples.tie.kind, found.samples.tie.column) == ("column", "cage")
+    assert [notice.code for notice in found.warnings] == ["tied_by_column"]
+
+
+def test_a_column_that_decides_together_with_another_ranks_first():
+    """A record is closed on the year's last day, or on the day that its subject left."""
+    rng = np.random.default_rng(0)
+    year, left = rng.integers(2006, 2016, size=500), rng.random(500) < 0.15
+    frame = pd.DataFrame(rng.normal(size=(500, 3))).add_prefix("noise")
+    frame = frame.assign(year=year, closed=year + np.where(left, rng.uniform(0, 0.7, 500), 1))
+    model = MKLClassifier(nested=False, split="random").fit(frame, left)
+    ranked = [each.name for each in model.model_.columns().columns]
+    assert set(ranked[:2]) == {"year", "closed"}

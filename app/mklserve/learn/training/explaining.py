@@ -20,6 +20,7 @@ from mklserve.learn.training.choosing import Choice
 _EXPLAINED_ROWS = 500
 _EXPLAINED_ENTRIES = 2_000_000  # Rows times features, at once.
 _MEASURED_COLUMNS, _WIDEST_MEASURED = 6, 500  # Among more features, no step in one is large.
+_SURE = 3  # Log odds.
 
 
 def importance_of_views(choice: Choice, offsets: Array) -> dict[str, tuple[float, float]]:
@@ -54,6 +55,7 @@ def importance_of_features(choice: Choice, calibration: Calibration) -> Mapping[
     out-of-fold rows. A feature that only helps to memorise gets about zero."""
     folds = choice.search.folds
     samples, views = folds.samples, folds.plan.views
+    sharpness = calibration.sharpness.mean()
     width, count = len(samples.indicators), -(-_EXPLAINED_ROWS // len(folds.folds))
 
     def in_fold(number: int) -> tuple[Array, int]:
@@ -74,11 +76,11 @@ def importance_of_features(choice: Choice, calibration: Calibration) -> Mapping[
             ):
                 totals[views.index(family.view), family.scaler.features] += effects.sum(axis=0)
         if width <= _WIDEST_MEASURED and samples.owners is not None and samples.origins is None:
-            _measure_largest(totals, expansion, samples, rows, typical, contrast)
+            _measure_largest(totals, expansion, samples, rows, typical, contrast, _SURE / sharpness)
         return totals, len(rows)
 
     totals, counts = zip(*map_threads(in_fold, range(len(folds.folds))), strict=True)
-    means = np.sum(totals, axis=0) * calibration.sharpness.mean() / sum(counts)
+    means = np.sum(totals, axis=0) * sharpness / sum(counts)
     return dict(zip(views, means, strict=True))
 
 
@@ -89,24 +91,22 @@ def _measure_largest(
     rows: Array,
     typical: Array,
     contrast: Array,
+    sure: float,
 ) -> None:
     """The estimate takes the kernel as linear over a column's change. For the columns that decide
-    most it is not, and even the sign can be wrong. So those are measured, in place."""
-    owners, features, absent = (
-        samples.owners,
-        dense(samples.features[rows]),
-        among(samples.absent, rows),
-    )
+    most it is not, and even the sign can be wrong. So those are measured, in place. A margin that
+    grows beyond `sure` makes up for no other that falls."""
+    owners, features = samples.owners, dense(samples.features[rows])
+    absent = among(samples.absent, rows)
     assert owners is not None
 
-    def total_margin(values: Array) -> float:
+    def margins(values: Array) -> Array:
         given = sparse.csr_array(values) if sparse.issparse(samples.features) else values
-        return float(
-            np.sum(expansion.kernel_values(given, absent) @ expansion.coefficients * contrast)
-        )
+        scores = expansion.kernel_values(given, absent) @ expansion.coefficients
+        return np.asarray(np.sum(scores * contrast, axis=1))
 
-    sizes, whole = np.bincount(owners, np.abs(totals).sum(axis=0)), total_margin(features)
+    sizes, whole = np.bincount(owners, np.abs(totals).sum(axis=0)), margins(features)
     for column in np.argsort(-sizes)[: min(_MEASURED_COLUMNS, np.count_nonzero(sizes))]:
         own = owners == column
-        fall = whole - total_margin(np.where(own, typical, features))
-        totals[:, own] = fall * np.abs(totals[:, own]) / sizes[column]
+        without = np.minimum(margins(np.where(own, typical, features)), np.maximum(whole, sure))
+        totals[:, own] = np.sum(whole - without) * np.abs(totals[:, own]) / sizes[column]

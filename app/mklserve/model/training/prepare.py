@@ -123,10 +123,8 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     warnings += join_warnings(table, division.labels.codes >= 0)
     features = read_features(study, cells, roles, division, options, limits)
     if found := _hidden_ties(features, division, options):
-        division, names_subjects = (
-            divide(labelled, found, options),
-            _subject_to_leave_out(features, found, options),
-        )
+        division = divide(labelled, found, options)
+        names_subjects = _subject_to_leave_out(features, found, options)
         roles = roles.without(names_subjects, "subject")
         if names_subjects or options.holdout:
             features = read_features(study, cells, roles, division, options, limits)
@@ -192,10 +190,12 @@ def _hidden_ties(features: Features, division: Division, options: FitOptions) ->
 
 
 def _subject_to_leave_out(features: Features, ties: Ties, options: FitOptions) -> list[int]:
-    """The column that was found to name the subjects, if it would be read and others are left."""
+    """The column that was found to name the subjects, unless it is asked for or the only one.
+    With one label for each subject, it may have been taken for the target recoded."""
     schema = features.schema
-    unasked = set(schema.used) - named_columns(schema.names, options)
-    read = {features.positions[number] for number in unasked if len(schema.used) > 1}
+    recoded = [n for n, column in enumerate(schema.columns) if column.left_out == "recoded"]
+    unasked = {*schema.used, *recoded} - named_columns(schema.names, options)
+    read = {features.positions[number] for number in unasked if {*schema.used} - {number}}
     return [position for position in read if position == ties.subject_position]
 
 
