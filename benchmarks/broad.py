@@ -22,7 +22,7 @@ def defaults(data: Folded) -> dict[str, float]:
     chances, seconds = np.zeros((len(data.y), data.y.max() + 1)), 0.0
     for train, test in data.folds():
         start = time.perf_counter()
-        model = MKLClassifier(views=data.views or None)
+        model = MKLClassifier(views=data.views or None, nested=False, out_of_range="answer")
         model.fit(data.X.iloc[train], data.y[train], groups=data.groups_of(train))
         seconds += time.perf_counter() - start
         chances[np.ix_(test, model.classes_)] = model.predict_proba(data.X.iloc[test])

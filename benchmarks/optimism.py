@@ -45,7 +45,9 @@ def sampled(folder: Path, name: str, rows: int, seed: int) -> dict[str, float]:
     options: dict[str, dict[str, Any]] = {"quick": {"nested": False}, "nested": {"repeats": 1}}
     for kind, given in options.items():
         start = time.process_time()
-        model = MKLClassifier(seed=seed, **given).fit(X.iloc[train], y[train])
+        model = MKLClassifier(seed=seed, out_of_range="answer", **given).fit(
+            X.iloc[train], y[train]
+        )
         figures[f"{kind} seconds"] = time.process_time() - start
         figures[kind] = np.mean([row.label == row.prediction for row in model.out_of_fold().rows])
     return {**figures, "fresh": model.score(X.iloc[fresh], y[fresh])}

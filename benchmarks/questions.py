@@ -31,7 +31,9 @@ def tried(study: MadeUp) -> dict[str, Any]:
 
     def fitted(*views: str, **options: Any) -> MKLClassifier:
         named = {view: BY_PREFIX[view] for view in views}
-        return MKLClassifier(views=named, seed=study.seed, **options).fit(X, y, groups=groups)
+        return MKLClassifier(views=named, seed=study.seed, out_of_range="answer", **options).fit(
+            X, y, groups=groups
+        )
 
     whole, alone = fitted(*VIEWS), fitted("main")
     truth, of_main = _truth(whole, fresh, labels), _truth(alone, fresh, labels)

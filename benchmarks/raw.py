@@ -85,7 +85,7 @@ PEERS: dict[str, Method] = {
 
 def ours(**options: Any) -> Method:
     def run(data: Folded, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        model = MKLClassifier(views=data.views, **options)
+        model = MKLClassifier(views=data.views, out_of_range="answer", **options)
         model.fit(data.X.iloc[train], data.y[train], groups=data.groups_of(train))
         return model.predict_proba(data.X.iloc[test])
 
@@ -167,7 +167,10 @@ def depth(folder: Path, journal: Journal) -> None:
     labels = pd.read_csv(folder / "raw" / "platelets" / "labels.csv", index_col=0)["label"]
     is_ill = np.unique(labels)[data.y] != "HC"
     for train, test in data.folds(0):
-        model, counts = MKLClassifier().fit(data.X.iloc[train], is_ill[train]), data.X.iloc[test]
+        model, counts = (
+            MKLClassifier(out_of_range="answer").fit(data.X.iloc[train], is_ill[train]),
+            data.X.iloc[test],
+        )
         thinned = counts.apply(lambda gene: rng.binomial(gene.astype(int), 0.1))
         full, tenth = (model.predict_proba(each)[:, 1] for each in (counts, thinned))
         alarms = [np.sum(chances[~is_ill[test]] > 0.5) for chances in (full, tenth)]

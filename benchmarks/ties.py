@@ -33,7 +33,7 @@ def _forms(frame: pd.DataFrame, subject: str) -> dict[str, pd.DataFrame]:
 
 
 def _one_third(X: pd.DataFrame, y: pd.Series, is_new: pd.Series) -> tuple[str, list[float]]:
-    model = MKLClassifier().fit(X[~is_new], y[~is_new])
+    model = MKLClassifier(out_of_range="answer").fit(X[~is_new], y[~is_new])
     report, truth = model.report(), model.score(X[is_new], y[is_new])
     figures, tie = report.cross_validation, report.cross_validation.design.tie
     low, high = figures.interval

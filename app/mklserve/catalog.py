@@ -58,3 +58,6 @@ COLUMN_KINDS = {
 }
 
 NEGLIGIBLE = 0.015  # A rise in the Brier score: about two points of accuracy.
+
+# From this ratio of the commonest class to the next, accuracy says little.
+RARE_RATIO = 3.5

@@ -88,6 +88,8 @@ class Wording(NamedTuple):
 
 _KEEP = "To use a column anyway, list it in keep."
 _RANDOM = "If new rows are like a random sample of these, set split to random."
+_ANYWAY = "To answer anyway, set out_of_range to answer."
+_WAYS_ON = "Or set out_of_range to missing or answer, or on_error to skip."
 _UNREADABLE = "Row {row} of column {column!r} {complaint}"
 
 WORDINGS = {
@@ -202,9 +204,22 @@ WORDINGS = {
         "Each of {labels} is taken as a class.",
         "If such rows are no samples or have no label, list it in read.missing.",
     ),
-    "labels_alike": Wording("These labels look alike, but are separate classes: {labels}."),
+    "labels_alike": Wording(
+        "These labels look alike, but were kept as separate classes: {labels}."
+    ),
+    "labels_merged": Wording(
+        "These labels differ from a commoner one only in spelling, and were read as it: {labels}."
+    ),
     "classes_rare": Wording(
         "Classes with only one or two rows are hard to learn: {labels}.", is_slight=True
+    ),
+    "durations_lacking": Wording(
+        "Left out the rows whose {column!r} is negative, missing or no number: {rows}."
+    ),
+    "censored_early": Wording(
+        "Censored before the horizon of {horizon:g}, and so without a label: {count:#row}. The "
+        "others are weighted to stand for them.",
+        is_slight=True,
     ),
     "rows_weightless": Wording("Left out {count:#row} of weight zero.", is_slight=True),
     "rows_without_views": Wording("Left out the rows that have no view at all: {rows}."),
@@ -265,6 +280,10 @@ WORDINGS = {
     "words_among_numbers": Wording(
         "Column {column!r} is numeric, so it has {count:#missing cell} for {words:3}.",
         "If those are categories, say so in types.",
+    ),
+    "missing_codes": Wording(
+        "In {columns}, {count:#cell} of nines, such as -999, far outside the other values, count "
+        "as missing."
     ),
     "formulas_failed": Wording(
         "In {columns}, a spreadsheet's error such as #DIV/0! stands in {count:#cell}, and counts "
@@ -328,21 +347,25 @@ WORDINGS = {
         "{columns:3}."
     ),
     "counts_without_totals": Wording(
-        "The data lacks the other counts of {view!r}, so the rows' totals are unknown. The panel's "
-        "values were taken to be out of {total:,.4g} in every row. If they are not, scale them to "
-        "that, or send all the counts."
+        "The data lacks the other counts of {view!r}, so the rows' totals are unknown. Send all "
+        "the counts.",
+        "Or scale the panel's values to a total of {total:,.2g} in every row, and set "
+        "out_of_range to answer.",
     ),
     "looks_logged": Wording(
         "The values of {view!r} look like logarithms, but the model expects {kind} as they were "
-        "measured. If so, its answers are wrong."
+        "measured.",
+        _ANYWAY,
     ),
     "looks_unlogged": Wording(
         "The values of {view!r} look like raw counts or intensities, but the model was trained on "
-        "far more even ones, such as their logarithms. If so, its answers are wrong."
+        "far more even ones, such as their logarithms.",
+        _ANYWAY,
     ),
     "few_reads": Wording(
-        "In {rows} of the rows, {view!r} has under an eighth of the {total:,.0f} counts that were "
-        "usual in training. Rare features then read as zero, which can tilt the answers."
+        "In {rows} of the rows, {view!r} has far fewer counts than the {total:,.0f} that were "
+        "usual in training. Rare features then read as zero, which tilts the answers.",
+        f"To go on without such rows, set on_error to skip. {_ANYWAY}",
     ),
     # The fit.
     "not_converged": Wording(
@@ -395,6 +418,11 @@ WORDINGS = {
         "class: its {test} accuracy is {accuracy:.1%} ({low:.1%} to {high:.1%}), against "
         "{baseline:.1%}."
     ),
+    "never_predicted": Wording(
+        "No tested row was predicted to be {labels}.",
+        "To find such rows, rank by the probabilities, or give costs; the report has those for any "
+        "sensitivity.",
+    ),
     "signal_in_few_groups": Wording(
         "There is signal within these {groups} groups, each tested by a model that had not seen it "
         "(AUC {auc:.2f}). But they are too few or too unlike to say how a new group would do: its "
@@ -443,6 +471,17 @@ WORDINGS = {
     # Predictions.
     "columns_empty": Wording("These columns are empty in every row: {columns}."),
     "cells_empty": Wording("These columns are empty: {columns}.", is_slight=True),
+    "columns_lacking": Wording(
+        "The data lacks {count:#column} of a wide view, taken as missing: {columns}."
+    ),
+    "range_missing": Wording(
+        "In {columns}, {count:#value} far from those of training, taken as missing."
+    ),
+    "adapted": Wording(
+        "The model was adapted to a cohort of {rows:#row}: {columns:#column} got the mean and the "
+        "spread that they had in training. That assumes a similar mix of classes. The accuracy is "
+        "that of the training cohort, until you test the model on this one."
+    ),
     "rows_far": Wording(
         "Far from every training row, so that the answer is a guess: {rows:#row} ({rows}). Check "
         "the units, and the order of the columns."
@@ -455,10 +494,30 @@ WORDINGS = {
         "With no value in any view, the answer is the class priors for {rows:#row} ({rows})."
     ),
     "views_filled": Wording(
-        "Some rows lack {views}, which were filled with typical values. That can be far off.",
-        "Train with evaluate set to true, for a model that does without them.",
+        "Some rows lack {views}, and this model can only fill in typical values for a view.",
+        f"Train with evaluate set to true, for a model that does without it. {_ANYWAY}",
     ),
     # Refusals whose remedy is an option.
+    "value_out_of_range": Wording(
+        "Row {row} of column {column!r} holds {value}, where training had about {range}, and the "
+        "answer rests on it. Check its unit.",
+        _WAYS_ON,
+    ),
+    "column_out_of_range": Wording(
+        "Column {column!r} holds values around {value}, where training had about {range}, and the "
+        "answers rest on it. Check its unit.",
+        _WAYS_ON,
+    ),
+    "categories_all_unknown": Wording(
+        "Column {column!r} holds only {categories:4}, where training had {known}, and the answers "
+        "rest on it. Code it as in training.",
+        _WAYS_ON,
+    ),
+    "cohort_differs": Wording(
+        "These rows are on another scale than the training rows in {count:#column}: {column!r} "
+        "holds {value}, where training had about {range}.",
+        f"For a cohort from another platform, adapt the model to its rows first. {_ANYWAY}",
+    ),
     "cell_unreadable": Wording(_UNREADABLE),
     "decimal_mark_unknown": Wording(_UNREADABLE, "Set read.decimal to ',' or '.'."),
     "date_order_unknown": Wording(_UNREADABLE, "Set read.day_first to true or false."),
@@ -483,6 +542,10 @@ WORDINGS = {
     "no_labels": Wording(
         "The data has no labels.",
         "Add y; or send a file of labels, such as a .cls, as file, and this as a view file.",
+    ),
+    "target_is_duration": Wording(
+        "The target {column!r} is continuous, and looks like the time to the event in {flag!r}.",
+        "Set target to {flag!r} and duration_column to {column!r}, and give a horizon.",
     ),
     "labels_are_subtotals": Wording(
         "The rows labelled {labels} are subtotals, not samples.",

@@ -8,6 +8,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StrictBool,
     StrictInt,
     StrictStr,
     ValidationError,
@@ -41,6 +42,7 @@ KernelTypeName = Literal[
 ]
 Scale = Literal["auto", "standard", "log", "minmax", "rank", "tfidf", "none"]
 Measurement = Literal["counts", "intensities", "plain"]
+OutOfRange = Literal["refuse", "missing", "answer"]
 Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro", "auc", "log_loss"]
 
 DEFAULT_KMER = 3
@@ -60,7 +62,7 @@ def _keys_as_text(value: object) -> object:
     return {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else value
 
 
-_BY_TEXT = BeforeValidator(_keys_as_text)
+Costs = Annotated[dict[str, Annotated[float, Field(ge=0, le=1e12)]], BeforeValidator(_keys_as_text)]
 
 
 class Lasting(BaseModel):
@@ -121,6 +123,10 @@ class Params(Strict):
     class_weight: (
         Literal["balanced"] | dict[str, Annotated[float, Field(ge=1e-6, le=1e6)]] | None
     ) = None
+    kernel_set: Label | None = None
+    """Which of the default sets of kernels to use. Tuned when left out."""
+    balanced: bool | None = None
+    """Whether each class has the same share of the loss. Offsets then restore the real shares."""
 
 
 class LearningOptions(Strict):
@@ -187,6 +193,12 @@ class ColumnOptions(Strict):
     """Rows of one group, such as a patient's, are never on both sides of a split."""
     time_column: Selector | None = None
     """Dates or numbers. The model is tested on later rows than it trained on."""
+    duration_column: Selector | None = None
+    """When the target's event happened, or how long the row was followed. It is never a feature."""
+    horizon: Positive | None = None
+    """In the durations' unit. The classes are each kind of event by then, and "no event"."""
+    censored: OneOrMany[StrictBool | StrictInt | float | StrictStr] | None = None
+    """The target's values that mean no event was seen. Default: 0, false or "censored"."""
     split: Literal["auto", "random"] = "auto"
     """auto keeps rows together that are tied, as one patient's visits are. random says that new
     rows are like a random sample of these."""
@@ -210,6 +222,7 @@ class ColumnOptions(Strict):
             self.group_column,
             self.weight_column,
             self.time_column,
+            self.duration_column,
         )
         return [name for name in given if isinstance(name, str) and not name.lstrip("-").isdigit()]
 
@@ -220,6 +233,10 @@ class FitOptions(ColumnOptions, LearningOptions):
     read: ReadOptions = Field(default_factory=ReadOptions)
     holdout: Annotated[float, Field(gt=0, le=0.9)] | None = None
     """A fraction of the rows to keep out of all training, for a true test accuracy."""
+    out_of_range: OutOfRange = "refuse"
+    """As at prediction, for the rows of a second file to test on."""
+    costs: Costs | None = None
+    """As at prediction. The model keeps them, for every request that has none of its own."""
 
 
 class PredictOptions(Strict):
@@ -234,7 +251,7 @@ class PredictOptions(Strict):
     """Adds sets of labels that hold the true one for this share of rows."""
     explain: Annotated[int, Field(ge=1, le=100)] | None = None
     """Adds this many reasons for each row."""
-    costs: Annotated[dict[str, Annotated[float, Field(ge=0, le=1e12)]], _BY_TEXT] | None = None
+    costs: Costs | None = None
     """Label to the cost of missing it, 1 by default. The label is that of least expected cost."""
     allow_absent_views: bool = False
     """Lets a table lack all the columns of a view."""
@@ -242,6 +259,9 @@ class PredictOptions(Strict):
     """Gives a file's column of ids back even if training had none of that name."""
     on_error: Literal["fail", "skip"] = "fail"
     """With skip, a row that cannot be read is listed in errors, and its prediction is null."""
+    out_of_range: OutOfRange = "refuse"
+    """For values far from those of training, on which an answer would rest: refuse the row, take
+    them as missing, or answer anyway."""
 
 
 def as_list(value: object) -> list[Any]:

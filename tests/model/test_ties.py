@@ -230,11 +230,15 @@ def test_subjects_with_one_label_each_are_not_taken_for_the_target_recoded():
 
 
 def test_a_column_that_decides_together_with_another_ranks_first():
-    """A record is closed on the year's last day, or on the day that its subject left."""
+    """A record is closed on the year's last day, or on the day that its subject left. Given the
+    median date, half the rows become far surer and half wrong, which must not cancel."""
     rng = np.random.default_rng(0)
     year, left = rng.integers(2006, 2016, size=500), rng.random(500) < 0.15
-    frame = pd.DataFrame(rng.normal(size=(500, 3))).add_prefix("noise")
+    frame = pd.DataFrame(rng.normal(size=(500, 3)) + left[:, None]).add_prefix("hint")
     frame = frame.assign(year=year, closed=year + np.where(left, rng.uniform(0, 0.7, 500), 1))
-    model = MKLClassifier(nested=False, split="random").fit(frame, left)
-    ranked = [each.name for each in model.model_.columns().columns]
-    assert set(ranked[:2]) == {"year", "closed"}
+    model = ConvMKL([{"type": "linear"}], alpha=1e-5, evaluate=True, split="random").fit(
+        frame, left
+    )
+    first, second, third, *_ = model.columns().columns
+    assert {first.name, second.name} == {"year", "closed"}
+    assert second.importance > 5 * third.importance

@@ -11,7 +11,7 @@ from tests.releases.surface import surface
 
 PINS = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*/surface.json"))
 # The defaults that have changed, each with its upgrade step in CHANGELOG.md.
-ANNOUNCED = r"(: |--|/)nested(/default| lost .*)?$"
+ANNOUNCED = r"(: |--|/)nested(/default| lost .*)?$|/promote/default$"
 PROSE = ("description", "summary", "title", "examples", "tags", "info")
 
 

@@ -11,6 +11,7 @@ from mklserve.api.access import is_public
 from mklserve.api.problems import MEDIA_TYPE
 from mklserve.api.tensors import InferenceRequest, ProtocolError
 from mklserve.schemas import (
+    AdaptRequest,
     CompareRequest,
     DatasetRequest,
     DriftRequest,
@@ -19,11 +20,14 @@ from mklserve.schemas import (
     PredictRequest,
     PreviewRequest,
     Problem,
+    RollbackRequest,
     TrainRequest,
 )
 
 _REFERENCE = "#/components/schemas/{model}"
 _BY_HAND = (
+    AdaptRequest,
+    RollbackRequest,
     *(TrainRequest, PredictRequest, CompareRequest, EvaluateRequest, DriftRequest, PinRequest),
     *(DatasetRequest, PreviewRequest, InferenceRequest, Problem, ProtocolError),
 )
@@ -101,6 +105,7 @@ def request_body(
     model: type[BaseModel] | None,
     examples: dict[str, Any] | None = None,
     form: dict[str, Any] | None = None,
+    is_required: bool = True,
 ) -> dict[str, Any]:
     content: dict[str, Any] = {}
     if model:
@@ -111,7 +116,7 @@ def request_body(
         content["multipart/form-data"] = {
             "schema": {"type": "object", "properties": form, "required": required}
         }
-    return {"requestBody": {"required": True, "content": content}}
+    return {"requestBody": {"required": is_required, "content": content}}
 
 
 def describe(app: FastAPI) -> dict[str, Any]:

@@ -66,6 +66,7 @@ class InferenceRequest(BaseModel):
     id: str | None = None
     inputs: Annotated[list[InputTensor], Field(min_length=1)]
     outputs: list[RequestedOutput] | None = None
+    parameters: dict[str, Any] | None = None
 
 
 class InferenceResponse(BaseModel):

@@ -28,7 +28,9 @@ Target = Annotated[
 NewName = Annotated[str | None, typer.Option(help="A name to predict by.")]
 Promote = Annotated[
     str | None,
-    typer.Option(help="Whether it takes over the name: always (default), never or if_better."),
+    typer.Option(
+        help="When it takes the name: unless_worse (default), if_better, always or never."
+    ),
 ]
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="Leave a column out. May be repeated.")
@@ -67,6 +69,16 @@ ViewFiles = Annotated[
     ),
 ]
 SkipErrors = Annotated[bool, typer.Option("--skip-errors", help="Go on past unreadable rows.")]
+Costs = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LABEL=COST", help="The cost of missing a label. May be repeated."),
+]
+OutOfRange = Annotated[
+    str | None,
+    typer.Option(
+        help="For values far from those of training: refuse (default), missing or answer."
+    ),
+]
 AllowAbsentViews = Annotated[
     bool, typer.Option("--allow-absent-views", help="Let the file lack whole views.")
 ]
@@ -77,6 +89,7 @@ GeneSets = Annotated[
 
 _GROUPS = "Name the subjects' column with --group."
 _RANDOM = "If new rows are like a random sample of these, add --split random."
+_ANYWAY = "--out-of-range answer answers anyway."
 _KEEP = "--keep uses a column anyway."
 
 
@@ -90,6 +103,12 @@ REMEDIES = {
     "target_leak": "If new rows will not have it, leave it out with --drop.",
     "counts_detected": "--measurements overrules that.",
     "intensities_detected": "--measurements overrules that.",
+    **dict.fromkeys(
+        ("value_out_of_range", "column_out_of_range", "categories_all_unknown"),
+        "Or add --out-of-range missing, --out-of-range answer or --skip-errors.",
+    ),
+    **dict.fromkeys(("looks_logged", "looks_unlogged", "few_reads"), _ANYWAY),
+    "cohort_differs": f"For a cohort from another platform, run mklserve adapt first. {_ANYWAY}",
     "versus_optimistic": "Train it with --nested.",
     **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
     "tied_by_order": f"If you know the subjects, name their column with --group. {_RANDOM}",
@@ -192,3 +211,7 @@ def files_of(
             )
         views[name] = Path(path).expanduser()
     return {"data": file, "view_files": views, **others}
+
+
+def costs_of(given: list[str] | None) -> dict[str, str]:
+    return dict(each.rpartition("=")[::2] for each in given or [])

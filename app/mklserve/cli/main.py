@@ -16,6 +16,7 @@ from mklserve.cli.arguments import (
     REMEDIES,
     AllowAbsentViews,
     AsJson,
+    Costs,
     Drop,
     File,
     GeneSets,
@@ -24,6 +25,7 @@ from mklserve.cli.arguments import (
     Keep,
     ModelId,
     NewName,
+    OutOfRange,
     Promote,
     SkipErrors,
     Spec,
@@ -34,6 +36,7 @@ from mklserve.cli.arguments import (
     ViewFiles,
     Weight,
     backend_of,
+    costs_of,
     files_of,
     listed,
     measurements_of,
@@ -126,6 +129,23 @@ def train(
     time_budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Bound the search.")
     ] = None,
+    duration: Annotated[
+        str | None,
+        typer.Option(
+            "--duration",
+            "--duration-column",
+            metavar="COL",
+            help="When the target's event happened.",
+        ),
+    ] = None,
+    horizon: Annotated[float | None, typer.Option(help="Predict the event by this time.")] = None,
+    censored: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="The target's value for no event.")
+    ] = None,
+    cost: Costs = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Train with its options.")
+    ] = None,
     id_column: IdColumn = None,
     group: Group = None,
     time_column: TimeColumn = None,
@@ -184,6 +204,11 @@ def train(
         algorithm=algorithm,
         holdout=fraction,
         time_budget=time_budget,
+        like=like,
+        costs=costs_of(cost),
+        duration_column=duration,
+        horizon=horizon,
+        censored=censored,
         id_column=id_column,
         group_column=group,
         time_column=time_column,
@@ -228,11 +253,9 @@ def predict(
     explain: Annotated[
         int | None, typer.Option(metavar="COUNT", help="Add each row's reasons.")
     ] = None,
-    cost: Annotated[
-        list[str] | None,
-        typer.Option(metavar="LABEL=COST", help="The cost of missing a label. May be repeated."),
-    ] = None,
+    cost: Costs = None,
     skip_errors: SkipErrors = False,
+    out_of_range: OutOfRange = None,
     allow_absent_views: AllowAbsentViews = False,
     spec: Spec = None,
     url: Url = None,
@@ -247,7 +270,8 @@ def predict(
         scores=scores,
         coverage=coverage,
         explain=explain,
-        costs=dict(given.rpartition("=")[::2] for given in cost or []),
+        costs=costs_of(cost),
+        out_of_range=out_of_range,
         on_error="skip" if skip_errors else None,
         allow_absent_views=allow_absent_views,
     )
@@ -271,6 +295,7 @@ def report(
     ] = 1.0,
     delta: Annotated[float, typer.Option(min=1e-12, max=0.999, help="1 - the confidence.")] = 0.05,
     specificity: Annotated[float, typer.Option(help="Of the operating points.")] = 0.95,
+    sensitivity: Annotated[float | None, typer.Option(help="To reach in its place.")] = None,
     html: Annotated[
         bool, typer.Option("--html", help="Print a page that opens offline, or save it as PATH.")
     ] = False,
@@ -286,7 +311,7 @@ def report(
     elif path:
         raise errors.InvalidInputError("Only --html saves to a PATH.")
     else:
-        show(backend_of(url).report(model, rho, delta, specificity), as_json)
+        show(backend_of(url).report(model, rho, delta, specificity, sensitivity), as_json)
 
 
 @app.command()

@@ -150,7 +150,7 @@ def _(model: Model) -> None:
         "accuracy": model.headline,
         "fit": model.fit and f"{model.fit.seconds:.2f} s, duality gap {model.fit.gap:.2%}",
     }
-    if (decision := model.promotion) and not (decision.promoted and decision.rule == "always"):
+    if (decision := model.promotion) and (decision.rule == "if_better" or not decision.promoted):
         facts["promoted"] = f"{'Yes' if decision.promoted else 'No'}. {decision.reason}"
     for name, value in facts.items():
         if value:
@@ -241,7 +241,10 @@ def _(retest: Retest) -> None:
 @_render.register
 def _(drift: Drift) -> None:
     moved = sum(column.drifted for column in drift.columns)
-    print(f"Drift in {counted(moved, 'column')}." if moved else "No drift was found.")
+    if drift.errors:
+        print(f"{counted(len(drift.errors), 'row')} could not be read.")
+    if moved or not drift.drifted:
+        print(f"Drift in {counted(moved, 'column')}." if moved else "No drift was found.")
     print(f"Of {counted(drift.rows, 'row')}, {drift.unfamiliar_share:.1%} are unfamiliar.\n")
     shown = drift.columns[:_MOST_COLUMNS]
     columns = ((c.name, f"{c.shift:.2f}", c.sign * c.drifted) for c in shown)

@@ -14,6 +14,7 @@ from mklserve.cli.arguments import (
     Group,
     ModelId,
     NewName,
+    OutOfRange,
     Promote,
     SkipErrors,
     Spec,
@@ -54,6 +55,7 @@ def evaluate(
     group: Group = None,
     view_files: ViewFiles = None,
     skip_errors: SkipErrors = False,
+    out_of_range: OutOfRange = None,
     allow_absent_views: AllowAbsentViews = False,
     spec: Spec = None,
     url: Url = None,
@@ -65,6 +67,7 @@ def evaluate(
         spec,
         target=target,
         group_column=group,
+        out_of_range=out_of_range,
         on_error=skip_errors and "skip",
         allow_absent_views=allow_absent_views,
     )
@@ -88,6 +91,22 @@ def drift(
         spec, on_error=skip_errors and "skip", allow_absent_views=allow_absent_views
     )
     show(backend_of(url).drift(model, **files_of(file, view_files), **options), as_json)
+
+
+@app.command()
+def adapt(
+    model: ModelId,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help=FORMATS_HELP)] = None,
+    view_files: ViewFiles = None,
+    name: NewName = None,
+    spec: Spec = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a model that reads the scale of another cohort."""
+
+    options = options_of(spec, name=name)
+    show(backend_of(url).adapt(model, **files_of(file, view_files), **options), as_json)
 
 
 @app.command()
@@ -124,10 +143,17 @@ def unpin(name: Name, url: Url = None) -> None:
 
 
 @app.command()
-def rollback(name: Name, url: Url = None, as_json: AsJson = False) -> None:
+def rollback(
+    name: Name,
+    to: Annotated[
+        str | None, typer.Option(metavar="ID", help="Fail unless it is this model.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """Pin the model that a name stood for before."""
 
-    show(backend_of(url).rollback(name), as_json)
+    show(backend_of(url).rollback(name, to), as_json)
 
 
 @app.command()

@@ -139,9 +139,15 @@ class Client:
         return KernelWeights(**self._send("GET", f"{_path('models', model)}/kernel-weights").json())
 
     def report(
-        self, model: str | Model, rho: float = 1.0, delta: float = 0.05, specificity: float = 0.95
+        self,
+        model: str | Model,
+        rho: float = 1.0,
+        delta: float = 0.05,
+        specificity: float = 0.95,
+        sensitivity: float | None = None,
     ) -> Report:
         given = {"rho": rho, "delta": delta, "specificity": specificity}
+        given |= {"sensitivity": sensitivity} if sensitivity is not None else {}
         return Report(**self._send("GET", f"{_path('models', model)}/report", params=given).json())
 
     def versus(self, model: str | Model, other: str | Model) -> Versus:
@@ -178,7 +184,7 @@ class Client:
     ) -> Model:
         """Serve a file from `export`, or from an estimator's."""
         body = export_body(path, {"name": name, **options})
-        return Model(**self._send("POST", "/models/import", repeatable=False, **body).json())
+        return Model(**self._start("/models/import", body))
 
     def evaluate(
         self, model: str | Model, data: Any = None, y: Any = None, **options: Any
@@ -191,6 +197,11 @@ class Client:
         """Whether rows differ from those that a model was trained on."""
         body = body_of(data, options, self._kernels_of(model))
         return Drift(**self._send("POST", f"{_path('models', model)}/drift", **body).json())
+
+    def adapt(self, model: str | Model, data: Any = None, **options: Any) -> Model:
+        """A new model that reads the scale of this cohort. `name` gives it one."""
+        body, path = body_of(data, options, self._kernels_of(model)), _path("models", model)
+        return Model(**self._send("POST", f"{path}/adapt", repeatable=False, **body).json())
 
     def names(self) -> list[NameState]:
         return [NameState(**item) for item in self._list("names")]
@@ -205,9 +216,10 @@ class Client:
     def unpin(self, name: str) -> None:
         self._send("DELETE", _path("names", name))
 
-    def rollback(self, name: str) -> NameState:
-        """Pin the model that the name stood for before."""
-        reply = self._send("POST", f"{_path('names', name)}/rollback", repeatable=False)
+    def rollback(self, name: str, to: str | Model | None = None) -> NameState:
+        """Pin the model that the name stood for before, which must be `to` if that is given."""
+        path, expected = f"{_path('names', name)}/rollback", {"model_id": to and _id(to)}
+        reply = self._send("POST", path, repeatable=False, json=expected)
         return NameState(**reply.json())
 
     def cancel(self, model: str | Model) -> Model:

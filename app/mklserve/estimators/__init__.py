@@ -1,5 +1,6 @@
 """scikit-learn estimators. They only translate: each holds the Model that `fit` gives any door."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -38,12 +39,10 @@ from mklserve.schemas import (
     Versus,
 )
 
-_PLAINLY, _WITH_PROBABILITIES = PredictOptions(), PredictOptions(probabilities=True)
 _RANDOM = 'If new rows are like a random sample of these, set split="random".'
 _REMEDIES = {
     **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
     "tied_by_order": f"If you know the subjects, pass them to fit as groups. {_RANDOM}",
-    "views_filled": "Fit with evaluate=True, for a model that does without them.",
     "view_file_may_be_kernel": 'If it is a kernel matrix, set kernels="precomputed".',
     "classes_weighted": "Or fit without class_weight, and give costs to answer().",
 }
@@ -76,13 +75,16 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The training fields of POST /train, described in docs/api.md.
     repeats, covariates, panel, permutations, learning_curve :
         A study's questions, described in docs/questions.md. Each implies `nested`.
-    alpha, beta, zeta, p, solver, tol, max_epochs, class_weight, seed :
+    alpha, beta, zeta, p, solver, tol, max_epochs, class_weight, kernel_set, balanced, seed :
         The fields of its `params`. None is tuned, and a list of values is searched.
     id_column, group_column, weight_column, time_column, split :
         What ties the rows, described in docs/studies.md.
+    duration_column, horizon, censored, costs :
+        For an event in time, which y names, and for a rare class: docs/outcomes.md.
     drop, keep, types, measurements, read :
         How the columns are read, described in docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
+    out_of_range : What to do with new values far from those of training: docs/data.md.
     memory_mb : The room for kernel matrices.
     n_jobs : How many draws of folds, or regions, joblib fits at once. It never changes the model.
     random_state : If it is not None, it takes the place of `seed`.
@@ -111,6 +113,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     tol: float = 0.01
     max_epochs: int | None = None
     class_weight: Any = None
+    kernel_set: str | None = None
+    balanced: bool | None = None
     evaluate: bool | None = None
     nested: bool | None = None
     repeats: int | None = None
@@ -127,12 +131,17 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     weight_column: str | int | None = None
     time_column: str | int | None = None
     split: str = "auto"
+    duration_column: str | int | None = None
+    horizon: float | None = None
+    censored: Any = None
+    costs: Any = None
     drop: Any = None
     keep: Any = None
     types: Any = None
     measurements: Any = None
     read: Any = None
     gene_sets: Any = None
+    out_of_range: str = "refuse"
     memory_mb: float = DEFAULT_BUDGET_MB
     n_jobs: int | None = None
     seed: int = 0
@@ -163,6 +172,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options = self._options(class_weight=self._class_weight(), seed=self._seed())
         self.model_ = fit(study, options, int(self.memory_mb * 2**20), _OnJoblib(self.n_jobs))
 
+        if self.model_.state.schema.event:
+            self.classes_ = np.array(self.model_.classes, dtype=object)
         weights, summary = self.model_.state.weights, self.model_.state.summary
         assert summary.fit is not None
         self.algorithm_, self.params_ = weights.algorithm, dict(summary.params)
@@ -197,8 +208,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             str(classes[at]): w for at, w in zip(positions, given.values(), strict=True) if at >= 0
         }
 
-    def _respond(self, X: Any, options: PredictOptions = _PLAINLY) -> Answer:
+    def _respond(self, X: Any, **fields: Any) -> Answer:
         check_is_fitted(self, "model_")
+        options = parse(PredictOptions, {"out_of_range": self.out_of_range, **fields})
         answer = self.model_.respond(new_rows(self, X, options), options)
         _issue(answer.warnings)
         return answer
@@ -228,19 +240,32 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Calibrated on out-of-fold scores. Available when anything is tuned, or `evaluate` is
         true."""
-        return np.asarray(self._respond(X, _WITH_PROBABILITIES).by_row["probabilities"])
+        return np.asarray(self._respond(X, probabilities=True).by_row["probabilities"])
 
     def answer(self, X: Any, **options: Any) -> Prediction:
         """As POST /predict gives it, with that request's fields: `coverage=0.9`, `explain=3`, …"""
-        return Prediction(**self._respond(X, parse(PredictOptions, _plain(options))).as_json())
+        return Prediction(**self._respond(X, **_plain(options)).as_json())
+
+    def adapt(self, X: Any) -> Self:
+        """A copy that reads the scale of this cohort, as POST /models/{id}/adapt makes."""
+        other = copy.copy(self)
+        other.model_ = self._fitted().adapt(new_rows(self, X, PredictOptions()))
+        other.warnings_ = [each.message for each in other.notices_]
+        return other
 
     def kernel_weights(self) -> KernelWeights:
         """As GET /models/{id}/kernel-weights gives them."""
         return self._fitted().kernel_weights()
 
-    def report(self, rho: float = 1.0, delta: float = 0.05, specificity: float = 0.95) -> Report:
+    def report(
+        self,
+        rho: float = 1.0,
+        delta: float = 0.05,
+        specificity: float = 0.95,
+        sensitivity: float | None = None,
+    ) -> Report:
         """As GET /models/{id}/report gives it."""
-        return self._fitted().report(rho, delta, specificity)
+        return self._fitted().report(rho, delta, specificity, sensitivity)
 
     def versus(self, other: "MKLClassifier") -> Versus:
         """As GET /models/{id}/versus/{other} gives it."""

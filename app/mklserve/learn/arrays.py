@@ -25,3 +25,7 @@ def among(absent: Absences, rows: Array | slice) -> Absences:
 def dense(matrix: Matrix) -> Array:
     values: Array = matrix.toarray() if sparse.issparse(matrix) else matrix
     return values
+
+
+def part_of(values: Array | None, rows: Array) -> Array | None:
+    return None if values is None else values[rows]

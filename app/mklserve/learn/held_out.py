@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from mklserve.learn.arrays import Array
+from mklserve.learn.arrays import Array, part_of
 from mklserve.learn.samples import Samples, Tie
 from mklserve.learn.splits import Splits
 
@@ -53,6 +53,7 @@ class HeldOut:
     variants: Mapping[Variant, Array] = field(default_factory=dict)
     panels: Sequence[Mapping[int, Array]] = ()  # As each fold picked them.
     tie: Tie | None = None  # What its splits kept together.
+    censoring_weights: Array | None = None
 
     @classmethod
     def gather(
@@ -90,6 +91,7 @@ class HeldOut:
             variants,
             panels,
             samples.tie,
+            part_of(samples.censoring_weights, rows),
         )
 
     @classmethod
@@ -107,6 +109,12 @@ class HeldOut:
         return cls(
             "holdout", stratified, rows, labels, groups, folds, scores, probabilities, taught
         )
+
+    @property
+    def weights(self) -> Array:
+        """What each row counts for in a figure: 1 on average."""
+        given = self.censoring_weights
+        return np.ones(len(self.labels)) if given is None else np.asarray(given / given.mean())
 
     @property
     def ranking(self) -> Array:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mklserve.learn.arrays import Absences, Array, Matrix, among
+from mklserve.learn.arrays import Absences, Array, Matrix, among, part_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Samples:
     owners: Array | None = None  # Each feature's column.
     times: Array | None = None  # No fold is tested on rows that are earlier than it trained on.
     tie: Tie | None = None
+    censoring_weights: Array | None = None  # Part of `row_weights`; figures count these alone.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,11 +44,12 @@ class Samples:
             self,
             features=self.features[rows],
             labels=self.labels[rows],
-            row_weights=None if self.row_weights is None else self.row_weights[rows],
+            row_weights=part_of(self.row_weights, rows),
             groups=self.groups_of(rows),
             absent=among(self.absent, rows),
             origins=self.origins_of(rows),
-            times=None if self.times is None else self.times[rows],
+            times=part_of(self.times, rows),
+            censoring_weights=part_of(self.censoring_weights, rows),
         )
 
     def for_tuning(self) -> "Samples":
@@ -57,7 +59,7 @@ class Samples:
         return replace(self, groups=None, times=None, tie=None)
 
     def groups_of(self, rows: Array) -> Array | None:
-        return None if self.groups is None else self.groups[rows]
+        return part_of(self.groups, rows)
 
     def origins_of(self, rows: Array) -> Array:
         return rows if self.origins is None else self.origins[rows]

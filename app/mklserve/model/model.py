@@ -18,10 +18,12 @@ from mklserve.data.tables.transpose import has_features_down
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.spread import HERE, Spread
+from mklserve.model.evaluating.operating import Aim
 from mklserve.model.evaluating.versus import versus
 from mklserve.model.formats import archive
 from mklserve.model.formats.checks import check_model
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
+from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer, respond
 from mklserve.model.predicting.inputs import inputs_of
 from mklserve.model.predicting.reading import expected_by, with_view_files
@@ -81,6 +83,10 @@ class Model:
         files = {name: _read_view(path, read) for name, path in (view_files or {}).items()}
         return Prediction(**self.respond(self.table_of(table, asked, files), asked).as_json())
 
+    def adapt(self, data: Any) -> "Model":
+        """A new model that reads the scale of this cohort, whose rows need no labels."""
+        return Model(adapted(self.state, self.table_of(data), _SCORES))
+
     def respond(self, table: Table, options: PredictOptions) -> Answer:
         return respond(self.state, table, options)
 
@@ -91,8 +97,14 @@ class Model:
     def kernel_weights(self) -> KernelWeights:
         return self.state.weights.model_copy(deep=True)
 
-    def report(self, rho: float = 1.0, delta: float = 0.05, specificity: float = 0.95) -> Report:
-        return replies.report(self.state, rho, delta, specificity)
+    def report(
+        self,
+        rho: float = 1.0,
+        delta: float = 0.05,
+        specificity: float = 0.95,
+        sensitivity: float | None = None,
+    ) -> Report:
+        return replies.report(self.state, rho, delta, Aim(specificity, sensitivity))
 
     def versus(self, other: "Model") -> Versus:
         """The paired differences from another model, on the samples that both held out."""

@@ -7,6 +7,7 @@ from typing import Any
 from mklserve.data.columns.schema import Schema
 from mklserve.learn.arrays import Array
 from mklserve.learn.classifier import Classifier
+from mklserve.learn.evaluation.survival import Risks
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.held_out import HeldOut
 from mklserve.notices import Notice
@@ -55,6 +56,8 @@ class Assessment:
     seen_by_training: bool = False
     optimistic: bool = False  # Whether either of those flatters the figures.
     recorded: Evaluation | None = None  # By formats up to 3, which kept too little to derive it.
+    risks: Risks | None = None  # If the target is an event.
+    costs: Array | None = None  # With which the model picks its labels.
 
     def group_of(self, row: int) -> str | None:
         groups = self.answers.groups if self.answers else None
@@ -102,3 +105,4 @@ class ModelState:
     evidence: Evidence
     summary: Summary
     provenance: Provenance | None
+    costs: Array | None = None  # Of missing each class, for requests that give none.

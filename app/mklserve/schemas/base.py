@@ -9,7 +9,7 @@ from mklserve.notices import Notice
 from mklserve.options import Lasting
 
 Status = Literal["queued", "running", "ready", "failed", "cancelled"]
-PromotionRule = Literal["always", "never", "if_better"]
+PromotionRule = Literal["unless_worse", "always", "never", "if_better"]
 ClassLabel = bool | int | float | str
 METHODS = ("auto", *ALGORITHMS, *BASELINES)
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from mklserve.catalog import RARE_RATIO
 from mklserve.schemas.base import Cell, ClassLabel, Noticed, Reply
 
 
@@ -40,7 +41,7 @@ class ViewWeight(Reply):
     """Whether a model on it alone does as well as one on all views. Null if that is unsure."""
 
 
-class KernelWeights(Reply):
+class KernelWeights(Noticed):
     model_id: str
     algorithm: str
     p: float
@@ -53,6 +54,7 @@ class ClassResult(Reply):
     rows: int
     precision: float | None
     recall: float | None
+    average_precision: float | None = None
 
 
 class Histogram(Reply):
@@ -113,15 +115,48 @@ class Design(Reply):
     tie: Tie | None = None
 
 
-class OperatingPoint(Reply):
-    label: ClassLabel
+class Tradeoff(Reply):
+    """The figure that was asked for is at least reached. The interval of the other allows for the
+    threshold being set on these same rows."""
+
     specificity: float
-    """As reached: at least what was asked for."""
     sensitivity: float
     interval: tuple[float, float]
-    """Of the sensitivity. It allows for the threshold being set on these same rows."""
+    """Of the sensitivity."""
+    specificity_interval: tuple[float, float] | None = None
+
+
+class CostPoint(Tradeoff):
+    costs: dict[str, float]
+    """To predict or to train with. Among more than two classes they act a little otherwise than a
+    threshold does."""
+
+
+class OperatingPoint(Tradeoff):
+    label: ClassLabel
     threshold: float
     """A row is called positive if the class's probability is above this."""
+    by_costs: CostPoint | None = None
+
+
+class RiskThird(Reply):
+    name: Literal["low", "middle", "high"]
+    risk: float
+    """The mean of what the model said."""
+    incidence: list[float]
+    """The share that was seen to have had an event, at each of `times`."""
+    at_risk: list[int]
+
+
+class Survival(Reply):
+    """Of the risk of any event. It includes the rows that were censored before the horizon."""
+
+    horizon: float
+    censored_early: int
+    c_index: float | None
+    c_index_interval: tuple[float, float] | None
+    times: list[float]
+    thirds: list[RiskThird]
 
 
 class WithinGroups(Reply):
@@ -156,6 +191,7 @@ class Evaluation(Reply):
     """The accuracy of always answering the commonest class."""
     auc: float | None = None
     average_precision: float | None = None
+    """Of two classes, the rarer one's. Of more, the mean."""
     curves: list[ClassCurves] | None = None
     groups: int | None = None
     by_group: list[GroupResult] | None = None
@@ -168,6 +204,19 @@ class Evaluation(Reply):
     within_groups: WithinGroups | None = None
     """For up to 50 groups."""
     operating_points: list[OperatingPoint] | None = None
+    survival: Survival | None = None
+
+    @property
+    def rare_class(self) -> ClassResult | None:
+        """The second commonest class, if the commonest is so common that accuracy says little."""
+        *_, second, first = sorted(self.classes, key=lambda each: each.rows)
+        return second if first.rows >= RARE_RATIO * second.rows > 0 else None
+
+    @property
+    def beats_baseline(self) -> bool:
+        """Where accuracy says little, it is enough to rank the rows better than chance."""
+        by_rank = (self.rare_class or self.survival) and (self.auc_interval or (0, 1))[0] > 0.5
+        return bool(by_rank) or self.interval[0] > (self.baseline or 0)
 
 
 class Trial(Reply):
@@ -334,7 +383,7 @@ class ColumnImportance(Reply):
     """With `panel`, the share of outer folds that picked it."""
 
 
-class ColumnRanking(Reply):
+class ColumnRanking(Noticed):
     model_id: str
     columns: list[ColumnImportance] | None
     """Most important first. Null if no folds were run."""
@@ -351,7 +400,7 @@ class OutOfFoldRow(Reply):
     probabilities: list[float]
 
 
-class OutOfFoldTable(Reply):
+class OutOfFoldTable(Noticed):
     model_id: str
     classes: list[ClassLabel]
     rows: list[OutOfFoldRow] | None

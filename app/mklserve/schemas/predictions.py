@@ -12,7 +12,7 @@ class InputColumn(Reply):
     """A usual value."""
 
 
-class Inputs(Reply):
+class Inputs(Noticed):
     model_id: str
     columns: list[InputColumn]
     kernels: dict[str, int]

@@ -4,7 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mklserve.options import ColumnOptions, FitOptions, PredictOptions, ReadOptions, Strict
+from mklserve.options import (
+    ColumnOptions,
+    FitOptions,
+    OutOfRange,
+    PredictOptions,
+    ReadOptions,
+    Strict,
+)
 from mklserve.schemas.base import Cell, Method, Name, PromotionRule, Record, Row
 
 
@@ -33,8 +40,9 @@ class LabelledData(InlineData, ColumnOptions):
 class NamedModel(Strict):
     name: Name | None = None
     """What to predict by. No slashes; at most 100 characters."""
-    promote: PromotionRule = "always"
-    """Whether the model takes over its name: if_better, only if it is not worse than the last."""
+    promote: PromotionRule = "unless_worse"
+    """Whether the model takes over its name. By default it does, unless it is clearly worse than
+    the last or cannot answer what that could. With if_better it must be at least as accurate."""
 
 
 class TrainRequest(LabelledData, FitOptions, NamedModel):
@@ -42,6 +50,8 @@ class TrainRequest(LabelledData, FitOptions, NamedModel):
 
     holdout_dataset_id: str | None = None
     """A second labelled data set to test on."""
+    like: str | None = None
+    """A model's id or name. Its options apply, unless the request has its own."""
 
 
 class CompareRequest(LabelledData):
@@ -71,8 +81,11 @@ class EvaluateRequest(LabelledData):
     allow_absent_views: bool = False
     on_error: Literal["fail", "skip"] = "fail"
     """With skip, a row that cannot be read is listed in errors, and does not count."""
+    out_of_range: OutOfRange = "refuse"
     specificity: Annotated[float, Field(gt=0, lt=1)] = 0.95
     """Of the operating points."""
+    sensitivity: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """To reach in place of the specificity."""
 
 
 class DriftRequest(InlineData, PredictOptions):
@@ -82,3 +95,12 @@ class DriftRequest(InlineData, PredictOptions):
 
 class PinRequest(Strict):
     model_id: str
+
+
+class AdaptRequest(DriftRequest, NamedModel):
+    """A cohort's rows, without labels, and a name for the new model."""
+
+
+class RollbackRequest(Strict):
+    model_id: str | None = None
+    """The model that the name is expected to go back to. If it would be another, nothing moves."""

@@ -108,11 +108,12 @@ class Model(Job):
     """The options that it was trained with, without the data."""
     promotion: Promotion | None = None
     imported: bool = False
+    adapted_from: str | None = None
     files: FileNames | None = None
     """Null unless all its data came in files."""
 
 
-class ModelPage(Reply):
+class ModelPage(Noticed):
     models: list[Model]
     total: int
     limit: int
@@ -125,7 +126,7 @@ class NameChange(Reply):
     cause: Literal["trained", "imported", "pinned", "unpinned", "rolled back", "deleted"]
 
 
-class NameState(Reply):
+class NameState(Noticed):
     name: str
     model_id: str | None
     pinned: bool
@@ -138,7 +139,7 @@ class NameState(Reply):
     100."""
 
 
-class NamePage(Reply):
+class NamePage(Noticed):
     names: list[NameState]
     total: int
     limit: int
@@ -214,7 +215,7 @@ class Dataset(Noticed):
     """Why it cannot be trained on with these options. It is the last of `notices` too."""
 
 
-class DatasetPage(Reply):
+class DatasetPage(Noticed):
     datasets: list[Dataset]
     total: int
     limit: int
@@ -237,7 +238,7 @@ class Comparison(Job):
     results: list[MethodResult] = []
 
 
-class Health(Reply):
+class Health(Noticed):
     status: Literal["ok", "degraded"]
     """Degraded: predictions are served, but nothing can be trained; see `problems`."""
     version: str

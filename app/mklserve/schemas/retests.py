@@ -36,7 +36,8 @@ class Drift(Noticed):
     model_id: str
     rows: int
     drifted: bool
-    """Whether any column has. For rows like those of training that is so in under 5% of calls."""
+    """Whether any column has, or many rows cannot be read. For rows like those of training that
+    is so in under 5% of calls."""
     columns: list[ColumnDrift]
     """Worst first."""
     unfamiliar_share: float

@@ -98,13 +98,27 @@ def headline(
 def _result(measure: Measure) -> str:
     figures, tie = measure.figures, _tie_of(measure.figures)
     whom = f" {_WHOM[tie.kind][0].format(tie.column)}" if tie else ""
-    sentence = (
+    accuracy = (
         f"{percent(figures.accuracy)} {measure.name} accuracy{whom}, against "
         f"{percent(figures.baseline)} for always answering the commonest class."
     )
-    if figures.interval[0] <= (figures.baseline or 0):
-        sentence += " That is not clearly better."
-    return sentence
+    area, rare = in_decimals(figures.auc, figures.auc_interval), figures.rare_class
+    if figures.survival and figures.auc is not None:
+        opening = f"{area} is the AUC for an event by {figures.survival.horizon:g}."
+    elif rare and rare.average_precision is not None:
+        number = figures.classes.index(rare)
+        called = [row[number] for row in figures.confusion]
+        opening = (
+            f"{percent(rare.recall)} of the class {label_text(rare.label)} is found "
+            f"({called[number]:,} of {rare.rows:,}), with "
+            f"{counted(sum(called) - called[number], 'false alarm')}. Its average precision is "
+            f"{decimal(rare.average_precision, 2)}, against {decimal(rare.rows / figures.rows, 2)} "
+            f"by chance, and the AUC is {area}."
+        )
+    else:
+        return accuracy + " That is not clearly better." * (not figures.beats_baseline)
+    opening += " That is not clearly better than chance." * (not figures.beats_baseline)
+    return f"{opening} The model has {accuracy}"
 
 
 def _precision(measure: Measure, confidence: float) -> str:
@@ -140,6 +154,7 @@ def by_class(figures: Evaluation) -> Section:
         "Rows",
         "Recall",
         "Precision",
+        "Average precision",
         *(f"as {label_text(c.label)}" for c in answered),
     ]
     rows = [
@@ -148,6 +163,7 @@ def by_class(figures: Evaluation) -> Section:
             str(each.rows),
             percent(each.recall),
             percent(each.precision),
+            decimal(each.average_precision),
             *map(str, counts[: len(answered)]),
         ]
         for each, counts in zip(figures.classes, figures.confusion, strict=True)
@@ -181,12 +197,45 @@ def thresholds(figures: Evaluation) -> Section | None:
             percent(point.specificity),
             in_points(point.sensitivity, point.interval),
             decimal(point.threshold),
+            f"{next(iter(point.by_costs.costs.values())):.3g}" if point.by_costs else "",
         )
         for point in figures.operating_points
     ]
     reading = (
         "A row is called positive if the class's probability is above the threshold, which was set "
-        "on these same rows."
+        "on these same rows. Given as that class's cost, the last figure has about the same effect."
     )
-    table = Table(["Class", "Specificity", "Sensitivity (%)", "Threshold"], rows, "short")
+    table = Table(["Class", "Specificity", "Sensitivity (%)", "Threshold", "Cost"], rows, "short")
     return Section("Sensitivity and specificity", table=table, details=[reading])
+
+
+def over_time(figures: Evaluation | None) -> Section | None:
+    if not (survival := figures and figures.survival):
+        return None
+    low, high = survival.thirds[0], survival.thirds[-1]
+    answer = (
+        f"By {survival.horizon:g}, {percent(high.incidence[-1])} of the third with the highest "
+        f"risk had an event, and {percent(low.incidence[-1])} of that with the lowest. The C-index "
+        f"is {in_decimals(survival.c_index, survival.c_index_interval)}."
+    )
+    step = len(survival.times) // 4
+    header = [
+        "Third",
+        "Predicted",
+        "Observed",
+        *(f"At risk at {t:g}" for t in survival.times[::step]),
+    ]
+    rows = [
+        [
+            each.name,
+            percent(each.risk),
+            percent(each.incidence[-1]),
+            *map(str, each.at_risk[::step]),
+        ]
+        for each in survival.thirds
+    ]
+    reading = (
+        "Each risk is from a model that had not trained on its row. Censored before the horizon: "
+        f"{counted(survival.censored_early, 'row')}."
+    )
+    return Section("Events over time", answer, Table(header, rows), [reading], "incidence")

@@ -13,6 +13,7 @@ from mklserve.schemas import (
     Report,
     ViewWeight,
 )
+from mklserve.sections.accuracy import over_time
 from mklserve.sections.parts import (
     NOT_KNOWN,
     Cell,
@@ -43,6 +44,7 @@ _HOW_VIEWS_ARE_JUDGED = (
 def questions(report: Report) -> list[Section]:
     """Those that were asked."""
     sections = [
+        over_time(report.holdout or report.cross_validation),
         _covariates(report.covariates) if report.covariates else None,
         views(report.views),
         _panels(report.panels) if report.panels else None,

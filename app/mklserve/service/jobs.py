@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
-from mklserve.errors import ConflictError, QueueFullError
+from mklserve.errors import QueueFullError
 from mklserve.learn.training.tuning import Progress
 from mklserve.model.formats import archive
 from mklserve.model.formats.stored import job_to_stored
@@ -12,17 +11,13 @@ from mklserve.schemas import Comparison, Model
 from mklserve.service import models
 from mklserve.service.context import Context
 from mklserve.service.execution import execute, input_path
+from mklserve.service.idempotency import Idempotency, after_losing, repeated
 from mklserve.service.planning import Work
 from mklserve.service.promotion import settled
 from mklserve.service.sweeping import tidy
 from mklserve.store.jobs import new_id
 
 _LONGEST_LOCAL_FIT = 30 * 86400  # In seconds. It has no time limit, and must not be swept.
-
-
-class Idempotency(NamedTuple):
-    key: str
-    request_digest: str
 
 
 def submit(
@@ -32,13 +27,13 @@ def submit(
     idempotency: Idempotency | None = None,
 ) -> str:
     """Queue a job and return its id; or the id of the job that this key has already made."""
-    if idempotency and (earlier := _repeated(context, idempotency)):
+    if earlier := repeated(context, idempotency):
         return earlier
     context.jobs.check_room(context.settings.max_queue)  # Before the cost of reading the data.
     work, job_id = plan(), new_id()
     values = {"id": job_id, "kind": work.kind, "name": name, "summary": work.summary}
     if idempotency:
-        values |= {"idempotency_key": idempotency.key, "request_digest": idempotency.request_digest}
+        values |= idempotency._asdict()
     context.litter.reserve("trained", job_id, context.settings.sweep_after_seconds)
     content = archive.dump(job_to_stored(work.inputs))
     values["input_checksum"] = context.files.write(input_path(job_id), content)
@@ -48,20 +43,7 @@ def submit(
     except QueueFullError:
         tidy(context, "trained", job_id)
         raise
-    tidy(context, "trained", job_id)
-    if idempotency and (earlier := _repeated(context, idempotency)):
-        return earlier
-    raise ConflictError("Another request with this Idempotency-Key came in between. Send it again.")
-
-
-def _repeated(context: Context, idempotency: Idempotency) -> str | None:
-    row = context.jobs.with_key(idempotency.key)
-    if row is not None and row.request_digest != idempotency.request_digest:
-        raise ConflictError(
-            f"This Idempotency-Key was used for a different request, which made {row.id}. Use a "
-            "new key."
-        )
-    return None if row is None else str(row.id)
+    return after_losing(context, job_id, idempotency)
 
 
 def train_here(context: Context, work: Work, name: str | None, progress: Progress) -> Model:

@@ -16,9 +16,11 @@ from mklserve.model.formats import archive
 from mklserve.model.formats.stored import model_to_stored
 from mklserve.model.model import Model as Fitted
 from mklserve.model.model import from_export
+from mklserve.model.state import ModelState
 from mklserve.schemas import Comparison, Job, Model, ModelPage, NamedModel, Noticed
 from mklserve.service.context import Context
 from mklserve.service.execution import model_path
+from mklserve.service.idempotency import Idempotency, after_losing, repeated
 from mklserve.service.names import check_name
 from mklserve.service.promotion import settled
 from mklserve.service.summaries import data_summary, fit_summary
@@ -26,6 +28,7 @@ from mklserve.service.sweeping import finish_deleting, tidy
 from mklserve.store.files import DamagedFileError
 from mklserve.store.jobs import JobRow, new_id, storable
 
+NAMING = NamedModel.model_fields.keys()
 _LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
     "columns": [],
     "input_columns": [],
@@ -142,29 +145,44 @@ def report_page(context: Context, reference: str) -> str:
     return model.report_html(get(context, model.model_id))
 
 
-def import_model(context: Context, file: IO[bytes] | None, request: NamedModel) -> Model:
+def import_model(
+    context: Context, file: IO[bytes] | None, request: NamedModel, idempotency: Idempotency | None
+) -> Model:
     if file is None:
         raise InvalidInputError("Send the export as a multipart upload named 'file'.")
+    if earlier := repeated(context, idempotency):
+        return get(context, earlier)
     check_name(context, request)
     try:
         state = from_export(file, context.limits).state
     except UnreadableModelError as error:
         raise InvalidInputError(str(error)) from None
+    about = {"request": request.model_dump(exclude_defaults=True), "imported": True}
+    return add(context, state, request, about, "imported", idempotency)
+
+
+def add(
+    context: Context,
+    state: ModelState,
+    request: NamedModel,
+    about: dict[str, Any],
+    cause: str,
+    idempotency: Idempotency | None = None,
+) -> Model:
+    """Store a model that needs no training, under a new id."""
     model_id = new_id()
     state = replace(state, weights=state.weights.model_copy(update={"model_id": model_id}))
     summary = {
         **data_summary(state.schema, state.classes, state.summary.n_rows, state.summary.notices),
         **fit_summary(state),
-        "request": request.model_dump(exclude_defaults=True),
-        "imported": True,
+        "promote": request.promote,
+        **about,
     }
     context.litter.reserve("trained", model_id, context.settings.sweep_after_seconds)
     path = model_path(model_id, new_id())
     checksum = context.files.write(path, archive.dump(model_to_stored(state)))
     values = {"summary": summary, "file": path, "checksum": checksum}
-    context.jobs.add_ready(
-        {"id": model_id, "name": request.name},
-        lambda rival: settled(values, request.name, rival),
-        "imported",
-    )
-    return get(context, model_id)
+    row = {"id": model_id, "name": request.name, **(idempotency._asdict() if idempotency else {})}
+    if context.jobs.add_ready(row, lambda rival: settled(values, request.name, rival), cause):
+        return get(context, model_id)
+    return get(context, after_losing(context, model_id, idempotency))

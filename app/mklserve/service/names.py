@@ -40,5 +40,5 @@ def unpin(context: Context, name: str) -> None:
     context.names.unpin(storable(name))
 
 
-def roll_back(context: Context, name: str) -> NameState:
-    return _state(context.names.roll_back(storable(name)))
+def roll_back(context: Context, name: str, expected: str | None) -> NameState:
+    return _state(context.names.roll_back(storable(name), expected))

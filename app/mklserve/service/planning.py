@@ -21,9 +21,9 @@ from mklserve.model.state import ModelState
 from mklserve.model.training.prepare import JobInput, MethodsCompared, Prepared, prepare
 from mklserve.model.training.study import Study
 from mklserve.notices import as_fields, notice
-from mklserve.options import ColumnOptions, FitOptions, Params, PredictOptions
+from mklserve.options import ColumnOptions, FitOptions, Params, PredictOptions, parse
 from mklserve.schemas import METHODS, CompareRequest, FileNames, LabelledData, TrainRequest
-from mklserve.service import datasets
+from mklserve.service import datasets, models
 from mklserve.service.context import Context
 from mklserve.service.models import ready_model
 from mklserve.service.names import check_name
@@ -83,6 +83,7 @@ def labelled_study(
 
 def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO_UPLOADS) -> Work:
     check_name(context, request)
+    request = _like(context, request, has_file=uploads.file is not None)
     study, request, files = labelled_study(context, request, uploads)
     holdout = _holdout_table(context, request, uploads, study)
     study = replace(study, holdout=holdout)
@@ -93,15 +94,35 @@ def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO
         "algorithm": request.algorithm,
         "params": request.params.model_dump(),
         "request": request.model_dump(exclude=DATA_FIELDS, exclude_defaults=True),
+        "promote": request.promote,
         "dataset_id": request.dataset_id,
         "is_short": is_short(prepared.samples, prepared.plan),
         "estimated_seconds": estimated_seconds(prepared.samples, prepared.plan),
     }
     if files.file and all(getattr(request, field) is None for field in DATA_FIELDS):
         summary["files"] = files.model_dump()
-    if request.promote == "if_better":
+    if request.name and request.promote in ("if_better", "unless_worse"):
         summary["trial"] = _rivals_trial(context, request, study, prepared)
     return Work("model", JobInput(prepared, budget), summary)
+
+
+def _like(context: Context, request: TrainRequest, has_file: bool) -> TrainRequest:
+    """With another model's options where it has none of its own, but never its name. Without data
+    of its own it takes that model's stored upload."""
+    if request.like is None:
+        return request
+    model = models.get(context, request.like)
+    if model.imported:
+        raise InvalidInputError(f"like: model {model.id} was imported, without its options.")
+    theirs = {name: value for name, value in model.request.items() if name not in models.NAMING}
+    own = request.model_dump(exclude=DATA_FIELDS, exclude_unset=True) | {"like": model.id}
+    if has_file or request.X or request.records or request.gram:
+        theirs.pop("dataset_id", None)
+    if {"holdout", "holdout_dataset_id"} & own.keys():
+        theirs = {name: value for name, value in theirs.items() if not name.startswith("holdout")}
+    nested = {name: theirs.get(name, {}) | own.get(name, {}) for name in ("params", "read")}
+    options = parse(TrainRequest, theirs | own | {n: parts for n, parts in nested.items() if parts})
+    return options.model_copy(update={name: getattr(request, name) for name in DATA_FIELDS})
 
 
 def _rivals_trial(
@@ -110,7 +131,7 @@ def _rivals_trial(
     """The serving model is tested now, while the holdout's cells are at hand: it reads them in
     its own way."""
     if prepared.holdout is None:
-        if not evaluates(request):
+        if request.promote == "if_better" and not evaluates(request):
             raise InvalidInputError(
                 "promote: if_better needs an accuracy. Give a holdout, or set evaluate to true."
             )
@@ -138,8 +159,10 @@ def _accuracy_on_holdout(
         else study.joined(options, limits)
     )
     target = schema.target if table.origin.named and "target" not in table.roles else None
-    asked = PredictOptions(read=options.read, allow_absent_views=True)
-    tested, _ = second_table(table, rival.schema, rival.classes, asked, [], target, rows=held.rows)
+    asked = PredictOptions(read=options.read, allow_absent_views=True, out_of_range="answer")
+    tested, _ = second_table(
+        table, rival.schema, rival.classifier, rival.classes, asked, [], target, rows=held.rows
+    )
     if rival.schema.grams or Known.to(rival).overlaps(tested):
         raise InvalidInputError("it was trained on some of these rows.")
     return evaluate(tested.assess(rival.classifier), rival.classes).accuracy
@@ -173,6 +196,8 @@ def plan_comparison(
         raise InvalidInputError(
             "A comparison needs columns: its baselines choose their own kernels."
         )
+    if request.duration_column is not None:
+        raise InvalidInputError("A comparison takes no events: its baselines know no censoring.")
     columns = {name: getattr(request, name) for name in ColumnOptions.model_fields}
     options = FitOptions(**columns, read=request.read, params=Params(seed=request.seed))
     prepared = prepare(study, options, context.limits)

@@ -10,12 +10,15 @@ from mklserve.errors import (
     InvalidInputError,
 )
 from mklserve.model.evaluating.drift import drift_of
+from mklserve.model.evaluating.operating import Aim
 from mklserve.model.evaluating.retest import retest
 from mklserve.model.model import Model
+from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer
 from mklserve.model.predicting.reading import with_view_files
 from mklserve.options import PredictOptions
 from mklserve.schemas import (
+    AdaptRequest,
     Drift,
     DriftRequest,
     EvaluateRequest,
@@ -23,9 +26,11 @@ from mklserve.schemas import (
     PredictRequest,
     Retest,
 )
+from mklserve.schemas import Model as Listed
 from mklserve.service import datasets
 from mklserve.service.context import Context
-from mklserve.service.models import ready_model
+from mklserve.service.models import NAMING, add, get, ready_model
+from mklserve.service.names import check_name
 from mklserve.service.uploads import (
     NO_UPLOADS,
     Uploads,
@@ -117,15 +122,33 @@ def evaluate(
             views = {**stored.uploads.view_files, **uploads.view_files}
             table = new_rows(context, model, rows, replace(stored.uploads, view_files=views), skips)
     options = PredictOptions(
-        read=request.read, allow_absent_views=request.allow_absent_views, on_error=request.on_error
+        read=request.read,
+        allow_absent_views=request.allow_absent_views,
+        on_error=request.on_error,
+        out_of_range=request.out_of_range,
     )
     table = with_side_columns(table, request, needs_labels=request.columns is None)
     return retest(
-        model.state, table, options, request.target, request.group_column, request.specificity
+        model.state,
+        table,
+        options,
+        request.target,
+        request.group_column,
+        Aim(request.specificity, request.sensitivity),
     )
 
 
 def drift(context: Context, reference: str, request: DriftRequest, uploads: Uploads) -> Drift:
     model = ready_model(context, reference)
     table = new_rows(context, model, request, uploads, request.on_error == "skip")
-    return drift_of(model.respond(table, request))
+    # Rows that a prediction would refuse are the very ones to measure.
+    return drift_of(model.respond(table, request.model_copy(update={"out_of_range": "answer"})))
+
+
+def adapt(context: Context, reference: str, request: AdaptRequest, uploads: Uploads) -> Listed:
+    check_name(context, request)
+    model, original = ready_model(context, reference), get(context, reference)
+    table = new_rows(context, model, request, uploads, request.on_error == "skip")
+    options = {name: value for name, value in original.request.items() if name not in NAMING}
+    about = {"request": options, "adapted_from": model.model_id}
+    return add(context, adapted(model.state, table, request), request, about, "trained")

@@ -20,6 +20,7 @@ def data_summary(
         "classes": classes,
         **read_columns(schema),
         "input_columns": schema.names,
+        "leaks": [c.name for c in schema.columns if c.left_out in ("subject", "recoded", "sheet")],
         "id_column": schema.id_column,
         "measurements": {block.name: block.kind for block in schema.measured},
         "n_rows": n_rows,
@@ -47,6 +48,8 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
         "optimistic": quoted and quoted.optimistic,
+        "interval": quoted and quoted.interval,
+        "auc": quoted and quoted.auc,
         "cv_design": cross_validation
         and cross_validation.design
         and cross_validation.design.model_dump(),

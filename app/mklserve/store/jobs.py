@@ -101,19 +101,23 @@ class JobStore:
         with self._database.read() as connection:
             _check_room(connection, most_waiting)
 
-    def add_ready(self, values: dict[str, Any], settle: Settlement, cause: str) -> None:
-        """Record a model that was trained or imported in this process."""
+    def add_ready(self, values: dict[str, Any], settle: Settlement, cause: str) -> bool:
+        """Record a model that was made in this process. False as for `add`."""
         now, name = self._database.now(), values["name"]
         ready = {"kind": "model", "status": "ready", "progress": 1, "finished_at": now}
-        with (
-            self._database.write(names.NAMES_LOCK) as connection,
-            names.recording(connection, name, cause, now),
-        ):
-            litter.keep_folder(connection, values["id"])
-            settled = settle(_rival(connection, name, values.get("created_at", math.inf)))
-            connection.execute(
-                jobs.insert().values({"created_at": now, **ready, **values, **settled})
-            )
+        try:
+            with (
+                self._database.write(names.NAMES_LOCK) as connection,
+                names.recording(connection, name, cause, now),
+            ):
+                litter.keep_folder(connection, values["id"])
+                settled = settle(_rival(connection, name, values.get("created_at", math.inf)))
+                connection.execute(
+                    jobs.insert().values({"created_at": now, **ready, **values, **settled})
+                )
+        except sa.exc.IntegrityError:
+            return False
+        return True
 
     def _first(self, *conditions: sa.ColumnElement[bool]) -> JobRow | None:
         with self._database.read() as connection:

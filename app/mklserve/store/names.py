@@ -98,13 +98,22 @@ class NameStore:
             _known(_read(connection, name))
             self._move(connection, name, None, "unpinned")
 
-    def roll_back(self, name: str) -> NameRecord:
+    def roll_back(self, name: str, expected: str | None) -> NameRecord:
         with self._database.write(NAMES_LOCK) as connection:
             _record(connection, name, "trained", self._database.now())
-            if (latest := _known(_read(connection, name)).rollback_to) is None:
+            record = _known(_read(connection, name))
+            if expected not in (None, latest := record.rollback_to):
+                raise ConflictError(
+                    f"The name {name!r} stands for {record.model_id}, and would go back to "
+                    f"{latest or 'no model'}, which is not the one expected."
+                )
+            if latest is None:
                 raise ConflictError(
                     f"The name {name!r} has no earlier model to go back to, or it was deleted."
                 )
+            # Or unpinning would bring back the model that was left.
+            left = (jobs.c.id == record.model_id) & (jobs.c.name == name)
+            connection.execute(jobs.update().where(left).values(withheld=True))
             return self._move(connection, name, latest, "rolled back")
 
     def _move(

@@ -13,7 +13,7 @@ from mklserve.api.replies import Route, json_reply
 from mklserve.api.tensors import InferenceRequest, InferenceResponse, ModelMetadata
 from mklserve.errors import NotFoundError
 from mklserve.model.model import Model
-from mklserve.options import PredictOptions
+from mklserve.options import PredictOptions, parse
 from mklserve.service import models, status
 from mklserve.service.models import ready_model
 from mklserve.service.prediction import counted_answer
@@ -82,11 +82,13 @@ async def infer(
         asked = Body(body[:json_size], limits).parse(InferenceRequest)
         wanted = [output.name for output in asked.outputs or []] or tensors.output_names(model)
         table = tensors.to_table(asked, body[json_size:], model, limits)
-        options = PredictOptions(scores="scores" in wanted, probabilities="probabilities" in wanted)
+        fields = {name: name in wanted for name in ("scores", "probabilities")}
+        out_of_range = (asked.parameters or {}).get("out_of_range", "refuse")
+        options = parse(PredictOptions, {**fields, "out_of_range": out_of_range})
         found = counted_answer(context_of(request), name, model, table, options).as_json()
         outputs = [tensors.to_tensor(output, found[output], model) for output in wanted]
         echo: dict[str, Any] = {} if asked.id is None else {"id": asked.id}
-        if "warnings" in found:
+        if found["warnings"]:
             echo["parameters"] = {
                 "warnings": " ".join(found["warnings"]),
                 "notices": " ".join(each["code"] for each in found["notices"]),

@@ -9,8 +9,9 @@ from fastapi.responses import HTMLResponse
 from mklserve.api.bodies import ROW_FILES, context_of, read_body, run_bulky, with_body
 from mklserve.api.openapi import FILE, FILES, SPEC, TEXT, request_body
 from mklserve.api.replies import Route, table_reply
-from mklserve.api.routes.training import Wait, wait_for
+from mklserve.api.routes.training import IdempotencyKey, Wait, idempotency_of, wait_for
 from mklserve.schemas import (
+    AdaptRequest,
     ColumnRanking,
     Drift,
     DriftRequest,
@@ -55,6 +56,19 @@ async def measure_drift(request: Request, model_id: str) -> Drift:
     return await with_body(request, DriftRequest, work, ROW_FILES)
 
 
+@router.post(
+    "/models/{model_id}/adapt",
+    status_code=201,
+    openapi_extra=request_body(AdaptRequest, form={**_ROWS, "name": TEXT}),
+)
+async def adapt_model(request: Request, response: Response, model_id: str) -> Model:
+    """A new model that reads the scale of a cohort, whose rows are sent as to /predict."""
+    work = partial(prediction.adapt, context_of(request), model_id)
+    model = await with_body(request, AdaptRequest, work, ROW_FILES)
+    response.headers["Location"] = f"/models/{model.id}"
+    return model
+
+
 @router.get("/models")
 def list_models(
     request: Request,
@@ -73,7 +87,9 @@ def list_models(
     status_code=201,
     openapi_extra=request_body(None, form={"file": FILE, "name": TEXT, "promote": TEXT}),
 )
-async def import_model(request: Request, response: Response) -> Model:
+async def import_model(
+    request: Request, response: Response, idempotency_key: IdempotencyKey = None
+) -> Model:
     """Serve an export of any release. Nothing in it is unpickled."""
     context = context_of(request)
     async with read_body(request, ("file",)) as body:
@@ -81,7 +97,10 @@ async def import_model(request: Request, response: Response) -> Model:
         model = await run_bulky(
             request,
             lambda: models.import_model(
-                context, file, body.parse(NamedModel) if file else NamedModel()
+                context,
+                file,
+                body.parse(NamedModel) if file else NamedModel(),
+                idempotency_of("import", idempotency_key, body),
             ),
         )
     response.headers["Location"] = f"/models/{model.id}"
@@ -108,9 +127,10 @@ def get_report(
     ] = 1.0,
     delta: Annotated[float, Query(ge=1e-12, lt=1, description="1 - the confidence.")] = 0.05,
     specificity: Annotated[float, Query(gt=0, lt=1, description="Of the operating points.")] = 0.95,
+    sensitivity: Annotated[float | None, Query(gt=0, lt=1, description="In its place.")] = None,
 ) -> Report:
     """Accuracy, margins, tuning, convergence, spectra and bounds."""
-    return ready_model(context_of(request), model_id).report(rho, delta, specificity)
+    return ready_model(context_of(request), model_id).report(rho, delta, specificity, sensitivity)
 
 
 @router.get("/models/{model_id}/versus/{other}")

@@ -7,7 +7,7 @@ from mklserve.api.bodies import context_of, read_body
 from mklserve.api.openapi import request_body
 from mklserve.api.replies import Route
 from mklserve.api.routes.models import Limit, Offset
-from mklserve.schemas import NamePage, NameState, PinRequest
+from mklserve.schemas import NamePage, NameState, PinRequest, RollbackRequest
 from mklserve.service import names
 
 router = APIRouter(tags=["names"], route_class=Route)
@@ -38,7 +38,11 @@ def unpin_name(request: Request, name: str) -> None:
     names.unpin(context_of(request), name)
 
 
-@router.post("/names/{name}/rollback")
-def roll_back_name(request: Request, name: str) -> NameState:
+@router.post(
+    "/names/{name}/rollback", openapi_extra=request_body(RollbackRequest, is_required=False)
+)
+async def roll_back_name(request: Request, name: str) -> NameState:
     """Pins the model that the name stood for before. A second call goes further back."""
-    return names.roll_back(context_of(request), name)
+    async with read_body(request, ()) as body:
+        expected = body.parse(RollbackRequest).model_id if body.document.strip() else None
+    return await run_in_threadpool(names.roll_back, context_of(request), name, expected)

@@ -15,6 +15,7 @@ from mklserve.api.openapi import FILE, STUDY, TEXT, TRAIN_EXAMPLES, request_body
 from mklserve.api.replies import Route
 from mklserve.schemas import CompareRequest, Comparison, Job, Model, TrainRequest
 from mklserve.service import jobs, models
+from mklserve.service.idempotency import Idempotency
 from mklserve.service.planning import plan_comparison, plan_training
 
 router = APIRouter(tags=["training"], route_class=Route)
@@ -43,10 +44,10 @@ async def wait_for(request: Request, look: Callable[[], AnyJob], seconds: float)
         await asyncio.sleep(min(0.02 + waited / 20, 0.25, seconds - waited))
 
 
-def _idempotency(kind: str, key: str | None, body: Body) -> jobs.Idempotency | None:
+def idempotency_of(kind: str, key: str | None, body: Body) -> Idempotency | None:
     if key and len(key) > 2 and key[0] == key[-1] == '"':  # As the draft standard writes it.
         key = re.sub(r"\\(.)", r"\1", key[1:-1])
-    return jobs.Idempotency(f"{kind} {key}", body.digest()) if key else None
+    return Idempotency(f"{kind} {key}", body.digest()) if key else None
 
 
 def _accepted(response: Response, location: str, job: AnyJob, wait: float) -> AnyJob:
@@ -78,7 +79,7 @@ async def train(
                 context,
                 lambda: plan_training(context, asked, body.uploads),
                 asked.name,
-                _idempotency("model", idempotency_key, body),
+                idempotency_of("model", idempotency_key, body),
             )
 
         model_id = await run_bulky(request, submit)
@@ -105,7 +106,7 @@ async def compare(
                 context,
                 lambda: plan_comparison(context, asked, body.uploads),
                 None,
-                _idempotency("comparison", idempotency_key, body),
+                idempotency_of("comparison", idempotency_key, body),
             )
 
         job_id = await run_bulky(request, submit)

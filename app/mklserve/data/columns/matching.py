@@ -15,6 +15,8 @@ from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
 
+_WIDE_VIEW, _MOST_LACKING = 50, 0.1
+
 
 @dataclass(frozen=True)
 class Match:
@@ -42,7 +44,10 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
         return None
     zeros, without_totals, warnings = _lacking_counts(schema, lacking)
     if lacking := lacking - zeros:
-        _check_lacking(schema, table, lacking, allow_absent_views)
+        if gaps := _few_of_many(schema, lacking):
+            names = [] if schema.names_samples else [schema.names[p] for p in sorted(gaps)]
+            warnings.append(notice("columns_lacking", count=len(gaps), columns=names))
+        _check_lacking(schema, table, lacking - gaps, allow_absent_views)
         table = table.with_column("", [None] * table.n_rows)
     blank = len(table.names) - 1
     sources = {p: blank if at is None else at for p, at in found.items() if p not in zeros}
@@ -121,6 +126,16 @@ def _lacking_counts(schema: Schema, lacking: set[int]) -> tuple[set[int], list[s
             without_totals.append(block.name)
             warnings.append(notice("counts_without_totals", view=block.name, total=block.total))
     return zeros, without_totals, warnings
+
+
+def _few_of_many(schema: Schema, lacking: set[int]) -> set[int]:
+    """The lacking columns of wide views that keep nearly all theirs. They count as gaps."""
+    gaps = set[int]()
+    for block in schema.measured if schema.panel is None else ():
+        lost = lacking.intersection(block.columns)
+        if len(block.columns) >= _WIDE_VIEW and len(lost) <= _MOST_LACKING * len(block.columns):
+            gaps |= lost
+    return gaps
 
 
 def _check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> None:

@@ -20,6 +20,8 @@ _JUDGED_ROWS, _JUDGED_CELLS, _CHECKED_ROWS = 500, 5_000_000, 50
 _LEAST_SPREAD = 0.5  # Of the logarithms in a column. Below it they would change little.
 _LEAST_DEPTH = 1000  # A document has fewer words.
 _LARGEST_PIXEL = 255
+_TELLING_ROWS = 10
+_STRAY_NEGATIVES = 0.05  # Of the cells, as codes or a subtracted background make them.
 
 
 def describe(
@@ -41,7 +43,8 @@ def describe(
     totals = np.nansum(np.abs(values), axis=1)
     total = float(np.median(totals[totals > 0])) if totals.any() else 1.0
     detected = np.mean(values > 0, axis=0) if kind == "counts" else None
-    return Measured(name, kind, columns.tolist(), _peak(values), total, detected)
+    low = float(np.percentile(totals[totals > 0], 5)) if totals.any() else total
+    return Measured(name, kind, columns.tolist(), _peak(values), total, detected, low)
 
 
 def _dense(values: Matrix) -> Array:
@@ -90,8 +93,8 @@ def _skews(values: Array) -> Array:
 def _follow_total(values: Array) -> Array:
     """Which columns may be shares of the total. An age among the genes varies less than it does."""
     totals = np.nansum(values, axis=1)
-    logs = np.log(np.where(values > 0, values, 1e-9))
-    return np.asarray(logs.std(axis=0) >= np.log(totals[totals > 0]).std() / 2)
+    spreads = np.ma.masked_invalid(np.log(np.maximum(values, 1e-9))).std(axis=0).filled(np.inf)
+    return np.asarray(spreads >= np.log(totals[totals > 0]).std() / 2)
 
 
 def _peak(values: Array) -> float:
@@ -134,10 +137,10 @@ def may_be_zeros(block: Measured, lacking: Collection[int]) -> bool:
 
 def scale_warnings(
     schema: Schema, scalars: Matrix, places: Array | None = None, skipped: Collection[str] = ()
-) -> list[Notice]:
-    """Of logarithms that were sent in place of measurements, or the reverse; and of few reads.
-    `places` says where each scalar column is in `scalars`, if not at its own position."""
-    found = []
+) -> tuple[list[Notice], dict[str, Array]]:
+    """Of logarithms that were sent in place of measurements, or the reverse; and of few reads, with
+    those rows by view. `places` says where each scalar column is in `scalars`."""
+    found, shallow = [], {}
     for block in schema.measured:
         is_told = block.kind != "plain"
         if block.name in skipped or (not is_told and len(block.columns) < _FEWEST_COLUMNS):
@@ -147,7 +150,7 @@ def scale_warnings(
         columns = schema.features_of[block.name]
         columns = columns if places is None else places[columns]
         values = _dense(scalars[:_CHECKED_ROWS][:, columns])
-        has_negative = (values < 0).any()
+        has_negative = np.sum(values < 0) > is_told * _STRAY_NEGATIVES * values.size
         if not (is_told if has_negative else (values > 0).any()):
             continue
         peak = _peak(values)
@@ -156,7 +159,17 @@ def scale_warnings(
         elif not is_told and peak > block.peak * max(block.peak, 4):
             found.append(notice("looks_unlogged", view=block.name))
         elif block.kind == "counts" and block.total >= _LEAST_DEPTH and not np.any(values % 1 > 0):
-            totals = row_totals(scalars, np.unique(columns))
-            if shallow := int(np.sum((totals > 0) & (totals < block.total / 8))):
-                found.append(notice("few_reads", view=block.name, rows=shallow, total=block.total))
-    return found
+            rows = _shallow_rows(block, row_totals(scalars, np.unique(columns)))
+            if len(rows):
+                shallow[block.name] = rows
+                usual = float(f"{block.total:.2g}")
+                found.append(notice("few_reads", view=block.name, rows=len(rows), total=usual))
+    return found, shallow
+
+
+def _shallow_rows(block: Measured, totals: Array) -> Array:
+    """Those well below the shallow training rows; or, where most rows are shallow, all such."""
+    is_low = (totals > 0) & (totals < block.total / 4)
+    if is_low.sum() >= max(_TELLING_ROWS, 0.75 * len(totals)):
+        return np.flatnonzero(is_low)
+    return np.flatnonzero(is_low & (totals < (block.low_total or block.total / 4) / 2))

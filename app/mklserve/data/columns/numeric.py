@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
+from mklserve.data.columns.codes import missing_codes, named_as_code, written_as_codes
 from mklserve.data.study.ids import is_named_as_id, may_count_rows, numbers_identify
 from mklserve.data.tables.numbers import NO_NUMBER, SIGNS, Numbers
 from mklserve.data.tables.table import Array, Matrix, side_by_side
@@ -30,6 +31,7 @@ class NumericColumn(ScalarColumn):
 
     decimal: str | None = None  # None if training saw no comma, and so had nothing to decide.
     excused: Sequence[str] = ()  # Texts that training took as missing, so that prediction does too.
+    codes: Sequence[float] = ()  # Numbers that training took as missing, such as -999.
     unit: str | None = None  # That every cell had in training, and any cell may have.
 
     @classmethod
@@ -46,7 +48,7 @@ class NumericColumn(ScalarColumn):
         ]
         if in_block:
             marks = [survey.read.decimal] * len(in_block)
-            found |= cls._summarised(survey, in_block, survey.cells.block(in_block), marks)
+            found |= cls._summarised(survey, in_block, survey.cells.block(in_block), marks, told)
         return found | cls._from_cells(survey, others, told) if others else found
 
     @classmethod
@@ -68,22 +70,28 @@ class NumericColumn(ScalarColumn):
             texts = survey.cells.texts(positions[column]).take(rows[numbers.unread[rows, column]])
             return sorted(texts.unique().to_pylist())
 
+        def has_numbers(column: int) -> bool:
+            return not slips[column] or _mostly_numbers(
+                values[rows, column], slips[column], partial(words_in, column)
+            )
+
+        coded = written_as_codes(survey, positions, values)
         claimed = [
             column
             for column, position in enumerate(positions)
-            if not slips[column]
-            or position in told
-            or _mostly_numbers(values[rows, column], slips[column], partial(words_in, column))
+            if position in told or (position not in coded and has_numbers(column))
         ]
         excused = {positions[c]: (slips[c], words_in(c)) for c in claimed if slips[c]}
         if not claimed:
             return {}
         positions, numbers = [positions[column] for column in claimed], numbers.columns(claimed)
         marks = _marks(numbers, rows, survey.read.decimal)
-        found = cls._summarised(survey, positions, numbers.resolve(marks).values, marks)
+        found = cls._summarised(survey, positions, numbers.resolve(marks).values, marks, told)
         units |= _signs(survey, positions, numbers.signs)
         found |= {p: replace(found[p], unit=unit) for p, unit in units.items() if p in found}
         for position, (count, words) in excused.items():
+            if position not in found:
+                continue
             found[position] = replace(found[position], excused=words)
             survey.warnings.append(
                 notice(
@@ -97,11 +105,24 @@ class NumericColumn(ScalarColumn):
 
     @classmethod
     def _summarised(
-        cls, survey: Survey, positions: Sequence[int], values: Matrix, marks: Sequence[str | None]
+        cls,
+        survey: Survey,
+        positions: Sequence[int],
+        values: Matrix,
+        marks: Sequence[str | None],
+        told: Collection[int],
     ) -> dict[int, Self]:
         table, rows = survey.cells.table, survey.rows
         values = values if len(rows) == table.n_rows else values[rows]
         missing, constant = _gaps_and_constants(values)
+        guesses = not sparse.issparse(values) and survey.read.missing is None
+        codes = missing_codes(values) if guesses else {}
+        if codes:
+            counts = {c: int(np.isin(values[:, c], own).sum()) for c, own in codes.items()}
+            missing = [count + counts.get(column, 0) for column, count in enumerate(missing)]
+            names = [table.names[positions[column]] for column in codes]
+            told_of = notice("missing_codes", count=sum(counts.values()), columns=names)
+            survey.warnings.append(told_of)
         rising = (
             np.zeros(len(positions), bool) if sparse.issparse(values) else may_count_rows(values)
         )
@@ -117,8 +138,15 @@ class NumericColumn(ScalarColumn):
                 cells = values[:, [column]]
                 cells = (cells.toarray() if sparse.issparse(cells) else cells).ravel()
                 left_out = "identifier" * numbers_identify(name, cells, rows, may_count)
+            is_free = not left_out and position not in told and not sparse.issparse(values)
+            if is_free and named_as_code(name, values[:, column]):
+                continue
             found[position] = cls(
-                name=name, left_out=left_out or None, missing=missing[column], decimal=marks[column]
+                name=name,
+                left_out=left_out or None,
+                missing=missing[column],
+                decimal=marks[column],
+                codes=codes.get(column, ()),
             )
         return found
 
@@ -136,7 +164,12 @@ class NumericColumn(ScalarColumn):
                     _read([columns[i] for i in others.tolist()], reading, sources[others].tolist()),
                 )
             )
-        return side_by_side(parts, table.n_rows)
+        values = side_by_side(parts, table.n_rows)
+        if coded := [i for i, column in enumerate(columns) if column.codes]:
+            values = values.toarray() if sparse.issparse(values) else values.copy()
+            for i in coded:
+                values[np.isin(values[:, i], columns[i].codes), i] = np.nan
+        return values
 
 
 def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]) -> Array:
@@ -158,6 +191,10 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
             sources[i],
             f"but the column is numeric{unit}. Give a number, or leave the cell empty.",
         )
+    for i in (i for i, column in enumerate(columns) if column.excused):
+        # A model of an earlier release has learned cells such as <0.01 as gaps.
+        is_excused = pc.is_in(reading.cells.texts(sources[i]), pa.array(columns[i].excused))
+        resolved.values[is_excused.to_numpy(zero_copy_only=False), i] = np.nan
     reading.warnings += _spreadsheet_errors(columns, reading, sources, resolved.values)
     if resolved.doubtful is None or resolved.contested is None:
         return resolved.values

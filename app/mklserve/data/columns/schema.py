@@ -8,11 +8,14 @@ there, which the fold ignores.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mklserve.data.columns.base import Column, ScalarColumn, WordColumn
-from mklserve.data.tables.table import Array, Join
+from mklserve.data.columns.ranges import Ranges
+from mklserve.data.tables.table import Array, Join, Matrix
 from mklserve.notices import listing
 from mklserve.options import ReadOptions
 
@@ -41,6 +44,34 @@ class Measured:
     peak: float  # A typical row's largest value over its mean, which a logarithm would flatten.
     total: float  # A typical row's.
     detected: Array | None = None  # For counts, each column's share of rows above zero.
+    low_total: float | None = None  # One row in twenty had less. Formats up to 3 lack it.
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """Takes each scalar column from a cohort's scale to that of training."""
+
+    factor: Array
+    shift: Array
+
+    def applied(self, features: Matrix) -> Matrix:
+        width = len(self.factor)
+        if not sparse.issparse(features):
+            return np.hstack([features[:, :width] * self.factor + self.shift, features[:, width:]])
+        scalars = sparse.csr_array(features[:, :width].toarray() * self.factor + self.shift)
+        return sparse.hstack([scalars, features[:, width:]], "csr")
+
+    def undone(self, values: Array, features: Array | slice | int) -> Array:
+        return np.asarray((values - self.shift[features]) / self.factor[features])
+
+
+@dataclass(frozen=True)
+class Event:
+    """How a target and its durations become classes."""
+
+    duration_column: str
+    horizon: float | None
+    censored: Sequence[Any] | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +95,9 @@ class Schema:
     joins: Mapping[str, Join] = field(default_factory=dict)  # Of each view file.
     layer: str | None = None
     names_samples: bool = False  # Whether columns are named by training ids, as distances are.
+    ranges: Ranges | None = None  # They refuse rows, and never change an answer.
+    adaptation: Adaptation | None = None
+    event: Event | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -105,7 +139,12 @@ class Schema:
         """Whether the features are simply the columns."""
         numeric = all(column.kind == "numeric" and not column.left_out for column in self.columns)
         return numeric and not (
-            self.flagged or self.grams or self.missing or self.counts or self.panel
+            self.flagged
+            or self.grams
+            or self.missing
+            or self.counts
+            or self.panel
+            or self.adaptation
         )
 
     @cached_property

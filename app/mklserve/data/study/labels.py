@@ -13,13 +13,14 @@ import pyarrow as pa
 from mklserve.column_names import fold
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.tables.cells import Cells
-from mklserve.data.tables.spelling import TARGET_NAMES, cell_text, is_blank, lookalikes
+from mklserve.data.tables.spelling import TARGET_NAMES, cell_text, is_blank, lookalikes, loose_key
 from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
 from mklserve.schemas import ClassLabel
 
-_FEW_CLASSES = 20
+_FEW_CLASSES, _MOST_KINDS = 20, 4
+_EVENT_NAME = re.compile(r"(?i)event|status|censor|dea(d|th)|died|relapse|recur|churn|^e[._]|^os$")
 _SUBTOTAL = re.compile(r"(?i)(.+) (total|subtotal|sum|average|mean|count|result)")
 _NO_CLASS = re.compile(r"(?i)\[(not .*|unknown|discrepancy)\]|(sub|grand )?total")
 
@@ -138,8 +139,14 @@ def guess_target(cells: Cells, candidates: Sequence[int]) -> int:
     return next(wordy, first if classes_at(first) and not single else last)
 
 
-def check_labels(labels: Labels, name: str, limits: Limits) -> None:
+def check_labels(labels: Labels, cells: Cells, position: int, limits: Limits) -> None:
+    name = cells.table.names[position]
     if reason := labels.why_not_classes():
+        named = (p for p, other in enumerate(cells.table.own_names) if _EVENT_NAME.search(other))
+        flag = next((p for p in named if 1 < len(cells.categories(p)[0]) <= _MOST_KINDS), None)
+        if flag is not None and "continuous" in reason:
+            told = notice("target_is_duration", column=name, flag=cells.table.names[flag])
+            raise InvalidInputError(told)
         raise InvalidInputError(
             f"The target {listing([name])} {reason}. A classifier needs a few repeated classes: "
             "choose another target, or group its values first."
@@ -174,8 +181,14 @@ def label_warnings(labels: Labels, table: Table, position: int) -> list[Notice]:
 
 
 def class_positions(labels: Sequence[Any], classes: Sequence[ClassLabel]) -> list[int]:
-    """Where each label stands in `classes`, or -1. Text matches the label that it spells."""
+    """Where each label stands in `classes`, or -1. Text matches the label that it spells, or
+    else the one label from which it differs only in case or spaces."""
     spelt = {cell_text(label): position for position, label in enumerate(classes)}
     spelt |= {str(label): position for position, label in enumerate(classes)}
     typed = {(type(label), label): position for position, label in enumerate(classes)}
-    return [typed.get((type(label), label), spelt.get(cell_text(label), -1)) for label in labels]
+    keys = [loose_key(cell_text(label)) for label in classes]
+    loose = {key: position for position, key in enumerate(keys) if keys.count(key) == 1}
+    return [
+        typed.get((type(label), label), spelt.get(text, loose.get(loose_key(text), -1)))
+        for label, text in zip(labels, map(cell_text, labels), strict=True)
+    ]

@@ -23,6 +23,7 @@ class Roles:
     group: int | None = None
     weight: int | None = None
     time: int | None = None
+    duration: int | None = None
     covariates: Sequence[int] = ()
     left_out: Mapping[int, str] = field(default_factory=dict)  # Other columns, and why.
 
@@ -33,6 +34,7 @@ class Roles:
             self.group: "group",
             self.weight: "weight",
             self.time: "time",
+            self.duration: "duration",
         }
         own = {position: why for position, why in named.items() if position is not None}
         return {**self.left_out, **dict.fromkeys(self.covariates, "covariate"), **own}
@@ -62,10 +64,13 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         warnings.append(notice("groups_assumed", column=table.names[group]))
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")
     target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
-    time = (
-        None if options.time_column is None else index.require(options.time_column, "time_column")
+    time, duration = (
+        None if (selector := getattr(options, name)) is None else index.require(selector, name)
+        for name in ("time_column", "duration_column")
     )
-    taken = identifier, group, weight, time
+    if duration is None and (options.horizon or options.censored is not None):
+        raise InvalidInputError("horizon and censored need a duration_column.")
+    taken = identifier, group, weight, time, duration
     target = table.target_position if target is None else target
     if target is None:
         others = [p for p in range(len(table.own_names)) if p not in taken]
@@ -81,9 +86,9 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
     if target in taken:
         raise InvalidInputError(
             f"Column {table.names[target]!r} is the target, so it cannot also be the id, the "
-            "group, the weight or the time."
+            "group, the weight, the time or the duration."
         )
-    return Roles(target, identifier, group, weight, time)
+    return Roles(target, identifier, group, weight, time, duration)
 
 
 def id_position(table: Table, options: ColumnOptions) -> int | None:
@@ -117,11 +122,16 @@ def read_groups(table: Table, position: int, rows: Array) -> Grouping:
     return Grouping(names, codes)
 
 
+def numbers_in(cells: Cells, position: int, rows: Array, decimal: str | None) -> Array:
+    """Of every row, with the decimal mark that `rows` show. NaN where a cell is no number."""
+    numbers = cells.numbers([position], decimal == ",")
+    commas = numbers.comma is not None and numbers.evidence(rows)[0] < 0
+    return np.asarray(numbers.resolve([decimal or ("," if commas else ".")]).values[:, 0])
+
+
 def read_weights(cells: Cells, position: int, rows: Array, decimal: str | None) -> Array:
     """Of every row; only `rows` are checked."""
-    name, numbers = cells.table.names[position], cells.numbers([position], decimal == ",")
-    commas = numbers.comma is not None and numbers.evidence(rows)[0] < 0
-    weights = numbers.resolve([decimal or ("," if commas else ".")]).values[:, 0]
+    name, weights = cells.table.names[position], numbers_in(cells, position, rows, decimal)
     for wrong, what in ((weights < 0, "negative"), (~np.isfinite(weights), "missing or no number")):
         if len(bad := rows[wrong[rows]]):
             raise InvalidInputError(

@@ -22,6 +22,7 @@ NO_NUMBER = (
     *("#div/0!", "#value!", "#num!"),
 )
 
+LIMIT = r"^\s*[<>≤≥]=?\s*"  # As in <0.01, which is a value at the limit of an instrument.
 SIGNS = ("%", "$", "€", "£", "¥")
 
 _CELLS_AT_ONCE = 250_000
@@ -38,6 +39,7 @@ _GROUPED = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
 _MARKED = r"^\s*[-+]?[\d.,]*[.,]\d+([eE][-+]?\d+)?\s*$"
 _UNDER_A_THOUSAND = r"^\s*-?[1-9]\d{0,2}\s*$"
 _TIDYING = (
+    (LIMIT, ""),
     ("−", "-"),
     (r"^([\d.,]+)-$", r"-\1"),
     (r"^([-+]?)[$€£¥] ?|[ \x{a0}]?[%$€£¥]$", r"\1"),

@@ -112,6 +112,10 @@ class Table:
         numbered = [notice("names_repeated", columns=repeated)] if repeated else []
         return [*self.origin.notices, *numbered]
 
+    def row_number(self, row: int) -> int:
+        """From 1; in a file, as a spreadsheet numbers it."""
+        return row + 1 if self.file_rows is None else int(self.file_rows[row])
+
     def column(self, position: int) -> pa.Array:
         place = self.places[position]
         if place >= self.block_width:

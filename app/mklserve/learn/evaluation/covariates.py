@@ -97,14 +97,14 @@ class CovariateFigures:
 
 def covariate_figures(strata: Mapping[str, Array], held_out: HeldOut) -> CovariateFigures:
     taught, labels = held_out.taught, held_out.labels[held_out.taught]
-    dependence = Dependence.of(held_out).among(taught)
+    dependence, weights = Dependence.of(held_out).among(taught), held_out.weights[taught]
     by_model = held_out.ranking, held_out.variants[ALONE], held_out.variants[WITH_VIEWS]
     from_views, alone, together = (probabilities[:, taught] for probabilities in by_model)
 
     def within(column: str, codes: Array) -> Within:
         rows = codes >= 0
         given, among = (from_views[:, rows], labels[rows]), dependence.among(rows)
-        inside, overall = auc(*given, codes[rows]), auc(*given)
+        inside, overall = (auc(*given, each, weights[rows]) for each in (codes[rows], None))
         if inside is None or overall is None:
             return Within(column, None, None, overall is not None)
         # The question is about these very strata, so they are no sample of groups.
@@ -114,7 +114,7 @@ def covariate_figures(strata: Mapping[str, Array], held_out: HeldOut) -> Covaria
         has_fallen = among.of_difference(overall - inside)[0] > 0
         return Within(column, inside.value, interval, interval[0] <= 0.5 and has_fallen)
 
-    first, second = auc(alone, labels), auc(together, labels)
+    first, second = (auc(each, labels, weights=weights) for each in (alone, together))
     assert first is not None
     assert second is not None
     return CovariateFigures(

@@ -26,45 +26,68 @@ class Estimate:
         return Estimate(self.value - other.value, ours - theirs, fewest, self.counts_errors)
 
 
-def mean_of(values: Array) -> Estimate:
-    deviations = values - values.mean(axis=1, keepdims=True)
-    return Estimate(float(values.mean()), deviations, values.shape[1])
+def mean_of(values: Array, weights: Array | None = None) -> Estimate:
+    """Unequal weights make the rows worth fewer (Kish)."""
+    shares = np.ones(values.shape[1]) if weights is None else weights / weights.mean()
+    means = np.mean(values * shares, axis=1, keepdims=True)
+    worth = round(len(shares) / np.mean(shares**2))
+    return Estimate(float(means.mean()), (values - means) * shares, worth)
 
 
-def accuracy(probabilities: Array, labels: Array) -> Estimate:
-    return replace(mean_of(probabilities.argmax(axis=2) == labels), counts_errors=True)
+def accuracy(probabilities: Array, labels: Array, weights: Array | None = None) -> Estimate:
+    return replace(mean_of(probabilities.argmax(axis=2) == labels, weights), counts_errors=True)
 
 
-def brier(probabilities: Array, labels: Array) -> Estimate:
+def brier(probabilities: Array, labels: Array, weights: Array | None = None) -> Estimate:
     """Half the squared error of the probabilities, which for two classes is the usual score."""
     truth = labels[:, None] == np.arange(probabilities.shape[2])
-    return mean_of(np.sum((probabilities - truth) ** 2, axis=2) / 2)
+    return mean_of(np.sum((probabilities - truth) ** 2, axis=2) / 2, weights)
 
 
-def auc(probabilities: Array, labels: Array, strata: Array | None = None) -> Estimate | None:
+def average_precision(ranking: Array, is_positive: Array, weights: Array) -> float:
+    """Of one class. `ranking` is repeats x rows."""
+
+    def of_repeat(values: Array) -> float:
+        places = np.unique(-values, return_inverse=True)[1]
+        found, called = (np.bincount(places, w) for w in (weights * is_positive, weights))
+        return float(found @ (found.cumsum() / called.cumsum()) / found.sum())
+
+    return float(np.mean([*map(of_repeat, ranking)]))
+
+
+def auc(
+    probabilities: Array, labels: Array, strata: Array | None = None, weights: Array | None = None
+) -> Estimate | None:
     """The mean over classes of each against the rest. With `strata`, only rows of one stratum are
     compared. None if no two such rows differ in class. The influence of a row is its placement
     value (DeLong, DeLong and Clarke-Pearson, 1988), and strata weigh as in van Elteren's test."""
     if not len(labels):
         return None
     strata = 0 * labels if strata is None else np.unique(strata, return_inverse=True)[1]
-    sizes, areas, influences, fewest = np.bincount(strata), [], [], len(labels)
+    counts = np.ones(len(labels)) if weights is None else weights
+    sizes, areas, influences, fewest = np.bincount(strata, counts), [], [], len(labels)
     for label in np.unique(labels[labels < probabilities.shape[2]]):
         is_positive = labels == label
-        positives = np.bincount(strata, is_positive)
-        weights = positives * (sizes - positives) / sizes
-        if not weights.any():
+        positives, negatives = (
+            np.bincount(strata, counts * m) for m in (is_positive, ~is_positive)
+        )
+        shares = positives * negatives / sizes
+        if not shares.any():
             continue
-        weights /= weights.sum()
-        own_side = np.where(is_positive, positives[strata], (sizes - positives)[strata])
-        other_side = np.maximum(sizes[strata] - own_side, 1)
+        shares /= shares.sum()
+        own_side = np.where(is_positive, positives[strata], negatives[strata])
+        other_side = np.maximum(sizes[strata] - own_side, 1e-9)
         for ranking in probabilities[:, :, label]:
-            passed = _below(ranking, strata) - _below(ranking, 2 * strata + is_positive)
+            passed = _below(ranking, strata, counts)
+            passed -= _below(ranking, 2 * strata + is_positive, counts)
             placements = np.where(is_positive, passed / other_side, 1 - passed / other_side)
-            by_stratum = np.bincount(strata, placements * is_positive) / np.maximum(positives, 1)
-            areas.append(weights @ by_stratum)
-            influences.append((placements - by_stratum[strata]) * weights[strata] / own_side)
-        compared = is_positive[weights[strata] > 0]
+            totals = np.bincount(strata, placements * is_positive * counts)
+            by_stratum = totals / np.maximum(positives, 1e-9)
+            areas.append(shares @ by_stratum)
+            influences.append(
+                (placements - by_stratum[strata]) * shares[strata] * counts / own_side
+            )
+        compared = is_positive[shares[strata] > 0]
         fewest = min(fewest, 2 * compared.sum(), 2 * np.sum(~compared))
     if not areas:
         return None
@@ -75,13 +98,15 @@ def auc(probabilities: Array, labels: Array, strata: Array | None = None) -> Est
 def auc_of(held_out: HeldOut, probabilities: Array | None = None) -> Estimate | None:
     """The AUC of its own answers, or of a variant's, among the rows whose class was taught."""
     ranking = held_out.ranking if probabilities is None else probabilities
-    return auc(ranking[:, held_out.taught], held_out.labels[held_out.taught])
+    rows = held_out.taught
+    return auc(ranking[:, rows], held_out.labels[rows], weights=held_out.weights[rows])
 
 
-def _below(values: Array, strata: Array) -> Array:
+def _below(values: Array, strata: Array, counts: Array) -> Array:
     """For each value, how many of its stratum are below it. Equal ones count a half."""
     starts = strata.astype(np.int64) * len(values)
     keys = starts + np.unique(values, return_inverse=True)[1]
-    ordered = np.sort(keys)
-    middles = (np.searchsorted(ordered, keys) + np.searchsorted(ordered, keys, "right")) / 2
-    return np.asarray(middles - np.searchsorted(ordered, starts))
+    order = np.argsort(keys)
+    ordered, before = keys[order], np.append(0, np.cumsum(counts[order]))
+    middles = sum(before[np.searchsorted(ordered, keys, side)] for side in ("left", "right")) / 2
+    return np.asarray(middles - before[np.searchsorted(ordered, starts)])

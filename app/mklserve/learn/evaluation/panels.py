@@ -18,7 +18,8 @@ def by_size(held_out: HeldOut) -> dict[int, Array]:
     return {v.numbers[0]: each for v, each in held_out.variants.items() if v.kind == "panel"}
 
 
-def fewest_as_good(panels: Mapping[int, Array], labels: Array) -> int:
+def fewest_as_good(panels: Mapping[int, Array], held_out: HeldOut) -> int:
     """The smallest panel whose Brier score is negligibly worse than the best."""
-    scores = {size: brier(each, labels).value for size, each in panels.items()}
+    truth = held_out.labels, held_out.weights
+    scores = {size: brier(each, *truth).value for size, each in panels.items()}
     return min(size for size, score in scores.items() if score <= min(scores.values()) + NEGLIGIBLE)

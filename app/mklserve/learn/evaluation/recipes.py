@@ -36,8 +36,8 @@ class ModelRecipe:
 def _with_best_panel(by_size: dict[int, OuterFold]) -> OuterFold:
     """The size is chosen inside the fold too."""
     inner = {size: fold.inner for size, fold in by_size.items() if fold.inner}
-    labels = next(iter(inner.values())).labels
-    best = by_size[panels.fewest_as_good({s: each.ranking for s, each in inner.items()}, labels)]
+    truth = next(iter(inner.values()))
+    best = by_size[panels.fewest_as_good({s: each.ranking for s, each in inner.items()}, truth)]
     answers = replace(
         best.answers,
         variants={

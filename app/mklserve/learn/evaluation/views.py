@@ -47,21 +47,22 @@ def view_figures(
     if not rows.any():
         return None
     labels, whole = held_out.labels[rows], held_out.ranking[:, rows]
-    dependence = Dependence.of(held_out).among(rows)
+    dependence, weights = Dependence.of(held_out).among(rows), held_out.weights[rows]
 
     def with_only(*views: int) -> Array:
         return np.asarray(held_out.variants[Variant("views", views)][:, rows])
 
     if n_views == 1:
-        priors = np.bincount(labels, minlength=whole.shape[2]) / len(labels)
+        priors = np.bincount(labels, weights, whole.shape[2]) / weights.sum()
         alone, rest = whole, np.broadcast_to(priors, whole.shape)
     else:
         alone, rest = with_only(view), with_only(*without(view, n_views))
 
     def rise(probabilities: Array) -> Estimate:
-        return brier(probabilities, labels) - brier(whole, labels)
+        return brier(probabilities, labels, weights) - brier(whole, labels, weights)
 
-    right, lost = accuracy(alone, labels), accuracy(whole, labels) - accuracy(rest, labels)
+    right = accuracy(alone, labels, weights)
+    lost = accuracy(whole, labels, weights) - accuracy(rest, labels, weights)
     figures = ViewFigures(
         right.value,
         dependence.of_accuracy(right),

@@ -17,6 +17,7 @@ from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.specs import PAPER, count_kernels, expand, resolve_views
 from mklserve.learn.samples import Samples
+from mklserve.notices import listing
 from mklserve.options import KernelSpec, LearningOptions, as_list
 
 PANEL = "panel"  # The one view of a model that picks its columns.
@@ -89,6 +90,8 @@ class Plan:
 def algorithms(options: LearningOptions) -> list[str]:
     if options.algorithm != "auto":
         return [options.algorithm]
+    if options.params.kernel_set and options.params.beta == 0:  # The params of a Conv-MKL model.
+        return ["conv-mkl"]
     return ["conv-mkl", "smsd-mkl"] if options.params.beta is None else ["smsd-mkl"]
 
 
@@ -105,7 +108,10 @@ def tunes(options: LearningOptions) -> bool:
 
 
 def evaluates(options: LearningOptions) -> bool:
-    return bool(options.asked) or (tunes(options) if options.evaluate is None else options.evaluate)
+    if options.asked or options.params.balanced:
+        return True
+    is_usual = tunes(options) or options.params.kernel_set is not None
+    return is_usual if options.evaluate is None else options.evaluate
 
 
 def grid_size(options: LearningOptions) -> int:
@@ -129,6 +135,14 @@ def make_plan(options: LearningOptions, layout: Layout) -> Plan:
         layout = replace(layout, sparse=False)  # The few columns that are picked are made dense.
     if options.kernels == "auto" and not layout.grams:
         kernels, kernel_sets = default_kernel_sets(views, layout, scale, panel)
+        if chosen := options.params.kernel_set:
+            if chosen not in kernel_sets:
+                raise InvalidInputError(
+                    f"params.kernel_set: this data has the sets {listing(kernel_sets)}, and not "
+                    f"{chosen!r}. Leave it out."
+                )
+            kernels = [kernels[position] for position in kernel_sets[chosen]]
+            kernel_sets = {chosen: list(range(len(kernels)))}
         return Plan(options, kernels, kernel_sets, layout)
     if options.kernels == "auto":
         name, specs = "precomputed", [KernelSpec(type="precomputed")]

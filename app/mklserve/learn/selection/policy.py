@@ -1,6 +1,7 @@
 """What a search may try, and how much better a setting must be for it to move there.
 
-A small study starts from a setting that suits most, and leaves it only for a gain beyond luck.
+A small study starts from a setting that suits most, and leaves it only for a gain beyond luck. So
+does a table with a rare class, whose few cases are all that there is to choose by.
 """
 
 import math
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mklserve.catalog import RARE_RATIO
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.footprint import exact_size
 from mklserve.learn.kernels.defaults import LINEAR
@@ -16,9 +18,9 @@ from mklserve.learn.kernels.kernel import families
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
 
-_USUAL_COST, _SMALL_STUDY_COST = 2.0, 1.25
+_USUAL_COST, _SMALL_STUDY_COST, _RARE_CLASS_COST = 2.0, 1.25, 0.35
 _LEAST_GAIN = 1e-4
-_SMALL_STUDY_GAIN = 0.1  # Over the root of the number of rows.
+_SMALL_STUDY_GAIN, _RARE_CLASS_GAIN = 0.1, 0.15  # Over the root of the number of rows.
 _UNEVEN = 1.1  # The largest class over the smallest.
 _DOMINANT = 2.0  # The largest class over the second largest.
 
@@ -34,6 +36,7 @@ class SearchPolicy:
     tries_sparse_p: bool
     drops_memorisers: bool  # The default kernels are chosen so that none is one.
     refits_start_afresh: bool  # If not, one on the same kernels goes on from the whole's cost.
+    ranks_rare_class: bool = False  # Whether merit is a proper score, since accuracy says little.
 
 
 def choose_policy(
@@ -44,6 +47,7 @@ def choose_policy(
     may_balance = (
         tunes_cost
         and options.params.class_weight is None
+        and options.params.balanced is None
         and options.kernels == "auto"
         and options.scoring in ("accuracy", "auc", "log_loss")
     )
@@ -59,11 +63,22 @@ def choose_policy(
             drops_memorisers=False,
             refits_start_afresh=True,
         )
+    if may_balance and counts[-1] >= RARE_RATIO * counts[-2]:
+        return SearchPolicy(
+            kernel_sets,
+            algorithms(options)[:1],
+            _RARE_CLASS_COST,
+            _RARE_CLASS_GAIN / math.sqrt(len(labels)),
+            starts_balanced=True,
+            tries_balanced=False,
+            tries_sparse_p=tunes_p(options) and len(plan.views) > 1,
+            drops_memorisers=False,
+            refits_start_afresh=False,
+            ranks_rare_class=True,
+        )
     # The paper's kernels with one of its algorithms stay as the paper has them.
-    is_given = isinstance(options.kernels, list) or (options.kernels, options.algorithm) == (
-        "paper",
-        "auto",
-    )
+    tunes_papers = options.kernels == "paper" and options.algorithm == "auto"
+    is_given = isinstance(options.kernels, list) or tunes_papers
     return SearchPolicy(
         kernel_sets,
         algorithms(options),

@@ -77,7 +77,7 @@ def given_candidates(
     params = plan.options.params
     usual_p = default_p(algorithm, n_classes, len(plan.kernel_sets[kernel_set]))
     return [
-        Candidate(kernel_set, algorithm, alpha, beta, zeta, p)
+        Candidate(kernel_set, algorithm, alpha, beta, zeta, p, bool(params.balanced))
         for zeta, p, beta, alpha in product(
             as_list(params.zeta),
             as_list(params.p) or [usual_p],
@@ -174,12 +174,13 @@ class Search:
     def _tune_kernels(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
         """The best trial, if there was time for any."""
         cost, best = self._policy.first_cost, list[Trial]()
+        linear_cost = _BALANCED_COST if self._policy.ranks_rare_class else _LINEAR_COST
         for name in sets:
             last = None
             for candidate in given_candidates(self._plan, name, algorithm, self._samples.n_classes):
                 setting = Setting(
-                    replace(candidate, balanced=self._policy.starts_balanced),
-                    _LINEAR_COST if cost and name == LINEAR else cost,
+                    replace(candidate, balanced=candidate.balanced or self._policy.starts_balanced),
+                    linear_cost if cost and name == LINEAR else cost,
                     self._first_penalty(algorithm),
                 )
                 for trial in self._try(setting, last):
@@ -274,7 +275,10 @@ class Search:
         if candidate.balanced:
             scores += fit_offsets(scores, labels, samples.repeats(rows))
         scoring = self._plan.options.scoring
-        score, merit = judge(scoring, scores, labels, samples.repeats(rows), samples.class_weights)
+        given = (scores, labels, samples.repeats(rows), samples.class_weights)
+        score, merit = judge(scoring, *given)
+        if self._policy.ranks_rare_class and scoring == "accuracy":
+            merit = judge("log_loss", *given)[1]
         if candidate.balanced:
             # Fitting K - 1 offsets on these rows inflates the merit by about (K - 1) / 2n.
             merit *= 1 - (samples.n_classes - 1) / (2 * len(rows))

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns import Column
 from mklserve.data.columns.categorical import MOST_CATEGORIES
+from mklserve.data.columns.schema import Schema
 from mklserve.data.study.ids import ids_of
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, dense
@@ -28,6 +30,8 @@ from mklserve.schemas import ClassShare, ColumnDrift, Drift
 _FALSE_ALARMS = 0.03  # For all columns together. Under 5%, since design effects are estimates.
 _MOST_ROWS = 5000  # More would add little, against a few hundred training rows.
 _FEWEST_TELLING_ROWS = 30
+_USUAL_UNREAD = 0.05  # More rows that cannot be read are drift, too.
+_FEWEST_COMMON = 10
 _MOST_CELLS, _CELLS_AT_ONCE = 25_000_000, 2_000_000
 
 
@@ -88,11 +92,12 @@ def drift_of(answer: Answer) -> Drift:
     training = counts / counts.sum()
     few = [notice("drift_rows_few", rows=len(rows))] * (len(rows) < _FEWEST_TELLING_ROWS)
     skipped = row_errors(answer.table, answer.errors) if answer.options.on_error == "skip" else None
+    mostly_unread = len(answer.errors) > max(2, _USUAL_UNREAD * answer.table.n_rows)
     assert answer.remoteness is not None
     return Drift(
         model_id=state.weights.model_id,
         rows=len(answered),
-        drifted=any(column.drifted for column in columns),
+        drifted=any(column.drifted for column in columns) or mostly_unread,
         columns=columns,
         unfamiliar_share=np.mean(answer.remoteness[answered] > 1),
         classes=[
@@ -117,12 +122,30 @@ def _ranges(values: Array) -> Array:
     return np.take_along_axis(ordered, places, axis=0).T
 
 
+def _without_composition(schema: Schema, old: Matrix, new: Matrix) -> tuple[Matrix, Matrix]:
+    """One abundant count moves the shares of all the others. So each row is divided by its median
+    ratio to the usual shares, among the columns that every training row has."""
+    if sparse.issparse(old) or sparse.issparse(new):
+        return old, new
+    for block in schema.counts:
+        places = schema.features_of[block.name]
+        common = places[~np.any(old[:, places] == 0, axis=0) & np.any(old[:, places] > 0, axis=0)]
+        if len(common) < _FEWEST_COMMON:
+            continue
+        usual, old, new = np.nanmedian(old[:, common], axis=0), old.copy(), new.copy()
+        for rows in (old, new):
+            sizes = np.median(np.nan_to_num(rows[:, common] / usual, nan=1), axis=1)
+            rows[:, places] /= np.where(sizes > 0, sizes, 1)[:, None]
+    return old, new
+
+
 class _Comparison:
     def __init__(self, answer: Answer, rows: Array) -> None:
         assert answer.state.familiarity is not None
         self._state, self._rows = answer.state, rows
         self._old: Matrix = answer.state.familiarity.reference
         self._new: Matrix = answer.rows.features[rows]
+        self._old, self._new = _without_composition(answer.state.schema, self._old, self._new)
         self._groups, self._encoded = answer.state.familiarity.groups, answer.rows.encoded
         self._group_size = self._rows_per_group(answer)
 

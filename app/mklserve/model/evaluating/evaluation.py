@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import intervals
 from mklserve.learn.evaluation.intervals import USUAL_DELTA, Dependence
-from mklserve.learn.evaluation.measures import accuracy, auc, auc_of
+from mklserve.learn.evaluation.measures import accuracy, auc, auc_of, average_precision
+from mklserve.learn.evaluation.survival import Risks, concordance
 from mklserve.learn.evidence.calibration import log_loss
 from mklserve.learn.evidence.scores import hard_confusion, score
 from mklserve.learn.held_out import HeldOut
 from mklserve.learn.solvers.objective import margins
-from mklserve.model.evaluating.operating import operating_points
+from mklserve.model.evaluating.operating import Aim, operating_points
 from mklserve.model.state import Assessment, Evidence
 from mklserve.schemas import (
     CalibrationPoint,
@@ -25,7 +27,9 @@ from mklserve.schemas import (
     GroupResult,
     Histogram,
     PrecisionPoint,
+    RiskThird,
     RocPoint,
+    Survival,
     Tie,
     WithinGroups,
 )
@@ -33,6 +37,7 @@ from mklserve.schemas import (
 _MOST_GROUPS_SHOWN = 50
 _CURVE_POINTS = 1000  # For all the classes together.
 _BINS = 10
+_TIME_STEPS = 40
 
 
 def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluation:
@@ -44,20 +49,22 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
     labels, groups, scores = answers.labels, answers.groups, answers.scores
     (n_repeats, _, n_classes), dependence = scores.shape, Dependence.of(answers)
     pooled, is_known = np.tile(labels, n_repeats), labels < n_classes
-    loss = None
+    weights, loss = answers.weights, None
+    pooled_weights = np.tile(weights, n_repeats)
+    called = scores if assessment.costs is None else answers.ranking * assessment.costs
     if answers.probabilities is not None:
-        loss = log_loss(
-            np.vstack([*answers.probabilities[:, is_known]]), pooled[pooled < n_classes]
-        )
+        chances, known = np.vstack([*answers.probabilities[:, is_known]]), pooled < n_classes
+        loss = log_loss(chances, pooled[known], pooled_weights[known])
     basic = from_confusion(
-        hard_confusion(pooled, scores.argmax(axis=2).ravel(), len(classes)) / n_repeats,
+        hard_confusion(pooled, called.argmax(axis=2).ravel(), len(classes), pooled_weights)
+        / n_repeats,
         len(labels),
         classes,
         assessment.seen_by_tuning,
         loss,
         histogram(margins(scores[0, is_known], labels[is_known])),
     )
-    area = auc_of(answers)
+    area, right = auc_of(answers), accuracy(called, labels, weights)
     further: dict[str, object] = {
         "seen_by_training": assessment.seen_by_training,
         "optimistic": assessment.optimistic,
@@ -69,7 +76,9 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
             grouped=groups is not None,
             tie=Tie(kind=answers.tie.kind, column=answers.tie.column) if answers.tie else None,
         ),
-        "effective_rows": dependence.effective_rows(accuracy(scores, labels), len(labels)),
+        "effective_rows": dependence.effective_rows(right, right.fewest),
+        "average_precision": _precisions(answers, basic.classes),
+        "survival": assessment.risks and _survival(assessment.risks, dependence.in_folds),
         "auc": area and area.value,
         "auc_effective_rows": area and dependence.among(answers.taught).effective_rows(area),
     }
@@ -78,6 +87,45 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
         if count <= _MOST_GROUPS_SHOWN:
             further |= _by_group(answers, groups, assessment.group_names)
     return at_confidence(basic.model_copy(update=further), USUAL_DELTA)
+
+
+def _precisions(answers: HeldOut, results: Sequence[ClassResult]) -> float | None:
+    """Gives each class its average precision, and returns the one for the whole."""
+    rows = answers.taught
+    labels, ranking, weights = answers.labels[rows], answers.ranking[:, rows], answers.weights[rows]
+    found = []
+    for number, result in enumerate(results[: ranking.shape[2]]):
+        if 0 < np.sum(labels == number) < len(labels):
+            own = average_precision(ranking[:, :, number], labels == number, weights)
+            result.average_precision = own
+            found.append((result.rows, own))
+    return min(found)[1] if len(found) == 2 else fmean(own for _, own in found) if found else None
+
+
+def _survival(tested: Risks, in_folds: bool) -> Survival:
+    times, value, interval = np.linspace(0, tested.horizon, _TIME_STEPS + 1), None, None
+    if found := concordance(tested):
+        index, rows = found
+        value, interval = index.value, Dependence(tested.groups, in_folds).among(rows).of_auc(index)
+    parts = np.array_split(np.argsort(tested.risks, kind="stable"), 3)
+    thirds = [
+        RiskThird(
+            name=name,
+            risk=tested.risks[rows].mean(),
+            incidence=tested.times.take(rows).incidence(times).tolist(),
+            at_risk=tested.times.take(rows).at_risk(times).tolist(),
+        )
+        for name, rows in zip(("low", "middle", "high"), parts, strict=True)
+        if len(rows)
+    ]
+    return Survival(
+        horizon=tested.horizon,
+        censored_early=np.sum(~tested.times.had_event & (tested.times.durations < tested.horizon)),
+        c_index=value,
+        c_index_interval=interval,
+        times=times.tolist(),
+        thirds=thirds,
+    )
 
 
 def evaluate_both(
@@ -91,23 +139,19 @@ def evaluate_both(
 
 
 def evaluate_in_full(
-    assessment: Assessment, classes: Sequence[ClassLabel], delta: float, specificity: float
+    assessment: Assessment, classes: Sequence[ClassLabel], delta: float, aim: Aim
 ) -> Evaluation:
     figures, answers = at_confidence(evaluate(assessment, classes), delta), assessment.answers
     if answers is None:
         return figures
     ranking, labels = answers.ranking[:, answers.taught], answers.labels[answers.taught]
-    is_calibrated = answers.probabilities is not None
+    is_calibrated, weights = answers.probabilities is not None, answers.weights[answers.taught]
     if not assessment.recorded:
-        figures.curves = _curves(ranking, labels, classes, is_calibrated)
-        if figures.curves:
-            figures.average_precision = float(
-                np.mean([c.average_precision for c in figures.curves])
-            )
+        figures.curves = _curves(ranking, labels, weights, classes, is_calibrated)
     if is_calibrated:
         worth = (figures.effective_rows or figures.rows) / figures.rows
         figures.operating_points = operating_points(
-            ranking, labels, classes, specificity, worth, delta
+            ranking, labels, weights, classes, aim, worth, delta
         )
     return figures
 
@@ -120,7 +164,7 @@ def from_confusion(
     loss: float | None,
     margin_counts: Histogram,
 ) -> Evaluation:
-    right, actual = float(np.trace(matrix)), matrix.sum(axis=1).round().astype(int)
+    right, actual = min(float(np.trace(matrix)), rows), matrix.sum(axis=1).round().astype(int)
     per_class = zip(classes, np.diag(matrix), actual, matrix.sum(axis=0), strict=True)
     return Evaluation(
         rows=rows,
@@ -173,13 +217,13 @@ def histogram(values: Array) -> Histogram:
 
 
 def _curves(
-    ranking: Array, labels: Array, classes: Sequence[ClassLabel], calibrated: bool
+    ranking: Array, labels: Array, weights: Array, classes: Sequence[ClassLabel], calibrated: bool
 ) -> list[ClassCurves]:
     """Of the classes that have rows on both sides."""
     present = np.unique(labels)
     points = int(np.clip(_CURVE_POINTS // max(len(present), 1), 10, 100))
     return [
-        class_curves(classes[c], labels == c, ranking[:, :, c], calibrated, points)
+        class_curves(classes[c], labels == c, ranking[:, :, c], calibrated, points, weights)
         for c in present[present < ranking.shape[2]]
         if len(present) > 1
     ]
@@ -187,19 +231,21 @@ def _curves(
 
 def _by_group(answers: HeldOut, groups: Array, names: Sequence[str]) -> dict[str, object]:
     """Each group's figures, and the AUC among rows of the same group."""
-    labels, taught = answers.labels, answers.taught
+    labels, taught, weights = answers.labels, answers.taught, answers.weights
 
     def of_group(group: int) -> GroupResult:
         rows = groups == group
-        area = auc(answers.ranking[:, rows & taught], labels[rows & taught])
+        area = auc(
+            answers.ranking[:, rows & taught], labels[rows & taught], None, weights[rows & taught]
+        )
         return GroupResult(
             group=names[group],
             rows=rows.sum(),
-            accuracy=accuracy(answers.scores[:, rows], labels[rows]).value,
+            accuracy=accuracy(answers.scores[:, rows], labels[rows], weights[rows]).value,
             auc=area and area.value,
         )
 
-    within = auc(answers.ranking[:, taught], labels[taught], groups[taught])
+    within = auc(answers.ranking[:, taught], labels[taught], groups[taught], weights[taught])
     among_rows = replace(Dependence.of(answers), groups=None)
     return {
         "by_group": [of_group(group) for group in np.unique(groups).tolist()],
@@ -209,23 +255,31 @@ def _by_group(answers: HeldOut, groups: Array, names: Sequence[str]) -> dict[str
 
 
 def class_curves(
-    label: ClassLabel, is_positive: Array, ranking: Array, calibrated: bool, most_points: int
+    label: ClassLabel,
+    is_positive: Array,
+    ranking: Array,
+    calibrated: bool,
+    most_points: int,
+    weights: Array | None = None,
 ) -> ClassCurves:
     """`ranking` is repeats x rows, and holds probabilities if `calibrated`. The areas are exact;
     the points are thinned, and drawn from all repeats together."""
     from sklearn import metrics  # Slow to import, and predictions do without.
 
     area, mean_precision = (
-        np.mean([measure(is_positive, each) for each in ranking])
+        np.mean([measure(is_positive, each, sample_weight=weights) for each in ranking])
         for measure in (metrics.roc_auc_score, metrics.average_precision_score)
     )
+    weights = np.ones(ranking.size) if weights is None else np.tile(weights, len(ranking))
     n_repeats, is_positive, ranking = (
         len(ranking),
         np.tile(is_positive, len(ranking)),
         ranking.ravel(),
     )
-    alarms, recall, _ = metrics.roc_curve(is_positive, ranking, drop_intermediate=False)
-    precision = metrics.precision_recall_curve(is_positive, ranking)[0][::-1]
+    alarms, recall, _ = metrics.roc_curve(
+        is_positive, ranking, sample_weight=weights, drop_intermediate=False
+    )
+    precision = metrics.precision_recall_curve(is_positive, ranking, sample_weight=weights)[0][::-1]
     along = np.searchsorted(recall + alarms, np.linspace(0, 2, most_points))
     shown = np.unique(np.minimum(along, len(recall) - 1))
     return ClassCurves(
@@ -234,21 +288,20 @@ def class_curves(
         average_precision=mean_precision,
         roc=[RocPoint(false_positive_rate=alarms[i], true_positive_rate=recall[i]) for i in shown],
         precision_recall=[PrecisionPoint(recall=recall[i], precision=precision[i]) for i in shown],
-        calibration=_calibration(is_positive, ranking, n_repeats) if calibrated else [],
+        calibration=_calibration(is_positive, ranking, weights, n_repeats) if calibrated else [],
     )
 
 
 def _calibration(
-    is_positive: Array, probabilities: Array, n_repeats: int
+    is_positive: Array, probabilities: Array, weights: Array, n_repeats: int
 ) -> list[CalibrationPoint]:
     bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
-    rows, said, seen = (
-        np.bincount(bins, weights) for weights in (None, probabilities, is_positive)
-    )
+    rows, mass = np.bincount(bins), np.bincount(bins, weights)
+    said, seen = (np.bincount(bins, weights * values) for values in (probabilities, is_positive))
     return [
         CalibrationPoint(
-            probability=said[b] / rows[b],
-            frequency=seen[b] / rows[b],
+            probability=said[b] / mass[b],
+            frequency=seen[b] / mass[b],
             rows=-(-rows[b] // n_repeats),
         )
         for b in np.flatnonzero(rows)

@@ -18,8 +18,10 @@ from mklserve.learn.arrays import Absences, Array, Matrix, among
 from mklserve.learn.classifier import Classifier
 from mklserve.learn.held_out import HeldOut
 from mklserve.learn.samples import Tie
+from mklserve.model.events import FollowUp, read_outcomes
 from mklserve.model.predicting.answers import skipped_rows
-from mklserve.model.predicting.reading import blocks_of, read_rows, subset
+from mklserve.model.predicting.reading import blocks_of, subset
+from mklserve.model.predicting.screening import screened_rows
 from mklserve.model.state import Assessment
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import PredictOptions, Selector
@@ -36,6 +38,8 @@ class Holdout:
     group_names: Sequence[str] = ()
     rows: Array | None = None  # In the table that it was taken from.
     ids: Sequence[Any] = ()
+    censoring_weights: Array | None = None
+    follow_up: FollowUp | None = None
 
     def assess(
         self,
@@ -43,6 +47,7 @@ class Holdout:
         was_trained_on: bool = False,
         is_drawn: bool = False,
         tie: Tie | None = None,
+        costs: Array | None = None,
     ) -> Assessment:
         """`is_drawn` is for a part that we took from the training table, keeping to `tie`."""
         blocks = blocks_of(self.features)
@@ -53,6 +58,7 @@ class Holdout:
         if classifier.calibration:
             probabilities = np.vstack([each.probabilities() for each in scored])[None]
         answers = HeldOut.of_one_split(self.labels, self.groups, scores, probabilities, is_drawn)
+        answers = replace(answers, censoring_weights=self.censoring_weights)
         if is_drawn and tie:
             answers = replace(answers, tie=tie, stratified=tie.kind != "time")
         return Assessment(
@@ -62,12 +68,15 @@ class Holdout:
             self.unseen,
             seen_by_training=was_trained_on,
             optimistic=was_trained_on,
+            risks=self.follow_up.risks(answers, classifier) if self.follow_up else None,
+            costs=costs,
         )
 
 
 def second_table(
     table: Table,
     schema: Schema,
+    classifier: Classifier | None,
     classes: Sequence[ClassLabel],
     options: PredictOptions,
     warnings: list[Notice],
@@ -86,20 +95,24 @@ def second_table(
     elif position is None:
         wanted = schema.target if table.origin.named else schema.target_position
         position = index.require(wanted, "The test rows' target")
-    labels = read_labels(
-        Cells(table, schema.missing if read.missing is None else read.missing), position
-    )
+    cells = Cells(table, schema.missing if read.missing is None else read.missing)
+    labels, outcomes = read_labels(cells, position), None
+    if event := schema.event:
+        duration = index.require(event.duration_column, "The test rows' duration_column")
+        outcomes = read_outcomes(cells, labels, duration, event, read.decimal, warnings)
+        labels = outcomes.labels
     positions = np.array(class_positions(labels.classes, classes), dtype=int)
     if not (positions >= 0).any():
         raise InvalidInputError(f"The test rows have none of the classes {listing(classes)}.")
     if unseen := [label for label, at in zip(labels.classes, positions, strict=True) if at < 0]:
         positions[positions < 0] = len(classes) + np.arange(len(unseen))
         warnings.append(notice("test_classes_unseen", labels=unseen))
-    found, rows_given = read_rows(schema, table, options), rows is not None
+    found, rows_given = screened_rows(schema, classifier, table, options), rows is not None
     labelled = np.setdiff1d(np.flatnonzero(labels.codes >= 0), list(found.errors))
     if not len(rows := labelled if rows is None else np.intersect1d(rows, labelled)):
         raise InvalidInputError(f"No row can be read. {next(iter(found.errors.values()), '')}")
-    if not rows_given and (count := table.n_rows - len(labelled) - len(found.errors)):
+    early = np.setdiff1d(outcomes.early if outcomes else rows[:0], list(found.errors), True)
+    if not rows_given and (count := table.n_rows - len(labelled) - len(found.errors) - len(early)):
         warnings.append(notice("test_rows_unlabelled", count=count))
     warnings += [
         each.about("In the test rows")
@@ -125,4 +138,7 @@ def second_table(
         rows,
         sample_ids(table, found.match.id_position if found.match else None, rows),
     )
+    if outcomes:
+        follow_up = outcomes.follow_up(rows, early, found.features[early], found.absent)
+        holdout = replace(holdout, censoring_weights=outcomes.weights(rows), follow_up=follow_up)
     return holdout, found.errors

@@ -4,7 +4,7 @@ from mklserve.data.tables.table import Table
 from mklserve.learn.evaluation.intervals import USUAL_DELTA
 from mklserve.model.evaluating.evaluation import evaluate_in_full
 from mklserve.model.evaluating.holdout import second_table
-from mklserve.model.evaluating.operating import USUAL_SPECIFICITY
+from mklserve.model.evaluating.operating import Aim
 from mklserve.model.evaluating.overlap import Known
 from mklserve.model.predicting.answers import row_errors
 from mklserve.model.state import ModelState
@@ -19,15 +19,22 @@ def retest(
     options: PredictOptions,
     target: Selector | None,
     group_column: Selector | None,
-    specificity: float = USUAL_SPECIFICITY,
+    aim: Aim,
 ) -> Retest:
     warnings: list[Notice] = []
     tested, errors = second_table(
-        table, state.schema, state.classes, options, warnings, target, group_column
+        table,
+        state.schema,
+        state.classifier,
+        state.classes,
+        options,
+        warnings,
+        target,
+        group_column,
     )
     overlaps = Known.to(state).overlaps(tested)
-    assessment = tested.assess(state.classifier, bool(overlaps))
-    figures = evaluate_in_full(assessment, state.classes, USUAL_DELTA, specificity)
+    assessment = tested.assess(state.classifier, bool(overlaps), costs=state.costs)
+    figures = evaluate_in_full(assessment, state.classes, USUAL_DELTA, aim)
     skipped = row_errors(table, errors) if options.on_error == "skip" else None
     about = {
         "model_id": state.weights.model_id,

@@ -58,7 +58,10 @@ def versus(model: ModelState, other: ModelState) -> Versus:
             model=one.value, other=two.value, difference=one.value - two.value, interval=interval
         )
 
-    areas = [area for each in rankings if (area := auc(each[:, taught], labels[taught]))]
+    weights = first.answers.weights[here]
+    rights = [accuracy(each, labels, weights) for each in rankings]
+    found = (auc(each[:, taught], labels[taught], weights=weights[taught]) for each in rankings)
+    areas = [area for area in found if area]
     ids = model.weights.model_id, other.weights.model_id
     notices = [
         notice("versus_optimistic", model=model_id)
@@ -74,7 +77,7 @@ def versus(model: ModelState, other: ModelState) -> Versus:
         other_id=ids[1],
         rows=len(here),
         grouped=groups is not None,
-        accuracy=paired(accuracy(rankings[0], labels), accuracy(rankings[1], labels), dependence),
+        accuracy=paired(rights[0], rights[1], dependence),
         auc=paired(areas[0], areas[1], dependence.among(taught)) if areas else None,
         **as_fields(notices),
     )

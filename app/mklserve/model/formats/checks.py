@@ -72,6 +72,10 @@ def _check_schema(state: ModelState, limits: Limits) -> None:
         _require({*block.columns} <= {*schema.scalars} and 0 < block.total < math.inf, "the counts")
         if block.kind == "counts":
             _numbers(np.asarray(block.detected), (len(block.columns),), "the counts")
+    if ranges := schema.ranges:
+        _require(ranges.low.shape == ranges.high.shape == (len(schema.scalars),), "the ranges")
+    for part in vars(schema.adaptation).values() if schema.adaptation else ():
+        _numbers(part, (len(schema.scalars),), "the adaptation")
     for column in schema.worded.values():
         _require(all(isinstance(word, str | None) for word in column.words), "a column's words")
     enforce(len(labels), limits.max_classes, "classes", "max_classes")
@@ -103,6 +107,9 @@ def _check_classifier(state: ModelState) -> None:
     if (counts := router.class_counts) is not None:
         _numbers(counts, (n_classes,), "the class counts")
         _require(counts.min() >= 0 < counts.sum(), "the counts")
+    if state.costs is not None:
+        _numbers(state.costs, (n_classes,), "the costs")
+        _require(classifier.calibration, "the costs")
     if donors := classifier.donors:
         _require(classifier.calibration, "the donors")
         _numbers(donors.rows, (max(1, len(donors.rows)), width), "the donors")

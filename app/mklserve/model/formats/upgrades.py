@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mklserve.data.columns.detection import names_samples
+from mklserve.data.columns.ranges import Ranges
 from mklserve.errors import UnreadableModelError
 from mklserve.learn.kernels.specs import group_name
 from mklserve.model.evaluating.evaluation import from_confusion
@@ -58,10 +59,30 @@ def _model_from_3(old: Stored) -> Stored:
     ids = (old["provenance"] or {}).get("sample_ids", ()) if schema["id_column"] else ()
     return {
         **old,
-        "schema": {**schema, "names_samples": names_samples(schema["columns"]["names"], ids)},
+        "schema": {
+            **schema,
+            "names_samples": names_samples(schema["columns"]["names"], ids),
+            "ranges": _ranges_from_3(schema, old["familiarity"]),
+        },
         "classifier": {**classifier, "router": router},
         "evidence": evidence | assessments,
     }
+
+
+def _ranges_from_3(schema: Stored, familiarity: Stored | None) -> Stored | None:
+    """From the sample of training rows that it kept."""
+    if familiarity is None or not isinstance(familiarity["reference"], np.ndarray):
+        return None
+    columns = schema["columns"]
+    used = [p for p, left_out in enumerate(columns["left_out"]) if not left_out]
+    scalars = [p for p in used if columns["kinds"][p] in _SCALARS]
+    blocks = (block for block in schema.get("measured", ()) if block["kind"] == "counts")
+    counts = {position for block in blocks for position in block["columns"]}
+    unchecked = [
+        i for i, p in enumerate(scalars) if columns["kinds"][p] != "numeric" or p in counts
+    ]
+    ranges = Ranges.of(familiarity["reference"][:, : len(scalars)], unchecked)
+    return {"low": ranges.low, "high": ranges.high} if ranges else None
 
 
 def _assessment_from_3(figures: Stored | None, rows: Stored | None) -> Stored | None:

@@ -14,11 +14,13 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, among
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.routing import Scored
-from mklserve.model.predicting.reading import NewRows, blocks_of, read_rows
+from mklserve.model.predicting.reading import NewRows, blocks_of
 from mklserve.model.predicting.reasons import reasons
+from mklserve.model.predicting.screening import screened_rows
 from mklserve.model.state import ModelState
 from mklserve.notices import Notice, as_fields, listing, notice
 from mklserve.options import PredictOptions
+from mklserve.schemas import ClassLabel
 
 _FAR = 10**2  # Ten times the distance at which a row is unfamiliar.
 
@@ -98,21 +100,17 @@ class Answer:
             reply["rows"] = table.file_rows.tolist()
         if self.options.on_error == "skip":
             reply["errors"] = row_errors(table, self.errors)
-        return reply | as_fields(self.warnings) if self.warnings else reply
+        return reply | as_fields(self.warnings)
 
 
 def row_errors(table: Table, errors: Mapping[int, str]) -> list[dict[str, Any]]:
-    return [{"row": _row_number(table, row), "detail": errors[row]} for row in sorted(errors)]
+    return [{"row": table.row_number(row), "detail": errors[row]} for row in sorted(errors)]
 
 
 def skipped_rows(table: Table, errors: Mapping[int, str]) -> list[Notice]:
     """For a reply that sums the rows up, in which a skipped one would not show."""
-    rows = [_row_number(table, row) for row in sorted(errors)]
+    rows = [table.row_number(row) for row in sorted(errors)]
     return [notice("test_rows_skipped", rows=rows, detail=errors[min(errors)])] if rows else []
-
-
-def _row_number(table: Table, row: int) -> int:
-    return row + 1 if table.file_rows is None else int(table.file_rows[row])
 
 
 def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
@@ -132,7 +130,7 @@ def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
             "coverage: this model is from a release that kept nothing to make sets from. Train it "
             "again."
         )
-    rows = read_rows(state.schema, table, options)
+    rows = screened_rows(state.schema, state.classifier, table, options)
     first, *others = (_answer(state, rows, block, options) for block in blocks_of(rows.features))
     by_row = {name: _joined([part[name] for part in (first, *others)]) for name in first}
     errors = rows.errors
@@ -175,16 +173,25 @@ def _joined(parts: list[Any]) -> Any:
     return [*chain(*parts)] if isinstance(parts[0], list) else np.concatenate(parts)
 
 
-def _choices(state: ModelState, scored: Scored, costs: Mapping[str, float] | None) -> Array:
+def _choices(state: ModelState, scored: Scored, given: Mapping[str, float] | None) -> Array:
+    costs = state.costs if given is None else costs_by_class(given, state.classes)
+    return np.asarray(
+        (scored.scores if costs is None else scored.probabilities() * costs).argmax(1)
+    )
+
+
+def costs_by_class(
+    costs: Mapping[str, float] | None, classes: Sequence[ClassLabel]
+) -> Array | None:
     if not costs:
-        return np.asarray(scored.scores.argmax(axis=1))
-    positions, by_class = class_positions(list(costs), state.classes), np.ones(len(state.classes))
+        return None
+    positions, by_class = class_positions(list(costs), classes), np.ones(len(classes))
     if unknown := [label for label, at in zip(costs, positions, strict=True) if at < 0]:
         raise InvalidInputError(
-            f"costs: there is no class {listing(unknown)}; there are {listing(state.classes)}."
+            f"costs: there is no class {listing(unknown)}; there are {listing(classes)}."
         )
     by_class[positions] = list(costs.values())
-    return np.asarray((scored.probabilities() * by_class).argmax(axis=1))
+    return by_class
 
 
 def _remoteness(
@@ -211,7 +218,7 @@ def _doubts(
 ) -> list[Notice]:
     def numbered(some: Any) -> list[int]:
         found = [row for row in np.arange(table.n_rows)[some].tolist() if row not in errors]
-        return [_row_number(table, row) for row in found]
+        return [table.row_number(row) for row in found]
 
     warnings = []
     if remoteness is not None and remoteness.max() > _FAR and (far := numbered(remoteness > _FAR)):
@@ -223,6 +230,7 @@ def _doubts(
     lacks_all = len(rows.absent) == len(state.classifier.views)
     if lacks_all and (blank := numbered(np.all([*rows.absent.values()], axis=0))):
         warnings.append(notice("answered_by_priors", rows=blank))
-    if not state.classifier.refits and len(state.schema.views) > 1:
+    is_filled = not state.classifier.refits and len(state.schema.views) > 1
+    if is_filled and numbered(np.any([*rows.absent.values()], axis=0)):
         warnings.append(notice("views_filled", views=list(rows.absent)))
     return warnings

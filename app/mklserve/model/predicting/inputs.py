@@ -22,6 +22,9 @@ def inputs_of(state: ModelState) -> Inputs:
         else state.classifier.expansion.regions[0].support
     )
     usual = medians(dense(known[:_SAMPLE_ROWS])) if known.shape[0] else np.zeros(0)
+    if schema.adaptation:
+        scalars = slice(len(schema.scalars))
+        usual[scalars] = schema.adaptation.undone(usual[scalars], scalars)
     for block in schema.counts if len(usual) else ():
         usual[schema.features_of[block.name]] *= block.total
     place, read = {position: i for i, position in enumerate(schema.scalars)}, {*schema.read}

@@ -66,6 +66,7 @@ class NewRows:
     # Both are None if the table was the features already.
     match: Match | None = None
     encoded: Encoded | None = None
+    shallow: Mapping[str, Array] = field(default_factory=dict)  # Rows of few reads, by view.
 
 
 def with_view_files(
@@ -119,7 +120,7 @@ def _view_in_place_of_table(schema: Schema, table: Table, files: Mapping[str, Ta
 def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     read = options.read
     if not read.missing and is_encoded(schema, table):
-        return NewRows(table.block, warnings=scale_warnings(schema, table.block))
+        return NewRows(table.block, warnings=scale_warnings(schema, table.block)[0])
     match = match_columns(schema, table, options.allow_absent_views)
     if options.find_ids and match.id_position is None and table.origin.named:
         read_names = {table.names[p] for p in match.sources.values() if p < len(table.names)}
@@ -127,12 +128,13 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     cells = Cells(match.table, schema.missing if read.missing is None else read.missing)
     reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
     encoded = encode(schema, reading, match.sources, options.allow_absent_views)
+    of_scale, shallow = scale_warnings(schema, encoded.values, encoded.places, match.without_totals)
     warnings = [
         *table.notices,
         *match.warnings,
         *reading.warnings,
         *_empty_columns(schema, encoded),
-        *scale_warnings(schema, encoded.values, encoded.places, match.without_totals),
+        *of_scale,
     ]
     warnings += [
         notice("view_file_unmatched", view_file=name)
@@ -146,12 +148,13 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     ]
 
     def features(rows: Array | slice) -> Matrix:
-        return in_panel(schema, as_shares(schema, encoded.features(rows), match.without_totals))
+        shares = as_shares(schema, encoded.features(rows), match.without_totals)
+        return in_panel(schema, schema.adaptation.applied(shares) if schema.adaptation else shares)
 
     is_small = table.n_rows * encoded.row_size <= _CELLS_AT_ONCE
     lazily = LazyFeatures(features, np.arange(table.n_rows), encoded.row_size)
     made = features(slice(None)) if is_small else lazily
-    return NewRows(made, encoded.absent, warnings, reading.errors, match, encoded)
+    return NewRows(made, encoded.absent, warnings, reading.errors, match, encoded, shallow)
 
 
 def in_panel(schema: Schema, features: Matrix) -> Matrix:

@@ -5,17 +5,38 @@ from collections.abc import Sequence
 import numpy as np
 
 from mklserve.model.report.charts import N_COLOURS, Axis, Chart, Series
-from mklserve.schemas import LearningPoint, PanelResult, PermutationResult, Report, ViewWeight
+from mklserve.schemas import (
+    LearningPoint,
+    PanelResult,
+    PermutationResult,
+    Report,
+    Survival,
+    ViewWeight,
+)
 
 
 def answer_charts(report: Report) -> dict[str, Chart | None]:
     panels, curve = report.panels or [], report.learning_curve or []
+    tested = report.holdout or report.cross_validation
     return {
+        "incidence": _incidence(tested.survival) if tested and tested.survival else None,
         "views": _views([view for view in report.views if view.verdict]),
         "panels": _accuracies("columns", [panel.size for panel in panels], panels),
         "permutation": _permutation(report.permutation) if report.permutation else None,
         "learning curve": _accuracies("training rows", [point.rows for point in curve], curve),
     }
+
+
+def _incidence(survival: Survival) -> Chart:
+    steps = np.repeat(survival.times, 2)[1:]
+    series = [
+        Series(f"{third.name} risk", steps, 100 * np.repeat(third.incidence, 2)[:-1], number=number)
+        for number, third in enumerate(survival.thirds)
+    ]
+    shares = Axis.around("had an event (%)", np.hstack([each.y for each in series]))
+    return Chart(
+        "Observed incidence, by thirds of risk", Axis("time", 0, steps[-1]), shares, series
+    )
 
 
 def _views(views: Sequence[ViewWeight]) -> Chart | None:

@@ -46,6 +46,14 @@ def _data(state: ModelState) -> list[str]:
     if counts is not None and len(counts) <= _MOST_NAMED and counts.sum() == state.summary.n_rows:
         sizes = [f"{label} (n = {n:,.0f})" for label, n in zip(state.classes, counts, strict=True)]
         sentences.append(f"The classes were {joined(sizes)}.")
+    if event := schema.event:
+        early = next(n.fields["count"] for n in state.summary.notices if n.code == "censored_early")
+        sentences.append(
+            f"The classes were the events by {event.horizon:g} ({event.duration_column}), and no "
+            f"event. Samples that were censored before that (n = {early:,}) had no label; the "
+            "others were weighted by the inverse of their probability of remaining uncensored "
+            "(Kaplan–Meier), in the loss, the calibration and all measures. The C-index is Uno's."
+        )
     if origin := state.provenance:
         lacking = [f"{view} for {count:,}" for view, count in origin.absent.items()]
         if lacking:

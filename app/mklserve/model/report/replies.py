@@ -9,7 +9,7 @@ from mklserve.model.evaluating.evaluation import (
     evaluate_in_full,
     histogram,
 )
-from mklserve.model.evaluating.operating import USUAL_SPECIFICITY
+from mklserve.model.evaluating.operating import Aim
 from mklserve.model.report import bounds
 from mklserve.model.state import Assessment, ModelState
 from mklserve.notices import as_fields, counted, listing
@@ -23,17 +23,14 @@ from mklserve.schemas import (
 )
 from mklserve.sections.accuracy import headline, measures
 
+_USUAL_AIM = Aim()
 
-def report(
-    state: ModelState, rho: float, delta: float, specificity: float = USUAL_SPECIFICITY
-) -> Report:
-    if not 0 < specificity < 1:
-        raise InvalidInputError(f"specificity must be between 0 and 1, not {specificity}.")
 
+def report(state: ModelState, rho: float, delta: float, aim: Aim = _USUAL_AIM) -> Report:
     def figures(assessment: Assessment | None) -> Evaluation | None:
         if assessment is None:
             return None
-        return evaluate_in_full(assessment, state.classes, delta, specificity)
+        return evaluate_in_full(assessment, state.classes, delta, aim)
 
     evidence, theory, n_classes = state.evidence, state.evidence.theory, len(state.classes)
     reply = Report(
@@ -61,7 +58,8 @@ def report(
 def headline_of(state: ModelState) -> str:
     evidence, known = state.evidence, state.evidence.seen_before
     tests = measures(*evaluate_both(evidence, state.classes), evidence.tuning is not None)
-    return headline(tests, evaluate(known, state.classes) if known else None, evidence.one_column)
+    said = headline(tests, evaluate(known, state.classes) if known else None, evidence.one_column)
+    return f"Before it was adapted to another cohort: {said}" if state.schema.adaptation else said
 
 
 def column_ranking(state: ModelState, view: str | None, limit: int | None) -> ColumnRanking:
@@ -109,7 +107,9 @@ def out_of_fold(state: ModelState, repeat: int = 1) -> OutOfFoldTable:
                 group=tested.group_of(row),
                 fold=answers.folds[repeat - 1, row] + 1,
                 label=classes[answers.labels[row]],
-                prediction=classes[probabilities.argmax()],
+                prediction=classes[
+                    (probabilities * (1 if tested.costs is None else tested.costs)).argmax()
+                ],
                 probabilities=probabilities.tolist(),
             )
             for row, probabilities in enumerate(answers.ranking[repeat - 1])

@@ -51,7 +51,8 @@ def study_answers(prepared: Prepared, asked: Asked, panel: int | None) -> StudyA
 
 
 def _figures(held_out: HeldOut, probabilities: Array) -> dict[str, Any]:
-    right, area = accuracy(probabilities, held_out.labels), auc_of(held_out, probabilities)
+    right = accuracy(probabilities, held_out.labels, held_out.weights)
+    area = auc_of(held_out, probabilities)
     dependence = Dependence.of(held_out)
     return {
         "accuracy": right.value,
@@ -92,13 +93,18 @@ def baseline_warnings(
     """Judged on the evaluation with the more rows, since a small holdout proves nothing."""
     tested = {"cross-validated": cross_validation, "test": holdout}
     measured = [(name, figures) for name, figures in tested.items() if figures and figures.baseline]
-    failed = [(name, f) for name, f in measured if f.interval[0] <= (f.baseline or 0)]
+    failed = [(name, f) for name, f in measured if not f.beats_baseline]
     largest = max((figures.rows for _, figures in measured), default=0)
     return [
         _not_above_baseline(name, figures)
         for name, figures in failed
         if figures.rows == largest or figures.accuracy <= (figures.baseline or 0)
     ][:1]
+
+
+def never_predicted(tested: Evaluation | None) -> list[Notice]:
+    labels = [c.label for c in tested.classes if c.rows and c.precision is None] if tested else []
+    return [notice("never_predicted", labels=labels)] if labels else []
 
 
 def _not_above_baseline(test: str, figures: Evaluation) -> Notice:

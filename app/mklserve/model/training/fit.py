@@ -42,6 +42,7 @@ from mklserve.model.training.answers import (
     baseline_warnings,
     confounding_warnings,
     has_signal,
+    never_predicted,
     study_answers,
 )
 from mklserve.model.training.features import layout_of
@@ -79,14 +80,20 @@ def fit_prepared(
     evidence = Evidence(
         results.theory(trained.fit, candidate.zeta),
         results.tuning(tuned.search, options.scoring) if tuned.search else None,
-        _assessment(prepared, held_out) if held_out else None,
-        holdout.assess(trained.classifier, bool(overlaps), prepared.is_holdout_drawn, samples.tie)
+        _assessment(prepared, held_out, trained) if held_out else None,
+        holdout.assess(
+            trained.classifier,
+            bool(overlaps),
+            prepared.is_holdout_drawn,
+            samples.tie,
+            prepared.costs,
+        )
         if holdout
         else None,
         trained.notes,
         _column_effects(prepared, trained, schema, held_out, panel) if held_out else None,
         study_answers(prepared, asked, panel) if asked else StudyAnswers(),
-        _assessment(prepared, trained.seen_before) if trained.seen_before else None,
+        _assessment(prepared, trained.seen_before, trained) if trained.seen_before else None,
         _one_column(prepared, held_out) if held_out else None,
     )
     in_folds, on_holdout = evaluate_both(evidence, prepared.classes)
@@ -103,6 +110,7 @@ def fit_prepared(
         *trained.warnings,
         *overlaps,
         *baseline_warnings(in_folds, on_holdout),
+        *never_predicted(in_folds),
         *_weighted(prepared),
     ]
     if held_out and in_folds:
@@ -144,6 +152,7 @@ def fit_prepared(
             {view: int(rows.sum()) for view, rows in samples.absent.items()},
             _checksum(samples),
         ),
+        prepared.costs,
     )
 
 
@@ -165,7 +174,7 @@ def _learn(
         samples, plan, budget, covariates, spread, lambda done: asking(done, "nested evaluation")
     )
     by_size = panels.by_size(asked.held_out)
-    size = panels.fewest_as_good(by_size, asked.held_out.labels) if by_size else None
+    size = panels.fewest_as_good(by_size, asked.held_out) if by_size else None
     return train(samples, plan.with_panel(size), budget, "none", training, spread), asked, size
 
 
@@ -205,6 +214,7 @@ def _with_panel(schema: Schema, trained: Trained) -> Schema:
     return replace(
         schema,
         panel=columns,
+        ranges=schema.ranges and schema.ranges.only(np.isin([*schema.scalars], columns)),
         views={PANEL: ViewParts(columns)},
         measured=[block for block in schema.measured if {*block.columns} & {*columns}],
     )
@@ -233,7 +243,7 @@ def _views(
     return views
 
 
-def _assessment(prepared: Prepared, held_out: HeldOut) -> Assessment:
+def _assessment(prepared: Prepared, held_out: HeldOut, trained: Trained) -> Assessment:
     """The variants are left out: with many views they would be most of the model's file."""
     seen_by_tuning = tunes(prepared.options) and held_out.kind != "nested"
     return Assessment(
@@ -242,6 +252,10 @@ def _assessment(prepared: Prepared, held_out: HeldOut) -> Assessment:
         list(prepared.group_names),
         seen_by_tuning=seen_by_tuning,
         optimistic=seen_by_tuning and is_flattered(prepared.samples),
+        risks=prepared.follow_up.risks(held_out, trained.classifier)
+        if prepared.follow_up
+        else None,
+        costs=prepared.costs,
     )
 
 

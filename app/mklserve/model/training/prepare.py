@@ -11,11 +11,14 @@ from scipy import sparse
 from mklserve.data.columns.detection import names_samples
 from mklserve.data.columns.encoding import Encoded
 from mklserve.data.columns.measurements import as_shares
+from mklserve.data.columns.ranges import Ranges
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.ids import sample_ids
+from mklserve.data.study.labels import label_warnings, read_labels
 from mklserve.data.study.roles import find_roles
 from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.spelling import lookalikes
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.kernels.precomputed import check_gram
@@ -29,6 +32,8 @@ from mklserve.learn.selection.plan import (
     tunes,
 )
 from mklserve.model.evaluating.holdout import Holdout, second_table
+from mklserve.model.events import FollowUp
+from mklserve.model.predicting.answers import costs_by_class
 from mklserve.model.predicting.reading import LazyFeatures, with_view_files
 from mklserve.model.training.asked import (
     CovariateColumns,
@@ -44,8 +49,10 @@ from mklserve.model.training.rows import (
     check_ties,
     class_weights,
     divide,
+    event_of,
     labelled_rows,
 )
+from mklserve.model.training.spellings import merged_spellings
 from mklserve.model.training.stated_ties import stated_ties
 from mklserve.model.training.study import (
     Study,
@@ -76,6 +83,8 @@ class Prepared:
     warnings: Sequence[Notice] = ()
     covariates: CovariateColumns | None = None
     is_holdout_drawn: bool = False  # From the training table.
+    follow_up: FollowUp | None = None
+    costs: Array | None = None
 
     @cached_property
     def plan(self) -> Plan:
@@ -118,9 +127,14 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     cells, warnings = Cells(table, options.read.missing), table.notices
     roles = with_covariates(table, find_roles(cells, options, warnings), options)
     labelled = labelled_rows(cells, roles, options, limits, warnings)
+    if not labelled.labels.are_classes and lookalikes(labelled.labels.classes):
+        probe = read_features(study, cells, roles, labelled, options, limits)
+        labelled = replace(labelled, labels=merged_spellings(labelled.labels, probe, warnings))
+    told = read_labels(cells, roles.target) if labelled.outcomes else labelled.labels
+    warnings += label_warnings(told, table, roles.target)
     roles, ties = stated_ties(cells, roles, labelled, options, limits, warnings)
     division = divide(labelled, ties, options)
-    warnings += join_warnings(table, division.labels.codes >= 0)
+    warnings += join_warnings(table, told.codes >= 0)
     features = read_features(study, cells, roles, division, options, limits)
     if found := _hidden_ties(features, division, options):
         division = divide(labelled, found, options)
@@ -145,6 +159,13 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         None if ties.times is None else ties.times[rows],
         ties.tie,
     )
+    schema = replace(schema, ranges=_ranges(schema, samples), event=event_of(table, roles, options))
+    if division.outcomes:
+        weights = division.outcomes.weights(rows)
+        repeats = samples.repeats(np.arange(len(rows)))
+        samples = replace(samples, row_weights=weights * repeats, censoring_weights=weights)
+    if options.costs and not evaluates(options):
+        raise InvalidInputError("costs need probabilities: set evaluate to true.")
     check_questions(samples, options, limits)
     covariates = covariate_columns(features.survey, roles, options, rows)
     warnings += features.survey.warnings
@@ -172,9 +193,21 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         warnings,
         covariates,
         bool(options.holdout),
+        _follow_up(schema, division, features.encoded, rows),
+        costs_by_class(options.costs, labels.classes),
     )
     _check_kernels(prepared.plan, samples)
     return prepared
+
+
+def _ranges(schema: Schema, samples: Samples) -> Ranges | None:
+    """Later times are expected, and the shares of counts have tails without end."""
+    time = samples.tie.column if samples.tie and samples.tie.kind == "time" else None
+    scalars = enumerate(schema.scalars.values())
+    unchecked = [i for i, column in scalars if column.kind != "numeric" or column.name == time]
+    for block in schema.counts:
+        unchecked += schema.features_of[block.name].tolist()
+    return Ranges.of(samples.features[:, : len(schema.scalars)], unchecked)
 
 
 def _hidden_ties(features: Features, division: Division, options: FitOptions) -> Ties | None:
@@ -211,8 +244,8 @@ def _holdout(
     labels, grouping, rows = division.labels, division.ties.grouping, division.held_out
     if study.holdout:
         table = with_view_files(schema, study.holdout, study.view_files, limits)
-        asked = PredictOptions(read=options.read)
-        holdout = second_table(table, schema, labels.classes, asked, warnings)[0]
+        asked = PredictOptions(read=options.read, out_of_range=options.out_of_range)
+        holdout = second_table(table, schema, None, labels.classes, asked, warnings)[0]
         if isinstance(holdout.features, LazyFeatures):  # A job stores them whole.
             limits.check_shape(0, 0, len(holdout.labels) * holdout.features.row_size)
         return replace(holdout, features=holdout.features[:])
@@ -227,6 +260,20 @@ def _holdout(
         groups,
         names,
         rows,
+        censoring_weights=division.outcomes.weights(rows) if division.outcomes else None,
+        follow_up=_follow_up(schema, division, encoded, rows),
+    )
+
+
+def _follow_up(
+    schema: Schema, division: Division, encoded: Encoded, rows: Array
+) -> FollowUp | None:
+    """With these rows' share of the early ones."""
+    if (outcomes := division.outcomes) is None:
+        return None
+    early = outcomes.early[: round(len(outcomes.early) * len(rows) / outcomes.labels.counts.sum())]
+    return outcomes.follow_up(
+        rows, early, as_shares(schema, encoded.features(early)), encoded.absent
     )
 
 

@@ -5,23 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mklserve.data.columns.schema import Event
 from mklserve.data.limits import Limits
 from mklserve.data.study.labels import (
     Labels,
     check_labels,
     class_positions,
-    label_warnings,
     read_labels,
 )
 from mklserve.data.study.roles import Grouping, Roles, read_weights
 from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
 from mklserve.learn.samples import Samples, Tie
 from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.splits import hold_out, hold_out_latest
+from mklserve.model.events import Outcomes, check_horizon, read_outcomes
 from mklserve.notices import Notice, listing, notice
-from mklserve.options import FitOptions
+from mklserve.options import FitOptions, as_list
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Division:
     held_out: Array
     weights: Array | None
     ties: Ties = Ties()
+    outcomes: Outcomes | None = None  # If the target is an event.
 
 
 def labelled_rows(
@@ -49,15 +52,29 @@ def labelled_rows(
 ) -> Division:
     """All that have a label and a weight, with none held out yet."""
     table, labels = cells.table, read_labels(cells, roles.target)
-    check_labels(labels, table.names[roles.target], limits)
-    warnings += label_warnings(labels, table, roles.target)
+    outcomes = None
+    if event := event_of(table, roles, options):
+        assert roles.duration is not None
+        given = (roles.duration, event, options.read.decimal, warnings)
+        if labels.why_not_classes():
+            check_labels(labels, cells, roles.target, limits)
+        outcomes = read_outcomes(cells, labels, *given)
+        check_horizon(outcomes, warnings)
+        labels = outcomes.labels
+    check_labels(labels, cells, roles.target, limits)
     rows, weights = np.flatnonzero(labels.codes >= 0), None
     if roles.weight is not None:
         weights = read_weights(cells, roles.weight, rows, options.read.decimal)
         if weightless := int(np.sum(weights[rows] == 0)):
             warnings.append(notice("rows_weightless", count=weightless))
         rows = rows[weights[rows] > 0]
-    return Division(labels, rows, rows[:0], weights)
+    return Division(labels, rows, rows[:0], weights, outcomes=outcomes)
+
+
+def event_of(table: Table, roles: Roles, options: FitOptions) -> Event | None:
+    if roles.duration is None:
+        return None
+    return Event(table.names[roles.duration], options.horizon, as_list(options.censored) or None)
 
 
 def divide(labelled: Division, ties: Ties, options: FitOptions) -> Division:
@@ -76,7 +93,7 @@ def divide(labelled: Division, ties: Ties, options: FitOptions) -> Division:
             f"{', in whole groups,' if ties.grouping else ''} leaves no row to test on, or not one "
             "of each class to train on."
         )
-    return Division(labels, train, held_out, labelled.weights, ties)
+    return replace(labelled, train=train, held_out=held_out, ties=ties)
 
 
 def require_two_classes(labels: Array) -> None:

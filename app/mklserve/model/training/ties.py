@@ -88,7 +88,7 @@ def _text_keys(features: Features, rows: Array, neighbours: Neighbours) -> Itera
         (number, column)
         for number, column in enumerate(schema.columns)
         if not column.source
-        and column.left_out not in ("constant", "empty", "weight", "covariate", "decoy")
+        and column.left_out not in ("constant", "empty", "weight", "duration", "covariate", "decoy")
         and (column.left_out or column.kind == "categorical")
     ]
     for number, column in considered[:_MOST_TEXT_COLUMNS]:

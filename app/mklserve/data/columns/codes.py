@@ -1,0 +1,72 @@
+"""Numbers that measure nothing: codes for a category, for a band, or for a missing value."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mklserve.data.columns.base import Survey
+from mklserve.data.tables.numbers import LIMIT
+from mklserve.data.tables.table import Array
+
+# A lone 9 is too often a real count.
+MISSING_CODES = (-9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
+
+_CODE_NAME = re.compile(r"(?i:(^|[ ._-])((zip|post|postal)?code|zip|icd\d*))$|[a-z]Code$")
+_PADDED = r"^\s*0\d+\s*$"
+_PROBED_ROWS, _WIDEST_PROBED = 200, 2000  # Wider tables are of measurements.
+_MOST_BANDS, _FEWEST_POSITIVE_CODES = 10, 2
+
+
+def named_as_code(name: str, values: Array) -> bool:
+    if not _CODE_NAME.search(name):
+        return False
+    known = values[~np.isnan(values)]
+    return bool(np.all(known % 1 == 0) and 2 < len(np.unique(known)) <= len(known) / 2)
+
+
+def written_as_codes(survey: Survey, positions: Sequence[int], values: Array) -> set[int]:
+    """The columns with leading zeros, or of bands such as <40 and >=40."""
+    table, rows = survey.cells.table, survey.rows[:_PROBED_ROWS]
+    found = set[int]()
+    for column, position in enumerate(positions if len(positions) <= _WIDEST_PROBED else ()):
+        if (cells := table.column(position)).type != pa.string():
+            continue
+        if not pc.any(pc.match_substring_regex(cells.take(rows), f"{_PADDED}|{LIMIT}")).as_py():
+            continue
+        words, own = survey.words(position)[0], values[survey.rows, column]
+        distinct = np.unique(own[~np.isnan(own)])
+        if limits := [word for word in words if re.match(LIMIT, word)]:
+            are_lost = len(distinct) < len(words) or len(limits) == len(words)
+            is_code = are_lost and len(words) <= _MOST_BANDS
+        else:
+            is_code = bool(np.all(distinct % 1 == 0))
+        found |= {position} if is_code else set()
+    return found
+
+
+def missing_codes(values: Array) -> dict[int, list[float]]:
+    """By column, the nines that lie far outside its other values."""
+    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    found = {}
+    for column in np.flatnonzero(np.isin(low, MISSING_CODES) | np.isin(high, MISSING_CODES)):
+        own = values[~np.isnan(values[:, column]), column]
+        is_code = np.isin(own, MISSING_CODES)
+        is_code &= (own < own[~is_code].min(initial=np.inf)) | (
+            own > own[~is_code].max(initial=-np.inf)
+        )
+        if is_code.all() or not np.ptp(rest := own[~is_code]):
+            continue
+        codes, counts = np.unique(own[is_code], return_counts=True)
+        are_far = lie_far_outside(codes, rest.min(), rest.max())
+        if len(codes := codes[are_far & ((codes < 0) | (counts >= _FEWEST_POSITIVE_CODES))]):
+            found[int(column)] = codes.tolist()
+    return found
+
+
+def lie_far_outside(codes: Array, low: Array | float, high: Array | float) -> Array:
+    """By the range's own width, or below zero where no value is."""
+    width = high - low
+    return np.asarray((codes > high + width) | (codes < np.where(low < 0, low - width, 0)))

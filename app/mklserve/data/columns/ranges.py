@@ -1,0 +1,73 @@
+"""Where each number lay in training, and how far beyond that a new one may lie."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mklserve.data.tables.table import Array, Matrix
+
+_FEWEST_ROWS = 20  # The range of fewer says little.
+_WIDEST_SPARSE = 2000
+_LARGEST_FACTOR = 10
+_YEARS = (1900, 2100)
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Of each scalar column; NaN for one that is not checked. `high` is infinite where new rows
+    are expected to go on growing, as years and counters do."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, values: Matrix, unchecked: Collection[int]) -> "Ranges | None":
+        if values.shape[0] < _FEWEST_ROWS or not values.shape[1]:
+            return None
+        if sparse.issparse(values) and values.shape[1] > _WIDEST_SPARSE:
+            return None
+        values = values.toarray() if sparse.issparse(values) else values
+        low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+        is_checked = low < high
+        is_checked[list(unchecked)] = False
+        are_years = (low >= _YEARS[0]) & (high <= _YEARS[1])
+        for column in np.flatnonzero(are_years | ((values[0] == low) & (values[-1] == high))):
+            own = values[:, column]
+            counts_up = np.all(np.diff(own) >= 0) and 2 * len(np.unique(own)) > len(own)
+            if not np.any(own % 1 > 0) and (are_years[column] or counts_up):
+                high[column] = np.inf
+        return cls(low, high).only(is_checked)
+
+    def only(self, is_checked: Array) -> "Ranges":
+        return Ranges(*np.where(is_checked, [self.low, self.high], np.nan))
+
+    def widened(self, reach: float) -> tuple[Array, Array]:
+        """By `reach` times their width. Positive numbers are widened by their ratio too: upwards
+        for their long tails, and downwards because zero is nearer than the width."""
+        low, high = self.low, self.high
+        width = np.where(np.isinf(high), np.maximum(np.abs(low), 1), high - low)
+        ratio = np.divide(high, low, out=np.full(len(low), np.inf), where=low > 0)
+        factor = np.where(low >= 0, np.minimum(ratio, _LARGEST_FACTOR) ** reach, 1)
+        least = np.where(ratio <= _LARGEST_FACTOR, low / factor, low - reach * width)
+        return least, np.maximum(high + reach * width, high * factor)
+
+    @cached_property
+    def usual(self) -> tuple[Array, Array]:
+        """A request's median is expected within these."""
+        return self.widened(0.25)
+
+    @cached_property
+    def possible(self) -> tuple[Array, Array]:
+        """And a single value within these."""
+        return self.widened(1)
+
+
+def in_round_numbers(low: float, high: float) -> str:
+    """The ends themselves are cells of training rows, which a reply must not give away."""
+    step = 10.0 ** math.floor(math.log10(max(abs(low), 1) / 10 if high == np.inf else high - low))
+    start = f"{math.floor(low / step) * step:g}"
+    return f"{start} and up" if high == np.inf else f"{start} to {math.ceil(high / step) * step:g}"

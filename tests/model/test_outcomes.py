@@ -1,0 +1,181 @@
+"""Rare classes, and events in time. scikit-survival and scikit-learn give the right figures."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sksurv.metrics import concordance_index_ipcw, cumulative_dynamic_auc
+from sksurv.nonparametric import ipc_weights, kaplan_meier_estimator
+from sksurv.util import Surv
+
+import mklserve
+from mklserve import ConvMKL, MKLClassifier
+from mklserve.data.tables.inline import from_frame
+from mklserve.errors import InvalidInputError
+from mklserve.learn.evaluation.survival import Risks, Times, concordance
+from tests.data.reading import prepared
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+EVENT = {"duration_column": "years", "horizon": 1.0}
+QUICK = {"kernels": [{"type": "rbf", "width": 4}], "alpha": 0.01, "evaluate": True}
+
+
+def cohort(n_rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 4))).add_prefix("x")
+    times, lost = rng.exponential(2 * np.exp(-frame["x0"])), rng.exponential(1.4, n_rows)
+    return frame.assign(years=np.minimum(times, lost)), (times <= lost).astype(int), times <= 1
+
+
+X, SEEN, _ = cohort()
+OUTCOME = Surv.from_arrays(SEEN, X["years"])
+IS_LABELLED = (SEEN == 1) | (X["years"] >= 1)
+
+
+def event_rows(frame=X, seen=SEEN, **options):
+    return prepared(from_frame(frame.assign(event=seen)), **{"target": "event", **EVENT, **options})
+
+
+def test_the_weights_are_one_over_the_chance_of_being_followed():
+    found = event_rows()
+    assert found.classes == [1, "no event"]
+    assert found.schema.columns[4].left_out == "duration"
+    # A row without an event weighs what an event at the horizon would.
+    ended = ipc_weights(np.append(SEEN, 1).astype(bool), np.append(X["years"], 1))
+    expected = np.where(X["years"] > 1, ended[-1], ended[:-1])[IS_LABELLED]
+    np.testing.assert_allclose(found.samples.row_weights, expected / expected.mean(), rtol=0.01)
+
+
+def test_the_c_index_and_the_curves():
+    times, risks = Times(X["years"].to_numpy(), SEEN == 1), X["x0"].round(1).to_numpy()
+    expected = concordance_index_ipcw(OUTCOME, OUTCOME, risks, tau=1)[0]
+    assert concordance(Risks(times, 1, risks))[0].value == pytest.approx(expected)
+    steps, free = kaplan_meier_estimator(SEEN == 1, X["years"])
+    np.testing.assert_allclose(times.incidence(steps), 1 - free, atol=1e-12)
+
+
+def test_the_figures_are_weighted_and_the_risks_true(tmp_path):
+    model = ConvMKL(**QUICK, **EVENT).fit(X, SEEN)
+    risks = np.zeros(len(X))
+    risks[IS_LABELLED] = [row.probabilities[0] for row in model.out_of_fold().rows]
+    figures = model.report().cross_validation
+    assert figures.auc == pytest.approx(cumulative_dynamic_auc(OUTCOME, OUTCOME, risks, 1)[1])
+    low, _, high = figures.survival.thirds
+    assert (low.at_risk[0], figures.survival.censored_early) == (100, np.sum(~IS_LABELLED))
+    assert high.incidence[-1] > low.incidence[-1] + 0.3
+    new, _, truth = cohort(3000, seed=1)
+    assert model.predict_proba(new.drop(columns="years"))[:, 0].mean() == pytest.approx(
+        truth.mean(), abs=0.05
+    )
+    model.export(tmp_path / "events.npz")
+    page = mklserve.load(tmp_path / "events.npz").report_html()
+    assert f"censored before that (n = {np.sum(~IS_LABELLED)})" in page
+    assert "Observed incidence" in page
+
+
+def test_competing_events_with_the_other_features():
+    kinds = np.where(SEEN == 0, "Censored", np.where(X["x1"] > 0, "death", "transplant"))
+    views = {"a": ["x0", "x1"], "b": ["x2"]}
+    options = {
+        "views": views,
+        "covariates": ["x3"],
+        "holdout": 0.25,
+        "repeats": 1,
+        **QUICK,
+        **EVENT,
+    }
+    gapped = X.assign(x2=X["x2"].mask(X.index % 9 == 0))
+    model = ConvMKL(**options).fit(gapped, kinds, groups=np.arange(300) // 2)
+    report = model.report()
+    assert [*model.classes_] == ["death", "transplant", "no event"]
+    assert (report.views[0].verdict, report.covariates.gain > 0) == ("needed", True)
+    assert min(report.holdout.survival.c_index, report.cross_validation.survival.c_index) > 0.6
+    assert model.versus(model).auc.difference == 0
+
+
+def test_an_event_is_trained_and_tested_over_http(server):
+    records, (new, seen, _) = X.assign(event=SEEN).to_dict("records"), cohort(seed=2)
+    model = server.train({"records": records, "target": "event", "nested": False, **EVENT})
+    assert "is the AUC for an event by 1" in model["headline"]
+    asked = {"records": new.assign(event=seen).to_dict("records")}
+    found = server.post(f"/models/{model['id']}/evaluate", json=asked).json()
+    risks = server.predict(model["id"], records=asked["records"], probabilities=True)[
+        "probabilities"
+    ]
+    outcome, risks = Surv.from_arrays(seen, new["years"]), np.array(risks)[:, 0]
+    assert found["auc"] == pytest.approx(cumulative_dynamic_auc(outcome, outcome, risks, 1)[1])
+    expected = concordance_index_ipcw(outcome, outcome, risks, tau=1)[0]
+    assert found["survival"]["c_index"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"horizon": None}, r"needs a horizon.*Try [\d.]+ \(\d+ events"),
+        ({"horizon": 50.0}, "0 rows were followed that long"),
+        ({"horizon": 1e-4}, "there are 0 events"),
+        ({"frame": X.assign(years=X["years"] - 0.3)}, "negative, missing or no number in"),
+        ({"seen": SEEN + 1}, "censored: say which"),
+        (
+            {"target": "years", "duration_column": None, "horizon": None},
+            "time to the event in 'event'",
+        ),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(given, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        event_rows(**given)
+
+
+def test_a_few_rows_without_a_duration_are_listed():
+    told = event_rows(X.assign(years=X["years"].mask(X.index < 2))).warnings
+    assert [each.fields["rows"] for each in told if each.code == "durations_lacking"] == [[1, 2]]
+
+
+def rare(n_rows=500, seed=0):
+    rng = np.random.default_rng(seed)
+    is_case = rng.random(n_rows) < 0.07
+    return rng.normal(size=(n_rows, 5)) + 0.6 * is_case[:, None], np.where(is_case, "case", "well")
+
+
+def test_the_headline_speaks_of_a_rare_class():
+    rows, labels = rare()
+    model = MKLClassifier().fit(rows, labels)
+    report, chances = model.report(), [row.probabilities[0] for row in model.out_of_fold().rows]
+    expected = metrics.average_precision_score(labels == "case", chances)
+    figures = report.cross_validation
+    assert (
+        figures.classes[0].average_precision == figures.average_precision == pytest.approx(expected)
+    )
+    assert "of the class case is found" in report.headline
+    assert "not_above_baseline" not in [notice.code for notice in model.notices_]
+    assert model.predict_proba(rare(4000, 1)[0])[:, 0].mean() == pytest.approx(0.07, abs=0.025)
+
+
+def test_a_class_that_is_never_predicted_is_named():
+    model = ConvMKL(**QUICK).fit(rare()[0], rare(seed=1)[1])
+    assert [n.fields["labels"] for n in model.notices_ if n.code == "never_predicted"] == [["case"]]
+
+
+@pytest.mark.parametrize("aim", [{"sensitivity": 0.8}, {"specificity": 0.9}])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_stored_costs_give_the_operating_point_that_was_asked_for(aim, n_classes):
+    rows, labels = rare()
+    labels = np.where((rows[:, 0] < -0.5) & (n_classes == 3), "odd", labels)
+    point = (
+        ConvMKL(**QUICK)
+        .fit(rows, labels)
+        .report(**aim)
+        .cross_validation.operating_points[0]
+        .by_costs
+    )
+    ((name, wanted),) = aim.items()
+    assert wanted <= point[name] < wanted + 0.04
+    model = ConvMKL(**QUICK, costs=point.costs).fit(rows, labels)
+    called = np.array([row.prediction == "case" for row in model.out_of_fold().rows])
+    assert called[labels == "case"].mean() == pytest.approx(point.sensitivity)
+    assert 1 - called[labels != "case"].mean() == pytest.approx(point.specificity)
+    assert model.report().cross_validation.classes[0].recall == pytest.approx(point.sensitivity)
+    assert [*model.predict(rows)] == model.answer(rows, costs=point.costs).predictions
+    assert [*model.predict(rows)] != model.answer(rows, costs={}).predictions
