@@ -68,6 +68,8 @@ class DataSet:
         self.name, self.path = name, next(found, folder / name)
         with self.path.open("rb") as file:
             self.table: Table = read_table(file, ReadOptions(), Limits())
+        if self.path.parent.name == "tabular":
+            options = {"target": self.table.names[-1], **options}
         target = find_roles(Cells(self.table), FitOptions(**options), []).target
         self.options, self.y = (
             {**options, "target": target},

@@ -1,13 +1,16 @@
 """How often sound rows are refused, and how often a column in another unit is caught."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import folded
 from benchmarks.common import print_table, run_parts
 from mklserve import MKLClassifier
+from mklserve.errors import InvalidInputError
 
 _ROWS, _SINGLES = 750, 60
 
@@ -18,8 +21,10 @@ def _of_split(data: folded.Folded, seed: int) -> list[float]:
     new = data.X[is_new]
     right = np.array(model.answer(new, out_of_range="answer").predictions, dtype=object)
 
-    def refused(rows: object) -> tuple[np.ndarray, np.ndarray]:
-        found = np.array(model.answer(rows, on_error="skip").predictions, dtype=object)
+    def refused(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        found = np.full(len(rows), None)
+        with suppress(InvalidInputError):
+            found = np.array(model.answer(rows, on_error="skip").predictions, dtype=object)
         return np.array([label is None for label in found]), found
 
     alone = np.mean([refused(new[row : row + 1])[0][0] for row in range(len(new))])

@@ -41,6 +41,7 @@ FILE_FORMATS = {
     "arff": "arff",
     "geo": "geo",
     "gct": "gct",
+    "adat": "adat",
     "cls": "cls",
     "libsvm": "libsvm",
     "orange": "orange",

@@ -1,5 +1,6 @@
 """Every error that mklserve raises on purpose. Each has a stable `code`."""
 
+from collections.abc import Collection, Iterable
 from typing import Self
 
 from mklserve.notices import Notice
@@ -88,3 +89,9 @@ class UnavailableError(MKLServeError):
     """The server, its database or its storage cannot be reached."""
 
     code = "unavailable"
+
+
+def refuse_any(notices: Iterable[Notice], codes: Collection[str]) -> None:
+    for each in notices:
+        if each.code in codes:
+            raise InvalidInputError(each)

@@ -10,6 +10,14 @@ from typing import Any, NamedTuple
 
 UNCODED = "uncoded"  # Stored by a release that had no codes.
 _LONGEST_LIST = 50
+# Two readings of the data differ, so these are refused; the first only in files that come new.
+GUESSES_AT_A_FILE = ("point_in_doubt", "cls_numbering")
+GUESSES_AT_CELLS = (
+    "date_orders_differ",
+    "decimal_marks_differ",
+    "signs_differ",
+    "libsvm_numbering",
+)
 Remark = NotConverged = str  # What release 2's pickled replies call their warnings.
 
 
@@ -125,14 +133,18 @@ WORDINGS = {
         "If they are needed, save them after cellstr, double or table2array."
     ),
     "records_lack_keys": Wording("Some records lack {columns}, which count as missing there."),
+    "long_table": Wording(
+        "The table has a row for each sample and {assay!r}. It was read as {samples:#sample}, with "
+        "a column of {value!r} for each. Other columns that vary within a sample were not read."
+    ),
+    "comments_skipped": Wording("Skipped the rows that start with #, at lines {lines}."),
     "cls_numbering": Wording(
-        "In the CLS file the label {label} was read as {name!r:.60}, counting the names from 0. "
-        "GSEA names the labels in order of first use instead: check that the classes are not "
-        "swapped."
+        "In the CLS file the label {label} is {name!r:.60} if the names count from 0, but another "
+        "class in order of first use, as GSEA reads them. Write the names in place of the numbers."
     ),
     "libsvm_numbering": Wording(
         "This LIBSVM file has neither index 0 nor {last}, so nothing shows where it counts from. "
-        "It was taken to count from 1."
+        "Add 0:0 to a row if it counts from 0, or else {last}:0."
     ),
     # Joining files, and views.
     "view_file_joined": Wording(
@@ -294,26 +306,24 @@ WORDINGS = {
         "Convert them to one unit to have them read as numbers."
     ),
     "signs_differ": Wording(
-        "Column {column!r} mixes {signs}. Its numbers were taken as they stand; convert them to "
-        "one unit."
+        "Column {column!r} mixes {signs}. Convert its numbers to one unit.",
+        "To take them as they stand, give the column as numeric in types.",
     ),
     "decimal_marks_differ": Wording(
-        "Both decimal marks occur in {columns}. Numbers such as 2.500 were read as in training.",
-        "Set read.decimal to overrule that.",
+        "Both decimal marks occur in {columns}, so numbers such as 2.500 can be read in two ways.",
+        "Set read.decimal to the mark of those.",
     ),
     "point_in_doubt": Wording(
-        "Column {column!r} has {cell} beside whole numbers, so its point may mark thousands. It is "
-        "read as a decimal point, unless the model was trained on decimal commas.",
-        "If it marks thousands, set read.decimal to ','.",
+        "Column {column!r} has {cell} beside whole numbers, so its point may mark thousands.",
+        "Set read.decimal to ',' if it does, or else to '.'.",
     ),
     "not_all_dates": Wording(
         "Column {column!r} is not read as dates, because of {cells:3}.",
         "Empty such cells, or list them in read.missing.",
     ),
     "date_orders_differ": Wording(
-        "Column {column!r} has dates in both orders. Where either would do, the {first} was taken "
-        "to come first.",
-        "read.day_first sets that.",
+        "Column {column!r} has dates in both orders. Some can be read either way.",
+        "Set read.day_first for those.",
     ),
     "categories_many": Wording(
         "Column {column!r} has {count} categories; the commonest {kept} are told apart."
@@ -349,7 +359,7 @@ WORDINGS = {
     "counts_without_totals": Wording(
         "The data lacks the other counts of {view!r}, so the rows' totals are unknown. Send all "
         "the counts.",
-        "Or scale the panel's values to a total of {total:,.2g} in every row, and set "
+        "Or scale the panel's values to a total of {total:,.4g} in every row, and set "
         "out_of_range to answer.",
     ),
     "looks_logged": Wording(
@@ -543,6 +553,7 @@ WORDINGS = {
         "The data has no labels.",
         "Add y; or send a file of labels, such as a .cls, as file, and this as a view file.",
     ),
+    "target_unclear": Wording("Any of {columns} could be the label.", "Name it in target."),
     "target_is_duration": Wording(
         "The target {column!r} is continuous, and looks like the time to the event in {flag!r}.",
         "Set target to {flag!r} and duration_column to {column!r}, and give a horizon.",

@@ -191,6 +191,8 @@ def test_limits(site):
 
     assert [status_before_the_body(length) for length in (10**9, 100)] == [413, 408]
     assert server.get("/health").json() | {"version": ""} == {
+        "warnings": [],
+        "notices": [],
         "status": "degraded",
         "version": "",
         "workers": 0,

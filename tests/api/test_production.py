@@ -50,14 +50,14 @@ def test_a_pin_holds_on_every_api_process_and_rollbacks_go_further_back(any_site
     assert f"pinned to {a}" in d["promotion"]["reason"]
     assert (second.put("/names/churn", json={"model_id": b}).status_code, serving()) == (200, b)
     assert (first.delete("/names/churn").status_code, serving()) == (204, d["id"])
-    assert (first.delete(f"/models/{d['id']}").status_code, serving()) == (204, c)
+    assert (first.delete(f"/models/{d['id']}").status_code, serving()) == (204, a)
     (listed,) = first.get("/names").json()["names"]
     assert [(entry["model_id"], entry["cause"]) for entry in listed["history"]] == [
         *((model_id, "trained") for model_id in (a, b, c)),
         *((model_id, "rolled back") for model_id in (b, a)),
         (b, "pinned"),
         (d["id"], "unpinned"),
-        (c, "deleted"),
+        (a, "deleted"),
     ]
 
 
@@ -80,13 +80,13 @@ def test_a_worse_model_does_not_take_over(client):
     broken = train(customers(1, noise=0.5), evaluate=True)
     assert f"{good.cv_accuracy:.1%}" in broken.promotion.reason
     test = customers(2, 400)
-    worse = train(customers(3, 30, noise=0.3), holdout_data=test)
+    worse = train(customers(3, 30, noise=0.3), holdout_data=test, evaluate=True)
     assert f"{client.evaluate(good, test).accuracy:.1%}" in worse.promotion.reason
     chance = train(customers(7, noise=0.5), holdout=0.3)
     assert not any(model.promotion.promoted for model in (broken, worse, chance))
     assert not train(customers(4), promote="never").promotion.promoted
     assert client.predict("guarded", test).model_id == good.id
-    better = train(customers(5, 600), holdout_data=test)
+    better = train(customers(5, 600), holdout_data=test, evaluate=True)
     assert (better.promotion.promoted, better.promotion.rival_id) == (True, good.id)
     assert [entry.model_id for entry in client.name("guarded").history] == [good.id, better.id]
     with pytest.raises(errors.InvalidInputError, match="needs an accuracy"):
@@ -96,7 +96,9 @@ def test_a_worse_model_does_not_take_over(client):
 def test_a_rival_is_not_tested_on_rows_that_it_trained_on(client):
     frame = customers(0, noise=0.1)
     client.train(frame, name="seen", evaluate=True, **QUICK)
-    again = client.train(frame, name="seen", promote="if_better", holdout=0.3, **QUICK)
+    again = client.train(
+        frame, name="seen", promote="if_better", holdout=0.3, evaluate=True, **QUICK
+    )
     assert "it was trained on some of these rows" in again.promotion.reason
 
 
@@ -198,10 +200,12 @@ def test_the_command_line_does_all_of_it(site):
     assert f"m is pinned to {first}" in run("rollback", "m")
     url = ("--url", site.server("--no-worker").url)
     assert "pinned" in run("names", *url)
-    assert "% test accuracy" in run("evaluate", "m", site.folder / "new.csv", *url)
+    assert "% test accuracy" in run(
+        "evaluate", "m", site.folder / "new.csv", "--out-of-range", "answer", *url
+    )
     assert "Drift in 1 column." in run("drift", "m", site.folder / "new.csv", *url)
     run("unpin", "m", *url)
-    assert "unpinned" in run("pin", "m", first, *url)
+    assert f"is pinned to {first}" in run("pin", "m", first, *url)
 
 
 def test_metrics_count_predictions_in_bounded_series(server, client):
@@ -209,7 +213,7 @@ def test_metrics_count_predictions_in_bounded_series(server, client):
     model = client.train(frame, name="counted", views=views, **QUICK)
     found = client.predict("counted", frame).predictions
     found += client.predict(
-        model, [{"age": 500, "plan": "plus"}], allow_absent_views=True
+        model, [{"age": 500, "plan": "plus"}], allow_absent_views=True, out_of_range="answer"
     ).predictions
     text = server.get("/metrics").text
     assert (

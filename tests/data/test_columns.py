@@ -25,7 +25,7 @@ def described(values, name="c", **options):
     ("values", "kind"),
     [
         (["1", "2.5", "NA", "-"] * 3, "numeric"),
-        (["10%", "$1,200.50", "(3)", "1 000"] * 3, "numeric"),
+        (["10", "$1,200.50", "(3)", "1 000"] * 3, "numeric"),
         (["１２．５", "3"] * 6, "numeric"),
         (["2", "3", "4", "5more"] * 3, "categorical"),
         ([True, False, None] * 4, "boolean"),
@@ -151,15 +151,12 @@ def test_the_guessed_target_is_reported():
 
 
 def test_a_constant_last_column_is_not_taken_for_the_target():
-    columns = {"site": ["x", "y", "z"] * 4, "a": SIZES, "kind": LABELS, "note": ["ok"] * N}
+    columns = {"a": SIZES, "kind": LABELS, "note": ["ok"] * N}
     assert prepared(from_columns(columns, NO_LIMITS)).schema.target == "kind"
 
 
 def test_labels_that_look_alike_are_reported():
-    assert (
-        "separate classes: 'A', 'a'"
-        in prepared(table(label=["A", *LABELS[1:]])).warnings[1].message
-    )
+    assert prepared(table(label=["A", *LABELS[1:]])).warnings[1].code == "labels_merged"
 
 
 def test_categories_that_look_alike_are_reported():
@@ -181,7 +178,9 @@ def test_a_currency_is_a_unit():
     assert encoded(schema, "size,c\n1,$7\n1,8\n")[:, 1].tolist() == [7, 8]
     with pytest.raises(InvalidInputError, match=r"holds '¥7', but the column is numeric, in \$"):
         encoded(schema, "size,c\n1,¥7\n")
-    assert "mixes '$', '¥'" in prepared(table(c=["¥900", *prices[1:]])).warnings[1].message
+    with pytest.raises(InvalidInputError, match=r"mixes '\$', '¥'"):
+        prepared(table(c=["¥900", *prices[1:]]))
+    assert described(["¥900", *prices[1:]], types={"c": "numeric"}).kind == "numeric"
 
 
 def test_subtotals_are_no_classes():

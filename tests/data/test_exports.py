@@ -139,7 +139,7 @@ def test_the_same_study_from_any_program(files):
 def test_a_cls_file_labels_test_rows_too(file, view):
     trained = study(file, view)
     table = with_view_files(trained.schema, read(file), {"view0": read(view)}, NO_LIMITS)
-    tested, _ = second_table(table, trained.schema, trained.classes, PredictOptions(), [])
+    tested, _ = second_table(table, trained.schema, None, trained.classes, PredictOptions(), [])
     assert tested.labels.tolist() == trained.samples.labels.tolist()
 
 

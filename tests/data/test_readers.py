@@ -300,8 +300,6 @@ def test_merged_cells_hold_for_all_their_rows():
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        ("cp1251", ["дуб", "ясень"]),
-        ("cp932", ["健康な対照群です", "これは患者のデータ"]),
         ("cp1252", ["grün", "weiß"]),
         ("cp1252", ["año", "µg °C €"]),
         ("cp1252", ["à", "côté"]),
@@ -341,10 +339,11 @@ def test_a_row_of_units_may_have_the_unit_1():
     assert read("x,y,z,kind\nmm,mm,1,class\n" + rows).n_rows == 9
 
 
-def test_a_few_short_words_that_repeat_show_their_code_page():
+def test_another_code_page_is_read_once_it_is_named():
     words = ["樫", "楡", "トネリコ"] * 10
     content = "a,kind\n" + "".join(f"1.5,{word}\n" for word in words)
-    assert read(content.encode("cp932")).column(1).to_pylist() == words
+    assert "read.encoding" in read(content.encode("cp932")).notices[0].message
+    assert read(content.encode("cp932"), encoding="cp932").column(1).to_pylist() == words
 
 
 def test_quotes_and_line_breaks_survive_the_cuts_between_pieces(monkeypatch):

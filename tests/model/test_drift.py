@@ -27,7 +27,7 @@ def rows(rng, count):
 
 
 def answer(model, frame):
-    return model.respond(from_frame(frame), PredictOptions())
+    return model.respond(from_frame(frame), PredictOptions(out_of_range="answer"))
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,9 @@ def test_a_wrong_unit_outranks_a_later_date_and_both_ranges_are_given():
         .model_
     )
     new = frame.assign(seen="2025-06-01", size=frame["size"] * 1000)
-    first, second = drift_of(model.respond(model.table_of(new), PredictOptions())).columns[:2]
+    first, second = drift_of(
+        model.respond(model.table_of(new), PredictOptions(out_of_range="answer"))
+    ).columns[:2]
     assert (first.name, second.name, second.new_range) == ("size", "seen", ("2025-06-01",) * 2)
     assert first.training_range == pytest.approx(frame["size"].quantile([0.05, 0.95]), abs=0.1)
     assert first.new_range == pytest.approx(np.multiply(first.training_range, 1000))

@@ -19,6 +19,7 @@ from mklserve.learn.held_out import HeldOut
 from mklserve.learn.selection.folds import CrossValidation, FoldStore, Setting
 from mklserve.learn.solvers.workspace import Candidate
 from mklserve.model.evaluating.evaluation import evaluate_in_full
+from mklserve.model.evaluating.operating import Aim
 from mklserve.model.model import fit
 from mklserve.model.state import Assessment
 from mklserve.model.training.study import Study
@@ -104,7 +105,7 @@ def test_curves_and_their_areas_match_scikit_learns():
     chances = rng.dirichlet(np.ones(3), 60).round(1) + 0.3 * np.eye(3)[y]  # With ties.
     chances /= chances.sum(axis=1, keepdims=True)
     answers = HeldOut.of_one_split(y, None, chances[None], chances[None], stratified=False)
-    found = evaluate_in_full(Assessment(answers), [0, 1, 2], 0.05, 0.95)
+    found = evaluate_in_full(Assessment(answers), [0, 1, 2], 0.05, Aim())
     assert found.auc == pytest.approx(metrics.roc_auc_score(y, chances, multi_class="ovr"))
     assert found.average_precision == pytest.approx(
         metrics.average_precision_score(np.eye(3)[y], chances)

@@ -77,13 +77,13 @@ def test_an_answer_does_not_depend_on_depth(model):
     assert np.mean(chances.argmax(axis=1) == NEW_Y) > 0.85
     assert model.predict_proba(NEW.mul(np.arange(1, 201), axis=0)) == pytest.approx(chances)
     thinned = NEW.apply(lambda gene: np.random.default_rng(0).binomial(gene, 0.5))
-    assert np.abs(model.predict_proba(thinned) - chances).mean() < 0.05
+    found = model.answer(thinned, probabilities=True, out_of_range="answer").probabilities
+    assert np.abs(found - chances).mean() < 0.05
 
 
-def test_far_fewer_reads_draw_a_warning_but_proportions_do_not(model):
+def test_far_fewer_reads_are_refused_but_proportions_are_not(model):
     shallow = pd.concat([reads(3, 2, (2000, 3000))[0], COUNTS[COUNTS.sum(axis=1) > 5e4]])
-    (found,) = (each for each in model.answer(shallow).notices if each.code == "few_reads")
-    assert found.fields["rows"] == 3
+    assert [error.row for error in model.answer(shallow, on_error="skip").errors] == [1, 2, 3]
     assert "few_reads" not in codes(model.answer(shallow.div(shallow.sum(axis=1), axis=0)))
 
 
@@ -112,11 +112,13 @@ def test_genes_that_a_table_lacks_are_zero_unless_it_is_another_table(model):
         model.predict(NEW.iloc[:, 50:])
 
 
-def test_logarithms_in_place_of_counts_draw_a_warning_and_so_does_the_reverse(model):
+def test_logarithms_in_place_of_counts_are_refused_and_so_is_the_reverse(model):
     assert codes(model.answer(NEW)) == []
-    assert "looks_logged" in codes(model.answer(np.log1p(NEW)))
+    with pytest.raises(InvalidInputError, match="look like logarithms"):
+        model.predict(np.log1p(NEW))
     of_logs = ConvMKL(alpha=0.01, p=2).fit(np.log1p(COUNTS), Y)
-    assert {"looks_unlogged", "rows_mostly_unfamiliar"} <= {*codes(of_logs.answer(NEW))}
+    with pytest.raises(InvalidInputError, match="look like raw counts"):
+        of_logs.predict(NEW)
 
 
 def test_reasons_show_the_counts_that_were_sent(model):
@@ -127,9 +129,10 @@ def test_reasons_show_the_counts_that_were_sent(model):
 def test_a_panel_of_counts_says_that_it_needs_the_totals():
     model = ConvMKL(panel=4, repeats=1, folds=3).fit(COUNTS, Y)
     panel = [column.name for column in model.columns().columns]
-    found = model.answer(NEW[panel])
-    (notice,) = (each for each in found.notices if each.code == "counts_without_totals")
-    scaled = NEW[panel].div(NEW.sum(axis=1), axis=0) * notice.fields["total"]
+    with pytest.raises(InvalidInputError, match="totals are unknown") as raised:
+        model.predict(NEW[panel])
+    model.set_params(out_of_range="answer")
+    scaled = NEW[panel].div(NEW.sum(axis=1), axis=0) * raised.value.notice.fields["total"]
     assert model.predict_proba(scaled) == pytest.approx(model.predict_proba(NEW))
 
 

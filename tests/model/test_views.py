@@ -137,9 +137,9 @@ def test_in_one_table_a_view_is_absent_where_all_its_cells_are():
         model.answer(frame.iloc[:, 1:], allow_absent_views=True)
 
 
-def test_a_model_without_refits_says_that_it_filled_a_view():
+def test_a_model_without_refits_refuses_to_fill_a_view():
     model = ConvMKL(RBF, alpha=0.01).fit(VIEWS, Y)
-    with pytest.warns(UserWarning, match="filled with typical values"):
+    with pytest.raises(ValueError, match="can only fill in typical values"):
         model.predict({"rna": NEW["rna"]})
 
 
@@ -228,7 +228,7 @@ def test_reasons_name_the_column_that_decides():
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_reasons_effect_is_the_fall_in_the_margin(form):
     X, y = load_wine(return_X_y=True)
-    model = ConvMKL(RBF).fit(form(X), y)
+    model = ConvMKL(RBF, out_of_range="answer").fit(form(X), y)
     (reason,), scores = (
         model.answer(form(X[:1]), explain=1).reasons[0],
         model.class_scores(X[:1])[0],
@@ -242,7 +242,7 @@ def test_a_reasons_effect_is_the_fall_in_the_margin(form):
 
 def test_rows_in_the_wrong_unit_are_unfamiliar_and_ordinary_ones_seldom():
     (y, views), (_, new) = layers(600), layers(3000, seed=1)
-    model = ConvMKL(RBF, alpha=0.01).fit(views["rna"], y)
+    model = ConvMKL(RBF, alpha=0.01, out_of_range="answer").fit(views["rna"], y)
     assert 0.002 < np.mean(model.answer(new["rna"]).unfamiliar) < 0.025
     with pytest.warns(UserWarning, match="Far from every training row|unlike the training"):
         assert all(model.answer(new["rna"].assign(g4=new["rna"]["g4"] * 1000)).unfamiliar)

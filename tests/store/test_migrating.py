@@ -56,7 +56,7 @@ def test_release_1_leaves_the_shared_table_and_can_be_rolled_back_by_name(settin
     with closing(Context(settings)) as context:
         assert shared_revisions(context) == after
         assert [entry.model_id for entry in names.get(context, "churn").history] == ["old", "new"]
-        assert names.roll_back(context, "churn").model_id == "old"
+        assert names.roll_back(context, "churn", None).model_id == "old"
 
 
 def test_a_wrong_database_gives_a_message_and_no_traceback(postgres, site):

@@ -109,6 +109,8 @@ REMEDIES = {
     ),
     **dict.fromkeys(("looks_logged", "looks_unlogged", "few_reads"), _ANYWAY),
     "cohort_differs": f"For a cohort from another platform, run mklserve adapt first. {_ANYWAY}",
+    "target_unclear": "Name it with --target.",
+    "target_is_duration": "Give that with --target, this with --duration, and a --horizon.",
     "versus_optimistic": "Train it with --nested.",
     **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
     "tied_by_order": f"If you know the subjects, name their column with --group. {_RANDOM}",

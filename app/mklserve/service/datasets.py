@@ -13,7 +13,7 @@ from mklserve.schemas import ColumnInfo, Dataset, DatasetPage, DatasetRequest, F
 from mklserve.service.context import Context
 from mklserve.service.description import describe
 from mklserve.service.sweeping import finish_deleting
-from mklserve.service.uploads import Uploads, uploaded_study
+from mklserve.service.uploads import Uploads, refuse_guesses, uploaded_study
 from mklserve.store.files import DamagedFileError
 from mklserve.store.jobs import new_id, storable
 
@@ -33,6 +33,7 @@ class OpenDataset:
     uploads: Uploads
     options: DatasetRequest
     header: bool | None  # As it was found when the target was named, which helps to find it.
+    encoding: str | None = None  # If it is one that was guessed then, and is no longer.
 
     def completing(self, request: Request) -> Request:
         """With the stored options, where it has none of its own."""
@@ -40,7 +41,8 @@ class OpenDataset:
         return request.model_copy(update={name: getattr(self.options, name) for name in inherited})
 
     def reading(self, read: ReadOptions) -> ReadOptions:
-        return read.model_copy(update={"header": self.header}) if read.header is None else read
+        found = {"header": self.header, "encoding": self.encoding}
+        return read.model_copy(update={n: v for n, v in found.items() if getattr(read, n) is None})
 
     def study(self, context: Context) -> Study:
         return uploaded_study(
@@ -51,9 +53,9 @@ class OpenDataset:
 def create(context: Context, uploads: Uploads, request: DatasetRequest) -> Dataset:
     if uploads.file is None:
         raise InvalidInputError("Send the data set as a multipart upload named 'file'.")
-    described = describe(
-        uploaded_study(uploads, request, request.read, context.limits), request, context.limits
-    )
+    study = uploaded_study(uploads, request, request.read, context.limits)
+    refuse_guesses(study)
+    described = describe(study, request, context.limits)
     if described.problem and request.target is not None:
         raise described.problem
     dataset_id, views = new_id(), uploads.view_files
@@ -140,7 +142,9 @@ def opened(context: Context, dataset_id: str) -> Iterator[OpenDataset]:
         views = {name: files[f"view-{n}"] for n, name in enumerate(names)}
         called = FileNames(**row.summary.get("files", {}))
         uploads = Uploads(files["upload"], views, files.get("gene-sets"), None, called)
-        yield OpenDataset(uploads, DatasetRequest(**row.options), row.summary["read"].get("header"))
+        header, encoding = map(row.summary["read"].get, ("header", "encoding"))
+        kept = encoding if encoding in ("cp1251", "cp932") else None
+        yield OpenDataset(uploads, DatasetRequest(**row.options), header, kept)
 
 
 def _row(context: Context, dataset_id: str) -> Any:

@@ -34,6 +34,7 @@ from mklserve.service.uploads import (
     NO_UPLOADS,
     Uploads,
     inline_table,
+    refuse_guesses,
     require_one_source,
     uploaded_study,
     with_side_columns,
@@ -78,6 +79,8 @@ def labelled_study(
         elif uploads.file is None:
             inline = inline_table(request, context.limits)
         study = uploaded_study(uploads, request, read, context.limits, inline)
+    if request.dataset_id is None:
+        refuse_guesses(study)
     return replace(study, table=with_side_columns(study.table, request)), request, uploads.names
 
 

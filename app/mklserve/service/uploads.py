@@ -13,9 +13,9 @@ from mklserve.data.readers.gmt import read_gene_sets
 from mklserve.data.readers.source import Expected
 from mklserve.data.tables.inline import from_grams, from_records, from_rows
 from mklserve.data.tables.table import Table
-from mklserve.errors import InvalidInputError, MKLServeError
+from mklserve.errors import InvalidInputError, MKLServeError, refuse_any
 from mklserve.model.training.study import Study
-from mklserve.notices import listing
+from mklserve.notices import GUESSES_AT_A_FILE, listing
 from mklserve.options import ColumnOptions, ReadOptions
 from mklserve.schemas import FileNames, InlineData, LabelledData
 
@@ -135,3 +135,9 @@ def with_side_columns(table: Table, request: LabelledData, needs_labels: bool = 
     if request.sample_weight is not None:
         table = table.with_role("weight", "sample_weight", request.sample_weight)
     return table
+
+
+def refuse_guesses(study: Study) -> None:
+    """For files that come new. One that is stored opens as it always did."""
+    for table in (study.table, *study.view_files.values()):
+        refuse_any(table.notices, GUESSES_AT_A_FILE)

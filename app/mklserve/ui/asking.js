@@ -7,7 +7,7 @@ import { duration, stem } from "./words.js";
 const FOLDS = [["usual", "cross-validation"], ["nested", "nested cross-validation, repeated"], ["quick", "quick, but optimistic"]];
 const TESTS = [...FOLDS, ...[10, 20, 30].map((n) => [n / 100, `hold out ${n}%`])];
 const TESTS_BESIDE_A_FILE = FOLDS.map(([value, words]) => [value, `the test rows, and ${words}`]);
-const PROMOTIONS = [["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
+const PROMOTIONS = [["unless_worse", "unless clearly worse"], ["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
 
 export function askingCard(study, algorithms, reread, ...last) {
   const { training } = study;

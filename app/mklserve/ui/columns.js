@@ -5,7 +5,7 @@ import { count, counted } from "./words.js";
 
 const PAGE = 12;
 const MOST_VIEWS_NAMED = 12;
-const ROLES = ["target", "id", "group", "covariate", "feature", "unused"];
+const ROLES = ["target", "id", "group", "time", "duration", "covariate", "feature", "unused"];
 const MEASUREMENTS = [["counts", "counts or proportions"], ["intensities", "intensities"], ["plain", "plain numbers"]];
 const same = (values) => values.map((value) => [value, value]);
 

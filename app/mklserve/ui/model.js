@@ -4,7 +4,7 @@ import { get, modelPath, namePath, post, send } from "./api.js";
 import { attempt, badge, button, copyButton, el, failure, fill, folded, hint, notices, save } from "./dom.js";
 import { succession } from "./names.js";
 import { predictCard } from "./predict.js";
-import { driftCard, evaluateCard } from "./retest.js";
+import { adaptCard, driftCard, evaluateCard } from "./retest.js";
 import { snippetCards } from "./snippets.js";
 import { titleOf, when } from "./words.js";
 
@@ -24,6 +24,8 @@ export async function modelPage(reference, signal) {
 export async function confirmAndDelete(models) {
   const ids = models.map(({ id }) => id);
   const states = await Promise.all([...new Set(models.map(({ name }) => name))].filter(Boolean).map((name) => get(namePath(name)).catch(() => null)));
+  const pinned = states.find((state) => state?.pinned && ids.includes(state.model_id));
+  if (pinned) throw new Error(`The name '${pinned.name}' is pinned to ${pinned.model_id}. Unpin it on the page Names first.`);
   const effects = states.filter((state) => state && !state.pinned && ids.includes(state.model_id)).map((state) => succession(state, ids));
   if (!confirm([`Delete ${models.map(titleOf).join(", ")}? This cannot be undone.`, ...effects].join(" "))) return false;
   const failures = [];
@@ -69,7 +71,7 @@ async function watch(page, model, signal) {
 async function ended(model) {
   if (model.status !== "ready") {
     const why = model.error ? failure(new Error(model.error)) : el("p", {}, "Training was cancelled.");
-    return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: "#/" }, "Train another"))];
+    return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: model.dataset_id ? `#/train/${model.dataset_id}` : "#/" }, "Train another"))];
   }
   const path = modelPath(model.id);
   const [file, inputs, name] = await Promise.all([send("GET", `${path}/report.html`), get(`${path}/inputs`), model.name && get(namePath(model.name))]);
@@ -82,6 +84,7 @@ async function ended(model) {
   return [
     heading(model, {
       "Predict with it": async () => void predicting.querySelector("input").focus(),
+      ...(model.dataset_id && { "Train again": async () => void (location.hash = `#/train/${model.dataset_id}`) }),
       "Download report": async () => save(`${model.name ?? model.id}-report.html`, file),
       Export: async () => save(`${model.name ?? model.id}.npz`, await send("GET", `${path}/export`)),
     }),
@@ -91,6 +94,7 @@ async function ended(model) {
     predicting,
     evaluateCard(model, inputs),
     inputs.columns.length > 0 && driftCard(model, inputs),
+    inputs.columns.length > 0 && adaptCard(model, inputs),
     folded("The same in curl and Python", el("div.grid", {}, snippetCards(model, inputs))),
   ];
 }

@@ -38,7 +38,7 @@ function nameCard(name, refresh) {
     const options = models.map((m) => [m.id, `${shortId(m.id)} · ${accuracyOf(m)} · ${when(m.created_at)}`]);
     let chosen = models.some(({ id }) => id === model_id) ? model_id : models[0]?.id;
     // The second click of a double click would otherwise find a button for the model before that.
-    const rollBack = ({ detail }) => detail < 2 && change(() => post(`${path}/rollback`));
+    const rollBack = ({ detail }) => detail < 2 && change(() => post(`${path}/rollback`, { model_id: rollback_to }));
     fill(node,
       el("div.row", {}, el("h2", {}, name), pinned && badge("pinned"),
         rollback_to && button(`Roll back to ${shortId(rollback_to)}`, rollBack),

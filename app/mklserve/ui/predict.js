@@ -28,6 +28,7 @@ export function predictCard(modelId, inputs) {
 // All that a key which may only predict can do.
 export function predictPage() {
   const [model, result] = [el("input"), el("div.stack", { "aria-live": "polite" })];
+  model.oninput = () => fill(result);
   return el("div.stack", {}, el("h1", {}, "Predict"),
     el("section.card", {}, el("div.fields", {}, field("Model name or id", model)), fileDrop(() => model.value.trim(), null, result), result));
 }
@@ -74,7 +75,7 @@ function typedRow(modelId, inputs) {
       el("div.row", {}, el("button.primary", {}, "Predict")), result));
 }
 
-const reasonsOf = (reasons) => reasons.filter(({ effect }) => effect > 0).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : (value ?? "missing")}`).join("; ");
+const reasonsOf = (reasons) => reasons.filter(({ effect, value }) => effect > 0 && value !== null).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : value}`).join("; ");
 
 function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar, absent_views, notices: told = [] }) {
   const ranked = probabilities?.[0].map((chance, index) => [classes[index], chance]).sort((a, b) => b[1] - a[1]);
@@ -94,7 +95,7 @@ function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfami
   const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && `lacks ${absent_views[row].join(", ")}`];
   const columns = [
     [ids ? "Id" : "Row", (row) => String(ids?.[row] ?? rows?.[row] ?? row + 1)],
-    ["Prediction", (row) => (predictions[row] === null ? badge("unreadable", "failed") : String(predictions[row]))],
+    ["Prediction", (row) => (predictions[row] === null ? badge("refused", "failed") : String(predictions[row]))],
     probabilities && ["Probability", (row) => percent(probabilities[row] && Math.max(...probabilities[row]))],
     sets && [`Not ruled out at ${100 * COVERAGE}%`, (row) => sets[row]?.join(", ")],
     reasons && ["Mostly because", (row) => reasonsOf(reasons[row] ?? [])],
@@ -108,7 +109,7 @@ function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfami
   const strange = unfamiliar?.filter(Boolean).length;
   const unread = errors.slice(0, 3).map(({ row, detail }) => `Row ${row} was not predicted. ${detail}`);
   return [
-    notices([...told, ...unread, ...(errors.length > 3 ? [`In all, ${count(errors.length)} rows could not be read.`] : [])]),
+    notices([...told, ...unread, ...(errors.length > 3 ? [`In all, ${count(errors.length)} rows were not predicted.`] : [])]),
     el("div.row", {}, el("p.grow", {}, `Predicted ${counted(predictions.length - errors.length, "row")}.`),
       button("Download CSV", () => attempt(status, "Preparing…", download), "primary")),
     status,

@@ -5,7 +5,7 @@ import { badge, bar, card, el, field, hint, notices, table } from "./dom.js";
 import { rowsDrop } from "./rows.js";
 import { accuracyOf, count, counted, percent } from "./words.js";
 
-const MOST_COLUMNS = 15;
+const FEWEST_COLUMNS = 15;
 const LENIENT = { allow_absent_views: true, on_error: "skip" };
 const called = (files) => files.map(({ name }) => name).join(", ");
 
@@ -27,14 +27,14 @@ export function evaluateCard(model, inputs) {
 
 export function driftCard(model, inputs) {
   const result = el("div.stack", { "aria-live": "polite" });
-  const range = (ends) => ends?.map((end) => end.toLocaleString("en", { maximumSignificantDigits: 4 })).join(" to ") ?? "–";
+  const range = (ends) => ends?.map((end) => end.toLocaleString("en", { maximumSignificantDigits: 4, useGrouping: false })).join(" to ") ?? "–";
   async function work(body, files, onProgress) {
     const found = await post(`${modelPath(model.id)}/drift`, body(LENIENT), onProgress);
     const moved = found.columns.filter(({ drifted }) => drifted).length;
-    const rows = found.columns.slice(0, MOST_COLUMNS).map((c) =>
+    const rows = found.columns.slice(0, Math.max(moved, FEWEST_COLUMNS)).map((c) =>
       [c.name, c.drifted ? badge(c.sign, "drifted") : "–", range(c.training_range), range(c.new_range), bar(c.shift, 1, c.shift.toFixed(2))]);
     return [
-      el("p.lead", {}, el("b", { className: moved ? "bad" : "" }, moved ? `${counted(moved, "column has", "columns have")} drifted.` : "No drift was found.")),
+      el("p.lead", {}, el("b", { className: found.drifted ? "bad" : "" }, moved ? `${counted(moved, "column has", "columns have")} drifted.` : found.drifted ? "Many rows cannot be read." : "No drift was found.")),
       hint(`Of ${counted(found.rows, "row")} of ${called(files)}, ${percent(found.unfamiliar_share)} are unlike the training rows; about 1% is usual. A range holds the middle 90% of the rows.`),
       notices(found.notices),
       table(["Column", "Drift in", "In training", "Now", "Shift"], rows),
@@ -42,4 +42,13 @@ export function driftCard(model, inputs) {
     ];
   }
   return card("Has the data moved?", "Compares new rows with those of training. No labels are needed.", rowsDrop("Drop recent rows", inputs, result, work), result);
+}
+
+export function adaptCard(model, inputs) {
+  const result = el("div.stack", { "aria-live": "polite" });
+  async function work(body, files, onProgress) {
+    const adapted = await post(`${modelPath(model.id)}/adapt`, body({}), onProgress);
+    return el("p", {}, el("a", { href: `#/models/${adapted.id}` }, "A new model"), ` reads the scale of ${called(files)}.`);
+  }
+  return card("Adapt to another cohort", "For rows from another platform, with a similar mix of classes. No labels are needed.", rowsDrop("Drop the cohort", inputs, result, work), result);
 }

@@ -1,9 +1,11 @@
 // Sending files of new rows to a model.
 
 import { form } from "./api.js";
-import { attempt, dropZone, el, fill } from "./dom.js";
+import { attempt, choice, dropZone, el, field, fill } from "./dom.js";
 import { readingOptions } from "./reading.js";
 import { stem } from "./words.js";
+
+const OUT_OF_RANGE = [["refuse", "refuse the rows"], ["missing", "take them as missing"], ["answer", "answer anyway"]];
 
 // The smallest file that is not called as a view comes first, as the table of samples. The server
 // knows the others by their features, and that one too if it is a view after all.
@@ -22,13 +24,15 @@ export function rowsDrop(title, inputs, result, work, ...controls) {
     const uploads = ordered(dropped, inputs);
     const files = uploads.map(([, file]) => file);
     const read = {}; // Options that suited one file must not pass to the next.
-    const body = (spec) => form(uploads, { ...spec, read });
+    let out_of_range = "refuse";
+    const body = (spec) => form(uploads, { ...spec, read, out_of_range });
     const run = async () => {
       await attempt(result, "Working…", async (onProgress) => work(body, files, onProgress));
       result.scrollIntoView({ block: "nearest" });
     };
     for (const control of controls) control.onchange = run;
-    fill(options, readingOptions(read, run));
+    const far = choice(OUT_OF_RANGE, out_of_range, (chosen) => run((out_of_range = chosen)), { "aria-label": "Values far out of range" });
+    fill(options, el("div.fields", {}, field("Values far out of range", far)), readingOptions(read, run));
     run();
   }
   return [dropZone(title, note, begin), options];

@@ -20,13 +20,14 @@ export class Study {
   plain = null; // How the server reads it with the choices, but with no views named.
   answer = null; // And with all of them.
   read = {};
-  roles = {}; // target, id_column and group_column, where the user has chosen them.
+  roles = {}; // The target and the columns of ids, groups, times and durations, where the user has chosen them.
   covariates = new Set();
   ticks = new Map(); // Whether a column is used, where the user has said. These go by keyOf.
   types = new Map();
   moves = new Map(); // To another view.
   measurements = {};
-  training = { name: undefined, test: "usual", promote: "always", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
+  training = { name: undefined, test: "usual", promote: "unless_worse", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
+  design = { split: "auto", horizon: undefined };
   testRows = null; // A stored data set, from the last model.
   others = {}; // Options of the last model that the form has no control for.
   #uploads = 0;
@@ -34,9 +35,10 @@ export class Study {
   // `request` is that of the last model that was trained on it.
   static async of(dataset, request = dataset.options) {
     const { read = {}, types = {}, drop = [], keep = [], covariates = [], target, id_column, group_column, views, measurements,
-      name, promote = "always", algorithm = "auto", nested, holdout, holdout_dataset_id, panel = null, permutations = null, learning_curve = false,
+      time_column, duration_column, horizon, split = "auto", like,
+      name, promote = "unless_worse", algorithm = "auto", nested, holdout, holdout_dataset_id, panel = null, permutations = null, learning_curve = false,
       dataset_id, ...others } = request;
-    const study = Object.assign(new Study(), { stored: dataset, isKept: true, read, roles: { target, id_column, group_column }, others });
+    const study = Object.assign(new Study(), { stored: dataset, isKept: true, read, roles: { target, id_column, group_column, time_column, duration_column }, design: { split, horizon }, others });
     const columns = new Map([...dataset.own_columns.map((name) => [name, { name }]), ...dataset.columns.map((column) => [column.name, column])]);
     const keyed = (pairs) => new Map(pairs.filter(([name]) => columns.has(name)).map(([name, value]) => [keyOf(columns.get(name)), value]));
     const members = Object.entries(views ?? {}).flatMap(([view, names]) => [names].flat().map((name) => [name, view]));
@@ -103,7 +105,7 @@ export class Study {
   }
 
   forgetChoices() {
-    Object.assign(this, { roles: {}, covariates: new Set(), ticks: new Map(), types: new Map(), moves: new Map(), measurements: {}, others: {} });
+    Object.assign(this, { roles: {}, design: { split: "auto" }, covariates: new Set(), ticks: new Map(), types: new Map(), moves: new Map(), measurements: {}, others: {} });
     Object.assign(this.training, { panel: null, permutations: null, learning_curve: false });
   }
 
@@ -133,7 +135,7 @@ export class Study {
 
   roleOf(column) {
     const { id_column = this.plain.id_column, group_column = this.plain.group_column } = this.roles;
-    const fixed = [["target", this.target], ["id", id_column], ["group", group_column]].find(([, name]) => column.isOwn && name === column.name);
+    const fixed = [["target", this.target], ["id", id_column], ["group", group_column], ["time", this.roles.time_column], ["duration", this.roles.duration_column]].find(([, name]) => column.isOwn && name === column.name);
     if (fixed) return fixed[0];
     if (column.isOwn && this.covariates.has(column.name)) return "covariate";
     return (this.ticks.get(keyOf(column)) ?? (!column.left_out || column.left_out === "dropped")) ? "feature" : "unused";
@@ -142,7 +144,7 @@ export class Study {
   // A target that was only guessed stays the target, so that no other is guessed in silence.
   choose(role, name) {
     if (role !== "target" && name === this.target) this.roles.target = name;
-    for (const other of ["id_column", "group_column"]) if (other !== role && this.roles[other] === name) delete this.roles[other];
+    for (const other of ["id_column", "group_column", "time_column", "duration_column"]) if (other !== role && this.roles[other] === name) delete this.roles[other];
     this.covariates.delete(name);
     this.roles[role] = name ?? undefined;
   }
@@ -153,7 +155,7 @@ export class Study {
     this.ticks.delete(keyOf(column));
     if (role === "covariate") this.covariates.add(column.name);
     else if (["feature", "unused"].includes(role)) this.ticks.set(keyOf(column), role === "feature");
-    else this.roles[{ target: "target", id: "id_column", group: "group_column" }[role]] = column.name;
+    else this.choose(role === "target" ? role : `${role}_column`, column.name);
   }
 
   typeOf = (column) => this.types.get(keyOf(column)) ?? column.type;
@@ -184,7 +186,8 @@ export class Study {
     const covariates = this.columns.filter((column) => this.roleOf(column) === "covariate");
     const typed = [...inputs, ...covariates].filter((column) => this.types.has(keyOf(column)));
     return {
-      target: null, id_column: null, group_column: null, ...roles, read: this.read, drop: ticked(false), keep: ticked(true),
+      target: null, id_column: null, group_column: null, ...roles, split: this.design.split, horizon: roles.duration_column && this.design.horizon,
+      read: this.read, drop: ticked(false), keep: ticked(true),
       types: Object.fromEntries(typed.map((column) => [column.name, this.typeOf(column)])),
       covariates: unlessEmpty(covariates.map(({ name }) => name)),
     };

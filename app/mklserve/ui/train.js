@@ -10,6 +10,7 @@ import { Study } from "./study.js";
 import { count, counted, stem } from "./words.js";
 
 const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene sets"], ["holdout_file", "test rows"]];
+const SPLITS = [["auto", "of new subjects, or later"], ["random", "like a random sample of these"]];
 const SHOWN_BY_CONTROLS = ["view_file_joined", "view_file_partly_joined", "counts_detected", "intensities_detected"];
 
 export async function trainPage(datasetId, signal) {
@@ -32,7 +33,8 @@ export async function trainPage(datasetId, signal) {
   const fetched = async ({ name, path }) => new File([await send("GET", path)], name);
   const example = (names) => attempt(status, "Loading…", async () => beginWith(await Promise.all(exampleFiles(names).map(fetched))));
   signal.addEventListener("abort", () => study?.discard());
-  addEventListener("pagehide", () => study?.discard(), { signal });
+  // A page that the browser keeps for Back still needs its upload.
+  addEventListener("pagehide", ({ persisted }) => persisted || study?.discard(), { signal });
   if (datasetId) begin(await storedStudy(datasetId));
 
   return el("div.stack", {},
@@ -77,8 +79,9 @@ function filesTable(study, onChange) {
 function studyForm(study, known, signal) {
   const [files, reading, findings, roles, classes, starting] = Array.from({ length: 6 }, () => el("div.stack"));
   const train = el("button.primary", {}, "Train");
+  const obstacle = el("p.hint");
   const columns = columnsCard(study, known.types, reread);
-  const asking = askingCard(study, known.algorithms, reread, el("div.row", {}, train), starting);
+  const asking = askingCard(study, known.algorithms, reread, el("div.row", {}, train, obstacle), starting);
   const form = el("form.stack", { hidden: true, onsubmit });
   let turn = 0;
   let settled = Promise.resolve();
@@ -114,14 +117,22 @@ function studyForm(study, known, signal) {
     form.hidden = !plain;
     form.ariaBusy = null;
     train.disabled = Boolean(problem);
+    fill(obstacle, problem && "It cannot start yet: see the message under Files.");
     const guessed = plain?.notices.filter(({ code }) => code === "target_guessed");
     const waysOn = el("div.row", {}, button("Try again", reread), plain && button("Forget my choices", () => reread(study.forgetChoices())));
     fill(findings, problem ? [failure(problem), waysOn] : notices(answer?.notices.filter(({ code }) => !SHOWN_BY_CONTROLS.includes(code))));
     if (!plain) return;
     const own = plain.own_columns.map((column) => [column, column]);
+    const { design } = study;
+    const horizon = el("input", { type: "number", step: "any", min: 0, value: design.horizon ?? "", "aria-label": "Horizon" });
+    horizon.onchange = () => reread((design.horizon = horizon.valueAsNumber || undefined));
     const role = (label, key, none) => field(label, choice([[null, none], ...own], study.roles[key] ?? plain[key] ?? null,
       (chosen) => reread(study.choose(key, chosen)), { "aria-label": label }));
-    fill(roles, el("div.fields", {}, role("Target", "target", "detect"), role("Sample id", "id_column", "detect"), role("Groups", "group_column", "none")),
+    fill(roles, el("div.fields", {}, role("Target", "target", "detect"), role("Sample id", "id_column", "detect"), role("Groups", "group_column", "detect")),
+      el("div.fields", {},
+        field("New rows will be", choice(SPLITS, design.split, (chosen) => reread((design.split = chosen)), { "aria-label": "New rows will be" })),
+        role("Test on later rows by", "time_column", "none"), role("Time to the event", "duration_column", "none"),
+        study.roles.duration_column && field("Horizon", horizon)),
       guessed.map(({ finding, fields }) => (fields.aside ? notices([finding]) : hint(finding))));
     const largest = Math.max(...plain.class_counts.map(({ rows }) => rows));
     fill(classes, plain.class_counts.length > 0 && table(["Class", "Rows"], plain.class_counts.map(({ label, rows }) => [String(label), bar(rows, largest, count(rows))]), "short"));
@@ -143,7 +154,7 @@ function studyForm(study, known, signal) {
   }
 
   fill(form,
-    card("What to learn", "If a patient, an animal or a batch has several rows, choose its column as the groups. Otherwise the accuracy will be too high.", roles, classes),
+    card("What to learn", "Rows of one patient, animal or batch are kept together in every test. They are looked for, unless you choose their column as the groups.", roles, classes),
     columns.node, asking.node);
   reread();
   return [

@@ -29,6 +29,7 @@ export const READ_LABELS = {
 const reading = (field) => `“${READ_LABELS[field]}” (Reading options)`;
 const TICK = "To use a column anyway, tick it under Columns.";
 const GROUPS = "Choose the subjects' column as “Groups”.";
+const ANYWAY = "“Values far out of range” can overrule that.";
 const REMEDIES = {
   encoding_guessed: `If that is garbled, set ${reading("encoding")}.`,
   encoding_wrong: `Set ${reading("encoding")}.`,
@@ -36,15 +37,20 @@ const REMEDIES = {
   rows_ragged: `Quote any cell that holds the delimiter, or set ${reading("delimiter")}.`,
   orientation_unknown: `Set ${reading("transpose")}.`,
   decimal_mark_unknown: `Set ${reading("decimal")}.`,
-  point_in_doubt: `If it marks thousands, set ${reading("decimal")} to the comma.`,
-  decimal_marks_differ: `${reading("decimal")} overrules that.`,
+  point_in_doubt: `Set ${reading("decimal")}: to the comma if it marks thousands.`,
+  decimal_marks_differ: `Set ${reading("decimal")}.`,
   date_order_unknown: `Set ${reading("day_first")}.`,
-  date_orders_differ: `${reading("day_first")} sets that.`,
+  date_orders_differ: `Set ${reading("day_first")}.`,
   not_all_dates: `Empty such cells, or list them in ${reading("missing")}.`,
   label_means_missing: `If it is a class, set ${reading("missing")} to “only empty cells”.`,
   label_may_be_no_class: `If such rows are no samples or have no label, list it in ${reading("missing")}.`,
   labels_are_subtotals: `Remove them, or list those labels in ${reading("missing")}.`,
   target_guessed: "“Target” chooses another.",
+  target_unclear: "Choose it as “Target”.",
+  target_is_duration: "Choose that as “Target” and this as “Time to the event”, and give a horizon.",
+  signs_differ: "To take them as they stand, set its type to numeric under Columns.",
+  ...Object.fromEntries(["value_out_of_range", "column_out_of_range", "categories_all_unknown", "looks_logged", "looks_unlogged", "few_reads", "counts_without_totals", "views_filled"].map((code) => [code, ANYWAY])),
+  cohort_differs: `For a cohort from another platform, use “Adapt to another cohort” below. ${ANYWAY}`,
   no_labels: "Add a file of labels, such as a .cls.",
   file_is_labels: "Add its GCT file as a view.",
   file_is_gene_sets: "Add it beside a table, as “gene sets”.",

@@ -56,9 +56,8 @@ class DateColumn(ScalarColumn):
                 "which may have the day or the month first.",
                 "date_order_unknown",
             )
-        elif twofold.any() and only_other.any():
-            first = "day" if day_first else "month"
-            reading.warnings.append(notice("date_orders_differ", column=self.name, first=first))
+        elif twofold.any() and only_other.any() and reading.read.day_first is None:
+            reading.warnings.append(notice("date_orders_differ", column=self.name))
         return np.asarray(np.where(only_other, other, own))
 
 

@@ -87,7 +87,7 @@ class NumericColumn(ScalarColumn):
         positions, numbers = [positions[column] for column in claimed], numbers.columns(claimed)
         marks = _marks(numbers, rows, survey.read.decimal)
         found = cls._summarised(survey, positions, numbers.resolve(marks).values, marks, told)
-        units |= _signs(survey, positions, numbers.signs)
+        units |= _signs(survey, positions, numbers.signs, told)
         found |= {p: replace(found[p], unit=unit) for p, unit in units.items() if p in found}
         for position, (count, words) in excused.items():
             if position not in found:
@@ -206,7 +206,8 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
             "where the comma may mark decimals or thousands.",
             "decimal_mark_unknown",
         )
-    if contested := [columns[i].name for i in np.flatnonzero(resolved.contested).tolist()]:
+    contested = [columns[i].name for i in np.flatnonzero(resolved.contested).tolist()]
+    if contested and not reading.read.decimal:
         reading.warnings.append(notice("decimal_marks_differ", columns=contested))
     return resolved.values
 
@@ -267,14 +268,16 @@ def _unit(survey: Survey, position: int) -> str | None:
     return str(endings.pop()[1]) if is_measured else None
 
 
-def _signs(survey: Survey, positions: Sequence[int], signs: Array) -> dict[int, str]:
+def _signs(
+    survey: Survey, positions: Sequence[int], signs: Array, told: Collection[int]
+) -> dict[int, str]:
     """A currency or a percent sign is the column's unit, if it is the only one there."""
     units = {}
     for column in np.flatnonzero(signs.any(axis=0)).tolist():
         found = [SIGNS[number - 1] for number in np.unique(signs[survey.rows, column]) if number]
         if len(found) == 1:
             units[positions[column]] = found[0]
-        elif found:
+        elif found and positions[column] not in told:
             survey.warnings.append(
                 notice("signs_differ", column=survey.name(positions[column]), signs=found)
             )

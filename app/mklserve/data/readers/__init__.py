@@ -18,6 +18,7 @@ from mklserve.data.readers.archives import QIIME_ARTIFACT, unpacked
 from mklserve.data.readers.decoders import FROM_BIOM
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.text import code_page_of
+from mklserve.data.tables.long import widened
 from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import transposed
 from mklserve.errors import InvalidInputError
@@ -81,7 +82,9 @@ def read_table(
         broken=source.broken,
         origin=replace(table.origin, read=options.model_copy(update=found)),
     )
-    return transposed(table, limits, known) if options.transpose and not is_turned else table
+    if options.transpose and not is_turned:
+        return transposed(table, limits, known)
+    return widened(table, known, limits)
 
 
 def read_view_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:

@@ -10,6 +10,7 @@ from mklserve.column_names import fold
 from mklserve.data.limits import Limits
 from mklserve.data.readers.grid import MOST_OTHER_LINES, table_from_pieces
 from mklserve.data.readers.header import find_top
+from mklserve.data.readers.qiime import as_metadata
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.splitting import ALIGNED, TAB_RUNS, split_lines, split_text
 from mklserve.data.tables.numbers import point_in_doubt
@@ -22,6 +23,7 @@ IS_TEXT = True
 # Rarer in text first; the first wins a tie.
 _DELIMITERS = ("\t", TAB_RUNS, ";", "|", ",", ALIGNED, " ")
 _MARKUP = re.compile(r"(?i)\s*<(!doctype|html|table|\?xml)[\s>]")
+_ONE_NAME, _NAMED_ROW = re.compile(r'"[^"]*"\s*'), re.compile(r'"[^"]*" ("[^"]*"|[^\s"]+)\s*')
 _SAMPLE_LINES = 100
 _FEWEST_JUDGED, _JUDGED_CHARACTERS = 10, 1_000_000  # Very long lines show their delimiter early.
 
@@ -53,6 +55,7 @@ def read(source: Source) -> Table:
         text.readline()
     pieces = split_text(text, delimiter, top.width, limits)
     table, _ = table_from_pieces(pieces, top, source, is_tabbed=delimiter == "\t")
+    table = as_metadata(table, source.start) if delimiter == "\t" else table
     may_use_commas = delimiter != "," and not source.options.decimal
     if may_use_commas and (doubt := point_in_doubt(table.arrays, table.n_rows)):
         table = table.noting(notice("point_in_doubt", column=table.names[doubt[0]], cell=doubt[1]))
@@ -83,6 +86,8 @@ def _is_gene_sets(sample: list[str]) -> bool:
 
 def _expected_delimiter(sample: list[str], expected: Expected) -> str | None:
     """That of training, if it splits the first line as it should: the other rows do not count."""
+    if len(sample) > 1 and _ONE_NAME.fullmatch(sample[0]) and _NAMED_ROW.fullmatch(sample[1]):
+        return " "  # R's write.table of one column, whose header is one cell short.
     if sample and fold(sample[0].strip().strip('"')) in map(fold, expected.names):
         return "\t"  # One column, whose cells may hold spaces or decimal commas.
     if expected.delimiter in (None, " ") or not sample:

@@ -39,6 +39,10 @@ def table_from_pieces(
         notes.append(notice("totals_at_top", line=int(rows[0])))
         above, columns, rows = rows[0], [column[1:] for column in columns], rows[1:]
 
+    if len(rows) > 1 and _is_without_units([column[0].as_py() or "" for column in columns[:200]]):
+        notes.append(notice("header_continued", line=int(rows[0]), cells=["-"]))
+        above, columns, rows = rows[0], [column[1:] for column in columns], rows[1:]
+
     # Someone who matches predictions to rows by position has to know.
     before = np.append(above, rows[:-1])
     if len(skipped := before[rows - before > 1] + 1):
@@ -70,6 +74,12 @@ def table_from_pieces(
     return Table(
         names, len(rows), arrays=arrays, declared=declared, file_rows=rows, origin=origin
     ), real
+
+
+def _is_without_units(cells: Sequence[str]) -> bool:
+    """A row of units in which no column has one."""
+    marks = [cell.strip() for cell in cells]
+    return marks.count("-") > 1 and {*marks} <= {"", "-"}
 
 
 class _Body:

@@ -60,6 +60,8 @@ def find_top(lines: Iterator[Line], source: Source) -> Top:
     width = _width(sample, source.expected)
     source.limits.check_shape(1, width)
     start, header = _find_start(sample, width, source.options.header, known)
+    if (start, header, width) == (1, None, 2) and source.head.startswith(b'"'):
+        start, header = 0, ["", *sample[0].cells]  # R's write.table of one column.
     row = sample[start].row
     notes = [notice("title_skipped", line=row)] if start else []
     if header is None:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mklserve.data.limits import enforce
 from mklserve.data.readers.decoders import OBJECT, decode, require_hdf5
 from mklserve.data.readers.source import Source
-from mklserve.data.tables.inline import from_rows
+from mklserve.data.tables.inline import from_grams, from_rows
 from mklserve.data.tables.table import Matrix, Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import listing, notice
@@ -30,6 +31,9 @@ def read(source: Source) -> Table:
     variables = decode("matlab", "MATLAB", source.file, source.limits, is_hdf5=is_hdf5)
     vectors = {name: found for name, value in variables.items() if (found := _vector(value))}
     views = _views(variables, vectors)
+    stacks = [(n, v) for n, v in variables.items() if getattr(v, "ndim", 0) == 3 and v.size]
+    if len(stacks) == 1 and not views:
+        return _kernels(*stacks[0], vectors, source)
     objects = [name for name, value in variables.items() if value is OBJECT]
     lacks_labels = not any(map(_LABELS.fullmatch, vectors)) and not source.expected.names
     if objects and (not views or (lacks_labels and any(map(_LABELS.fullmatch, objects)))):
@@ -55,6 +59,17 @@ def read(source: Source) -> Table:
     return table.with_role("target", named[0], vectors[named[0]]) if named else table
 
 
+def _kernels(name: str, stack: Any, vectors: dict[str, list[Any]], source: Source) -> Table:
+    """As papers on multiple kernel learning share them: samples x samples x kernels."""
+    enforce(stack.shape[2], source.limits.max_kernels, "kernels", "max_kernels")
+    grams = {f"{name}{m + 1}": stack[:, :, m].astype(np.float64) for m in range(stack.shape[2])}
+    table = from_grams(grams, source.limits, named=False)
+    labels = next(
+        (n for n, v in vectors.items() if _LABELS.fullmatch(n) and len(v) == len(stack)), None
+    )
+    return table.with_role("target", labels, vectors[labels]) if labels else table
+
+
 def _is_matrix(value: Any) -> bool:
     return len(getattr(value, "shape", ())) == 2 and 0 not in value.shape
 
@@ -65,7 +80,12 @@ def _vector(value: Any) -> list[Any] | None:
             return value
         copies = [_vector(cell) for cell in value]  # Some files repeat the labels for each view.
         return copies[0] if all(copy == copies[0] for copy in copies) else None
-    if not isinstance(value, np.ndarray) or min(value.shape) != 1 or value.size == 1:
+    if (
+        not isinstance(value, np.ndarray)
+        or value.ndim != 2
+        or min(value.shape) != 1
+        or value.size == 1
+    ):
         return None
     return [int(v) if float(v).is_integer() else v for v in value.ravel().tolist()]
 

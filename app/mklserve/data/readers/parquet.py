@@ -1,6 +1,7 @@
 """Apache Parquet."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +33,8 @@ def read(source: Source) -> Table:
         table = pa.Table.from_batches(batches, stored.schema_arrow)
         table.validate(full=True)
         described = table.schema.pandas_metadata or {}
-        index = [name for name in described.get("index_columns", ()) if name in table.column_names]
+        table, listed = _with_range_index(table, described.get("index_columns", ()))
+        index = [name for name in listed if name in table.column_names]
         unnamed = [name for name in table.column_names if name.startswith("__index_level_")]
         table = table if source.expected.has_ids else table.drop_columns(unnamed)
         found = from_arrow(table, source.limits, _categorical(stored, described))
@@ -41,6 +43,17 @@ def read(source: Source) -> Table:
     ]
     ids = [p for p in named if len(named) == 1 and _names_rows(found.column(p))]
     return replace(found, annotations=named, id_position=next(iter(ids), None))
+
+
+def _with_range_index(table: pa.Table, index: Sequence[Any]) -> tuple[pa.Table, Sequence[Any]]:
+    """pandas keeps consecutive ids only as a range. Unnamed and from 0, they merely count rows."""
+    if not index or not isinstance(span := index[0], dict):
+        return table, index
+    ids, name = range(span["start"], span["stop"], span["step"]), span["name"]
+    if len(ids) != table.num_rows or name in table.column_names or not (name or ids.start):
+        return table, ()
+    name = str(name or "__index_level_0__")
+    return table.append_column(name, pa.array(ids)), [name]
 
 
 def _names_rows(column: pa.Array) -> bool:

@@ -110,7 +110,8 @@ def _typed(words: list[str]) -> list[Any]:
 
 
 def guess_target(cells: Cells, candidates: Sequence[int]) -> int:
-    """A column named like a label; else the last, if it can be one; else the likeliest other."""
+    """A column that is named like a label, or the only one that can be one. Without names, the
+    last."""
     folded = {fold(cells.table.names[position]): position for position in reversed(candidates)}
     named = [folded[name] for name in TARGET_NAMES if name in folded]
     first, last = candidates[0], candidates[-1]
@@ -127,16 +128,16 @@ def guess_target(cells: Cells, candidates: Sequence[int]) -> int:
         few = len(labels.classes) <= _FEW_CLASSES or labels.counts.min() >= 5
         return "numbers" if position in named or (few and repeated) else None
 
-    usual = named or [last]
-    if found := [position for position in usual if classes_at(position)]:
-        return found[0]
     if named:
-        return named[0]
-    others = [*candidates[::-1][:50], *candidates[:3]]
-    wordy = (position for position in others if classes_at(position) == "words")
+        return next((position for position in named if classes_at(position)), named[0])
+    others = dict.fromkeys([*candidates[::-1][:50], *candidates[:3]])
+    possible = [p for p in others if classes_at(p) == "words" or (p == last and classes_at(p))]
+    if len(possible) > 1 and cells.table.origin.named:
+        names = [cells.table.names[position] for position in possible]
+        raise InvalidInputError(notice("target_unclear", columns=names))
     # Beside numbers alone, a last column of one value is a one-class target.
     single = len(read_labels(cells, last).classes) == 1
-    return next(wordy, first if classes_at(first) and not single else last)
+    return next(iter(possible), first if classes_at(first) and not single else last)
 
 
 def check_labels(labels: Labels, cells: Cells, position: int, limits: Limits) -> None:

@@ -23,13 +23,16 @@ def _write(group: Any, data: Any) -> None:
     from anndata.io import write_elem
 
     write_elem(group, "obs", _storable(data.obs))
+    obsm = {n: _storable(m) if hasattr(m, "iloc") else m for n, m in data.obsm.items()}
+    write_elem(group, "obsm", obsm)
     if hasattr(data, "mod"):
+        group.attrs["axis"] = data.axis
         for name, modality in data.mod.items():
             _write(group.require_group("mod").create_group(name), modality)
         group["mod"].attrs["mod-order"] = list(data.mod)
         return
-    parts = {"X": data.X, "var": _storable(data.var[[]]), "layers": dict(data.layers)}
-    parts["obsm"] = {n: _storable(m) if hasattr(m, "iloc") else m for n, m in data.obsm.items()}
+    layers = {name: layer for name, layer in data.layers.items() if name is not None}  # None is X.
+    parts = {"X": data.X, "var": _storable(data.var[[]]), "layers": layers}
     if data.raw is not None:
         parts["raw"] = {"X": data.raw.X, "var": _storable(data.raw.var[[]])}
     for name, part in parts.items():

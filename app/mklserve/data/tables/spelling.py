@@ -5,7 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from mklserve.column_names import fold
 
-TARGET_NAMES = ("target", "label", "class", "labels", "classes", "species", "diagnosis", "outcome")
+TARGET_NAMES = (
+    "target",
+    "label",
+    "class",
+    "labels",
+    "classes",
+    "species",
+    "diagnosis",
+    "outcome",
+    "status",
+)
 _USUAL_NAMES = [f"x{position}" for position in range(1000)]  # Made once, not for every request.
 
 

@@ -186,7 +186,7 @@ class Search:
                 for trial in self._try(setting, last):
                     is_behind = len(sets) > 1 and best and trial.merit < best[0].merit - _PROMISING
                     last = self._walk_cost(trial) if cost and not is_behind else trial
-                    best = [self._best([*best, last])]
+                    best = [self._best([*best, last], self._policy.ranks_rare_class)]
             cost = best[0].setting.cost if best else cost
         if best and self._policy.tries_balanced:
             return [self._best([*best, *self._balanced(best[0], sets)])]
@@ -284,11 +284,11 @@ class Search:
             merit *= 1 - (samples.n_classes - 1) / (2 * len(rows))
         return score, merit
 
-    def _best(self, trials: Iterable[Trial]) -> Trial:
+    def _best(self, trials: Iterable[Trial], are_equally_safe: bool = False) -> Trial:
         """Earlier trials are the safer ones, so a later one has to be worth the change."""
-        best, *others = trials
+        (best, *others), least_gain = trials, 0 if are_equally_safe else self._policy.least_gain
         for trial in others:
-            best = trial if trial.merit > best.merit + self._policy.least_gain else best
+            best = trial if trial.merit > best.merit + least_gain else best
         return best
 
 

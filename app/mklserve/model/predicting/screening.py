@@ -13,11 +13,11 @@ from mklserve.data.columns.codes import MISSING_CODES, lie_far_outside
 from mklserve.data.columns.ranges import Ranges, in_round_numbers
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Table
-from mklserve.errors import InvalidInputError
+from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.classifier import Classifier
 from mklserve.model.predicting.reading import LazyFeatures, NewRows, blocks_of, read_rows
-from mklserve.notices import Notice, listing, notice
+from mklserve.notices import GUESSES_AT_CELLS, Notice, listing, notice
 from mklserve.options import PredictOptions
 
 _TELLING_ROWS = 10  # Fewer say nothing of a column as a whole.
@@ -41,15 +41,17 @@ def screened_rows(
     """The one way in for new rows. Without a classifier, nothing tells which columns matter, so
     only faults of whole columns are refused."""
     rows = _with_codes_missing(schema, read_rows(schema, table, options))
+    refuse_any(rows.warnings, GUESSES_AT_CELLS)
     if options.out_of_range == "answer":
         return rows
     far, shifted = _beyond_ranges(schema, rows)
-    if schema.ranges and len(np.unique(far[:, 1])) < _COHORT_COLUMNS:
+    cohort = _other_cohort(schema, table, rows, far, shifted)
+    if schema.ranges and not cohort:
         # One column in another unit makes a row look unlogged, too.
         rows = replace(rows, warnings=[w for w in rows.warnings if w.code != "looks_unlogged"])
-    for each in rows.warnings:
-        if each.code in _OF_THE_REQUEST:
-            raise InvalidInputError(each)
+    refuse_any(rows.warnings, _OF_THE_REQUEST)
+    if cohort:
+        raise InvalidInputError(cohort)
     if options.out_of_range == "missing" and len(far):
         names = [schema.names[position] for position in np.unique(schema.owners[far[:, 1]])]
         rows = _blanked(schema, rows, far, notice("range_missing", count=len(far), columns=names))
@@ -145,6 +147,20 @@ def _sways(
     return np.asarray(differs)
 
 
+def _other_cohort(
+    schema: Schema, table: Table, rows: NewRows, far: Array, shifted: Array
+) -> Notice | None:
+    """So many columns are out of range that nothing could be answered without them."""
+    if schema.ranges is None or not len(far):
+        return None
+    count = max(len(shifted), int(np.median(np.bincount(far[:, 0], minlength=table.n_rows))))
+    if count < max(_COHORT_COLUMNS, _COHORT_SHARE * np.sum(~np.isnan(schema.ranges.low))):
+        return None
+    row, feature = far[0]
+    seen = _seen(schema, rows.features[row : row + 1][0, feature], feature)
+    return notice("cohort_differs", count=count, **seen)
+
+
 def _out_of_range(
     schema: Schema,
     classifier: Classifier | None,
@@ -156,12 +172,6 @@ def _out_of_range(
     far = far[~np.isin(far[:, 0], [*rows.errors])] if rows.errors else far
     if schema.ranges is None or not len(far):
         return []
-    many = max(_COHORT_COLUMNS, _COHORT_SHARE * np.sum(~np.isnan(schema.ranges.low)))
-    counts = np.bincount(far[:, 0], minlength=table.n_rows)
-    if len(shifted) >= many or np.median(counts) >= many:
-        (row, feature), count = far[0], max(len(shifted), int(np.median(counts)))
-        seen = _seen(schema, rows.features[row : row + 1][0, feature], feature)
-        raise InvalidInputError(notice("cohort_differs", count=count, **seen))
     faults, of_column = [], np.isin(far[:, 1], shifted)
     for feature in shifted.tolist():
         cells = far[far[:, 1] == feature]

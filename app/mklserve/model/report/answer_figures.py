@@ -67,7 +67,8 @@ def _views(views: Sequence[ViewWeight]) -> Chart | None:
         ),
     ]
     places = Axis("", -len(shown), 1, "")
-    return Chart("Paired differences, with 95% intervals", losses, places, series, table)
+    some = f", for the first {len(shown)} of {len(views)} views" if len(shown) < len(views) else ""
+    return Chart(f"Paired differences, with 95% intervals{some}", losses, places, series, table)
 
 
 def _accuracies(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mklserve.catalog import NEGLIGIBLE
 from mklserve.learn.kernels.screening import KEPT, SCREENED_BEYOND
 from mklserve.model.state import ModelState
 from mklserve.notices import counted
@@ -66,6 +67,11 @@ def _data(state: ModelState) -> list[str]:
             sentences.append(how.format(f" ({joined(names)})" * (names != ["all"])))
     if any(column.flagged for column in schema.scalars.values()):
         sentences.append("Missing numbers were replaced by the training median and flagged.")
+        if state.classifier.donors:
+            sentences.append(
+                "For new samples, gaps in variables that were nearly complete are imputed several "
+                "times, by predictive mean matching."
+            )
     return sentences
 
 
@@ -125,10 +131,15 @@ def _design(state: ModelState, report: Report, found: Evaluation) -> str:
         return f"In {nested}cross-validation on {samples}"
     split = ["was stratified by class" if design.folds == 1 else "were stratified by class"]
     if design.grouped:
-        split.append(f"kept each of {found.groups} groups ({state.schema.group_column}) whole")
+        tie = design.tie and (design.tie.column or f"tied by {design.tie.kind}")
+        split.append(
+            f"kept each of {found.groups} groups ({tie or state.schema.group_column}) whole"
+        )
+    if design.tie and design.tie.kind == "time":
+        split = [f"tested only samples later ({design.tie.column}) than those trained on"]
     if design.kind == "split":
         parts = "one part" if design.folds == 1 else f"{design.folds} parts"
-        how = f"that {joined(split)}" if design.stratified else "drawn at random"
+        how = f"that {joined(split)}" if design.stratified or design.tie else "drawn at random"
         return f"On {samples} that were left out of a fit by the same method, in {parts} {how}"
     return (
         f"In {'nested ' * (design.kind == 'nested')}{design.folds}-fold cross-validation "
@@ -186,6 +197,10 @@ def _questions(state: ModelState, report: Report) -> list[str]:
             f"ranks, anew inside every inner and outer fold. The final model reads "
             f"{counted(len(state.schema.read), 'variable')}."
         )
+        if len(report.panels) > 1:
+            sentences.append(
+                f"Its size was the smallest whose Brier score was within {NEGLIGIBLE} of the best."
+            )
     if test := report.permutation:
         how = ", within or between groups as their labels allowed" * bool(state.schema.group_column)
         sentences.append(

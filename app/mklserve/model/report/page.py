@@ -69,6 +69,7 @@ def _template() -> jinja2.Template:
         "counted": counted,
         "cell": cell_text,
         "base64": lambda text: base64.b64encode(text.encode()).decode(),
+        "for_xml": lambda text: re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text),
         "csv": lambda rows: "\ufeff" + "".join(csv_lines(rows)),  # The mark makes Excel read UTF-8.
     }
     environment.filters |= filters

@@ -103,7 +103,10 @@ def baseline_warnings(
 
 
 def never_predicted(tested: Evaluation | None) -> list[Notice]:
-    labels = [c.label for c in tested.classes if c.rows and c.precision is None] if tested else []
+    """Classes of one or two rows have a notice of their own."""
+    labels = (
+        [c.label for c in tested.classes if c.rows > 2 and c.precision is None] if tested else []
+    )
     return [notice("never_predicted", labels=labels)] if labels else []
 
 

@@ -19,7 +19,7 @@ from mklserve.data.study.labels import label_warnings, read_labels
 from mklserve.data.study.roles import find_roles
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.spelling import lookalikes
-from mklserve.errors import InvalidInputError
+from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.kernels.precomputed import check_gram
 from mklserve.learn.parallel import single_threaded_blas
@@ -60,7 +60,7 @@ from mklserve.model.training.study import (
     named_columns,
 )
 from mklserve.model.training.ties import find_ties
-from mklserve.notices import Notice
+from mklserve.notices import GUESSES_AT_CELLS, Notice
 from mklserve.options import (
     FitOptions,
     LearningOptions,
@@ -169,6 +169,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     check_questions(samples, options, limits)
     covariates = covariate_columns(features.survey, roles, options, rows)
     warnings += features.survey.warnings
+    refuse_any(warnings, GUESSES_AT_CELLS)
     warnings += check_ties(samples, labels.classes, options)
     warnings += depth_warnings(schema, trained, samples.labels, samples.groups, labels.classes)
 

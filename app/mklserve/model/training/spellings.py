@@ -6,7 +6,7 @@ import numpy as np
 
 from mklserve.data.columns.measurements import as_shares
 from mklserve.data.study.labels import Labels
-from mklserve.data.tables.spelling import cell_text, loose_key
+from mklserve.data.tables.spelling import loose_key
 from mklserve.learn.arrays import Array, Matrix, dense
 from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.model.training.features import Features
@@ -17,11 +17,12 @@ _JUDGED_ROWS, _NEIGHBOURS, _SHUFFLES = 500, 5, 500
 
 def merged_spellings(labels: Labels, features: Features, warnings: list[Notice]) -> Labels:
     """Each class keeps its commonest spelling."""
-    schema, counts, leaders = features.schema, labels.counts, dict[str, list[int]]()
+    schema, counts, leaders = features.schema, labels.counts, dict[object, list[int]]()
     values, codes = as_shares(schema, features.of_rows(features.rows)), labels.codes[features.rows]
     target = np.arange(len(labels.classes))
     for own in np.argsort(-counts, kind="stable").tolist():
-        alike = leaders.setdefault(loose_key(cell_text(labels.classes[own])), [])
+        label = labels.classes[own]
+        alike = leaders.setdefault(loose_key(label) if isinstance(label, str) else own, [])
         for other in alike:
             rows = np.flatnonzero((codes == own) | (codes == other))
             rows = rows[:: 1 + len(rows) // _JUDGED_ROWS]

@@ -36,21 +36,36 @@ def decode(file: IO[bytes], limits: Limits, layer: str | None) -> dict[str, tupl
             f"The file is HDF5, but neither AnnData nor MuData: it has {listing(root)}."
         )
     groups = {"": root}
-    if "mod" in root:
+    # A MuData's own obsm also has a mask for each modality, under that one's name.
+    joint = [name for name in root.get("obsm", ()) if name not in root.get("mod", ())]
+    if "mod" in root and layer not in joint:
+        _check_modalities(root)
         enforce(len(root["mod"]), limits.max_kernels, "modalities", "max_kernels")
         order = [_text(name) for name in root["mod"].attrs.get("mod-order", ())]
         groups = {name: root["mod"][name] for name in dict.fromkeys([*order, *root["mod"]])}
     offered = {name: _layers(group) for name, group in groups.items()}
     if layer not in (None, "X") and not any(layer in own for own in offered.values()):
+        known = dict.fromkeys(["X", *(name for own in offered.values() for name in own), *joint])
         raise InvalidInputError(
-            f"read.layer: the file has no {listing([layer])}. It has "
-            f"{listing(dict.fromkeys(['X', *(name for own in offered.values() for name in own)]))}."
+            f"read.layer: the file has no {listing([layer])}. It has {listing(known)}."
         )
-    found, cells = {"": _about_samples(root, limits)} if "mod" in root else {}, 0
+    found, cells = {"": _about_samples(root, limits)} if "" not in groups else {}, 0
     for name, group in groups.items():
         found[name] = _annotated(group, offered[name], layer, limits)
         limits.check_shape(1, 1, cells := cells + found[name].matrix.size)
     return {name: tuple(each) for name, each in found.items()}
+
+
+def _check_modalities(root: Any) -> None:
+    if root.attrs.get("axis", 0) != 0:
+        raise InvalidInputError(
+            "The MuData holds several cohorts of the same features, and no views of the same "
+            'samples. Join them first: anndata.concat(mdata.mod, label="cohort").'
+        )
+    if nested := [name for name, group in root["mod"].items() if "mod" in group]:
+        raise InvalidInputError(
+            f"In the MuData, {listing(nested)} is a MuData itself. Move its modalities to the top."
+        )
 
 
 def _layers(group: Any) -> dict[str, Any]:

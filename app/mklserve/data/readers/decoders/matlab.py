@@ -40,7 +40,7 @@ def _plain(value: Any) -> Any:
     if value.dtype.kind == "U":
         texts = [text.strip() for text in value.ravel().tolist()]
         return "".join(texts) if len(texts) < 2 else texts
-    return np.asarray(value) if value.dtype.kind in "biuf" and value.ndim == 2 else None
+    return np.asarray(value) if value.dtype.kind in "biuf" and value.ndim in (2, 3) else None
 
 
 def _from_hdf5(node: Any, limits: Limits, is_cell: bool = False) -> Any:

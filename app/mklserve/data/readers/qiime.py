@@ -1,0 +1,34 @@
+"""QIIME 2's metadata: comments anywhere, and a row that says how each column marks its gaps."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mklserve.data.tables.table import Table
+from mklserve.notices import notice
+
+_MARKS = re.compile(r"(?mi)^(#q2:|#Sample ?ID\t|sample-id\t)")
+_INSDC = ("not applicable", "missing", "not collected", "not provided", "restricted access")
+
+
+def as_metadata(table: Table, start: str) -> Table:
+    """If the file, which begins with `start`, is QIIME's."""
+    if not _MARKS.search(start):
+        return table
+    is_comment = pc.starts_with(table.arrays[0], "#").fill_null(False)
+    comments = np.flatnonzero(is_comment.to_numpy(zero_copy_only=False))
+    is_directive = pc.starts_with(table.arrays[0], "#q2:").fill_null(False).to_pylist()
+    if lines := [table.row_number(row) for row in comments.tolist() if not is_directive[row]]:
+        table = table.noting(notice("comments_skipped", lines=lines))
+    if len(comments):
+        table = table.take(np.delete(np.arange(table.n_rows), comments))
+    schemes = found[0].split("\t") if (found := re.search(r"(?m)^#q2:missing\t.*", start)) else []
+    arrays = list(table.arrays)
+    for position, scheme in enumerate(schemes[: len(arrays)]):
+        if scheme.strip() == "INSDC:missing":
+            is_gap = pc.is_in(pc.utf8_trim_whitespace(arrays[position]), pa.array(_INSDC))
+            arrays[position] = pc.if_else(is_gap, None, arrays[position])
+    return replace(table, arrays=arrays)

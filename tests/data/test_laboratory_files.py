@@ -1,0 +1,106 @@
+"""Files as laboratories and their programs write them."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+
+from mklserve.data.limits import Limits
+from mklserve.data.readers import read_table, read_view_file
+from mklserve.errors import InvalidInputError
+from mklserve.options import ReadOptions
+from tests.data.reading import prepared
+
+WIDE = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)).round(2)).add_prefix("P")
+WIDE = WIDE.assign(SampleID=[f"S{row}" for row in range(30)], outcome=["a", "b"] * 15)
+LONG = WIDE.melt(["SampleID", "outcome"], var_name="Assay", value_name="NPX")
+LONG = LONG.assign(LOD=LONG["Assay"].str[1])
+
+
+def table(content):
+    content = content if isinstance(content, bytes) else content.encode()
+    return read_table(io.BytesIO(content), ReadOptions(), Limits())
+
+
+def test_a_long_table_is_the_wide_one():
+    long, wide = (prepared(frame.to_csv(index=False)) for frame in (LONG[:-1], WIDE))
+    expected = wide.samples.features.copy()
+    expected[-1, -1] = np.nan
+    np.testing.assert_array_equal(long.samples.features[:, :4], expected)
+    assert long.ids == wide.ids
+    view = io.BytesIO(LONG.drop(columns="outcome").to_csv(index=False).encode())
+    assert read_view_file(view, ReadOptions(), Limits()).n_rows == 30
+    with pytest.raises(InvalidInputError, match="'S0' has 'P0' more than once"):
+        table(pd.concat([LONG, LONG[:1]]).to_csv(index=False))
+
+
+def test_a_long_table_is_predicted_by_sample(server):
+    model = server.train(file=LONG.to_csv(index=False))
+    one = LONG[LONG["SampleID"] == "S3"].drop(columns="outcome").to_csv(index=False)
+    found = server.post("/predict", data={"model_id": model["id"]}, files={"file": one}).json()
+    assert (found["ids"], len(found["predictions"])) == (["S3"], 1)
+
+
+def test_valid_utf8_is_itself_wherever_its_first_accent_lies():
+    start = "BMI,town\n" + "21.5,Bern\n" * 13_000
+    content = start + "1," + "x" * (2**17 - 1 - len(start) - 3) + "Zürich\n"
+    assert content.encode()[2**17 - 1 : 2**17 + 1] == "ü".encode()
+    for encoding in ("utf-8", "cp1252"):
+        assert table(content.encode(encoding)).values(1)[-1].endswith("Zürich")
+
+
+def test_qiime_comments_and_its_words_for_missing():
+    rows = [f"s{row}\t{row}.5\t{'uv'[row % 2]}" for row in range(8)]
+    top = ["sample-id\tph\tsite", "#q2:types\tnumeric\tcategorical"]
+    top.append("#q2:missing\tblank\tINSDC:missing")
+    found = table("\n".join([*top, *rows, "#s8\t1.5\tu", "s9\t2.5\tnot collected"]))
+    assert (found.values(0)[-2:], found.values(2)[-2:], found.n_rows) == (
+        ["s7", "s9"],
+        ["v", None],
+        9,
+    )
+
+
+def test_a_row_of_dashes_for_units_is_no_sample():
+    assert table("id,note,a,b\n,,-,-\ns1,x,1.5,2\ns2,y,2.5,3\n").n_rows == 2
+
+
+def test_a_target_is_guessed_only_where_that_is_safe():
+    frame = WIDE[["P0"]].assign(STATUS=["on", "off"] * 15, unit=["x", "y", "z"] * 10)
+    assert prepared(frame.to_csv(index=False)).schema.target == "STATUS"
+    with pytest.raises(InvalidInputError, match="Any of 'unit', 'shift' could be the label"):
+        prepared(frame.rename(columns={"STATUS": "shift"}).to_csv(index=False))
+
+
+def test_a_point_that_may_mark_thousands_is_refused_in_a_new_upload(server):
+    content = "size;label\n" + "1.270;a\n850;b\n2.100;a\n730;b\n" * 3
+    for path in ("/train", "/datasets"):
+        assert "read.decimal" in server.post(path, files={"file": content}).json()["detail"]
+
+
+def test_parquet_keeps_ids_that_are_a_range():
+    found = table(
+        WIDE[["P0", "outcome"]].set_axis(pd.RangeIndex(101, 131, name="patient")).to_parquet()
+    )
+    assert found.values(found.id_position) == list(range(101, 131))
+
+
+def test_rs_table_of_one_column():
+    found = table('"group"\n"s1" "a"\n"s2" "b"\n"s3" "a"\n')
+    assert (found.names[1], found.values(0)) == ("group", ["s1", "s2", "s3"])
+
+
+def test_a_stack_of_kernels_from_matlab():
+    values, file = WIDE.iloc[:, :4].to_numpy(), io.BytesIO()
+    stack = np.dstack([values @ values.T, (values @ values.T + 1) ** 2])
+    scipy.io.savemat(file, {"KH": stack, "Y": np.arange(30)[:, None] % 2})
+    np.testing.assert_allclose(prepared(file.getvalue()).samples.features, np.hstack([*stack.T]))
+
+
+def test_somascan():
+    top = "^HEADER\n^TABLE_BEGIN\n\t\tSeqId\t1-2\t3-4\n\t\tTarget\tA\tB\nSampleId\tSex\t\t\t\n"
+    found = table(top + "s1\tF\t\t1.5\t2.5\ns2\tM\t\t3.5\t4.5\n")
+    assert found.names == ["SampleId", "Sex", "seq.1.2", "seq.3.4"]
+    assert (found.values(3), list(found.annotations)) == (["2.5", "4.5"], [0, 1])
