@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from mklserve.settings import Settings
 from tests.api.test_main_job import TINY
 from tests.harness import Process, Server, environment, eventually, free_port, require
 
@@ -20,7 +21,7 @@ def services():
     output = subprocess.check_output(
         [compose, "config", "--format", "json"],
         cwd=Path(__file__).parents[1],
-        env=environment(POSTGRES_PASSWORD=PASSWORD),
+        env=environment(POSTGRES_PASSWORD=PASSWORD, MKLSERVE_MEMORY_LIMIT_MB="3000"),
     )
     return json.loads(output)["services"]
 
@@ -34,6 +35,14 @@ def test_only_the_api_is_published_and_only_on_loopback(services):
     assert published == [("api", "127.0.0.1", "8000")]
     assert all(service["healthcheck"] and service["volumes"] for service in services.values())
     assert "container_name" not in services["worker"]  # It would forbid --scale.
+
+
+def test_the_settings_are_passed_on(services):
+    given = services["worker"]["environment"]
+    assert given["MKLSERVE_MEMORY_LIMIT_MB"] == "3000"
+    assert {f"MKLSERVE_{name.upper()}" for name in Settings.model_fields} - {*given} == {
+        "MKLSERVE_STORAGE_URL"
+    }
 
 
 def test_its_commands_and_environment_work(services, postgres, site):

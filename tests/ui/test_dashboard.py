@@ -105,7 +105,7 @@ def test_files_to_predict_may_come_in_any_order_and_keep_their_ids(page, server)
 
 def test_names_the_list_and_imports(page, server):
     body = {**TINY, **FIXED, "name": "abandonment"}
-    first, second, third = (server.train(body)["id"] for _ in range(3))
+    first, second, _ = (server.train(body)["id"] for _ in range(3))
     page.route("**/names?*", lambda route: route.continue_(url=f"{server.url}/names?limit=1000"))
     page.goto(f"{server.url}/#/names")
     card = page.locator(".card", has=page.get_by_role("heading", name="abandonment"))
@@ -125,10 +125,11 @@ def test_names_the_list_and_imports(page, server):
     server.delete(f"/models/{second}")
     button(page, "Delete").click()
     eventually(lambda: page.wait_for_timeout(20) or server.model(first)["status"] == 404)
-    assert f"answer from {third[:6]}, which you once rolled back from" in page.confirmed[-1]
+    assert "will then have no model to answer from" in page.confirmed[-1]
     page.unroute("**/models?*")
     expect(page.get_by_text(first[:6])).to_have_count(0)
 
+    third = server.train(body)["id"]
     drop(page, "Drop an export", {"abandonment.npz": server.get(f"/models/{third}/export").content})
     expect(page.get_by_text(f"now stands for model {third[:6]}")).to_be_visible()
     button(page, "Import").click()

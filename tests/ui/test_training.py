@@ -7,6 +7,7 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from tests.harness import eventually, noise_job
+from tests.model.test_outcomes import cohort
 from tests.ui.steps import begin, button, control, drop, labelled, overflow, settled, train, typed
 
 
@@ -70,12 +71,12 @@ def test_a_test_file_is_known_by_its_name(page, server):
     parts = {"mice_test.csv": table(60)[40:], "mice_train.csv": table(60)[:40]}
     begin(page, server, {name: rows.to_csv(index=False) for name, rows in parts.items()})
     expect(control(page, "Test by")).not_to_contain_text("hold out")
-    control(page, "Test by").select_option(label="the test rows")
+    control(page, "Test by").select_option(label="the test rows, and cross-validation")
     model = train(page, server)
     assert (model["n_rows"], model["optimistic"]) == (40, False)
     page.go_back()
     expect(page.get_by_role("row", name="mice_test.csv")).to_contain_text("test rows")
-    expect(control(page, "Test by")).to_have_value("the test rows")
+    expect(control(page, "Test by")).to_have_value("the test rows, and cross-validation")
     expect(control(page, "Model name")).to_have_value(model["name"])
     expect(page.get_by_text("will take over that name as soon as it is ready")).to_be_visible()
     assert train(page, server)["holdout_accuracy"] == model["holdout_accuracy"]
@@ -142,7 +143,7 @@ def test_the_example_study_asks_a_reviewers_questions(page, server):
     page.goto(server.url)
     button(page, "A made-up study (4 files)").click()
     expect(labelled(page, "Measurements of rna")).to_have_value("counts or proportions")
-    expect(page.get_by_text("give them the role “covariate”")).to_be_visible()
+    expect(page.get_by_text("“covariate” to judge the model against it")).to_be_visible()
     for column in ("age", "site"):
         labelled(page, f"Role of {column}").select_option("covariate")
         settled(page)
@@ -172,6 +173,8 @@ def test_the_views_are_the_servers_whatever_is_merged_or_added(page, server):
     expect(control(page, "Model name")).to_have_value(re.compile(r"labels-\d"))
     labelled(page, "Use leak").uncheck()
     settled(page)
+    labelled(page, "Use donor").check()
+    settled(page)
     typed(labelled(page, "View of age"), "rna\n")
     expect(page.get_by_text("2 views: other columns (1), rna (3).")).to_be_visible()
     drop(page, "Add files", {"copy.csv": files["protein.csv"]})
@@ -184,6 +187,7 @@ def test_the_views_are_the_servers_whatever_is_merged_or_added(page, server):
 
 def test_no_target_is_changed_in_silence_and_there_is_always_a_way_on(page, server):
     frame = table().assign(dose=np.linspace(0, 1, 40) ** 2).rename(columns={"label": "state"})
+    frame = frame[["size", "age", "state", "dose"]]
     begin(page, server, {"a.csv": "x\0\0\0", "b.csv": frame.to_csv(index=False)})
     expect(page.get_by_role("alert")).to_be_visible()
     button(page, "Remove a.csv").click()
@@ -218,3 +222,20 @@ def test_an_upload_is_kept_just_if_it_is_trained_on(page, server):
     held[0].continue_()
     eventually(lambda: page.wait_for_timeout(20) or server.model("left").get("dataset_id"))
     assert "left.csv" in uploads()
+
+
+def test_an_event_from_the_form_to_its_curves_and_a_refused_column(page, server):
+    rows, seen, _ = cohort(200)
+    begin(page, server, {"relapse.csv": rows.assign(outcome=seen).to_csv(index=False)})
+    labelled(page, "Time to the event").select_option("years")
+    expect(page.get_by_role("alert")).to_contain_text("needs a horizon")
+    typed(labelled(page, "Horizon"), "1\t")
+    settled(page)
+    labelled(page, "New rows will be").select_option(label="like a random sample of these")
+    model = train(page, server)
+    assert (model["classes"], model["request"]["split"]) == ([1, "no event"], "random")
+    expect(page.get_by_role("heading", name="Events over time")).to_be_visible()
+    drop(page, "Drop new rows", {"new.csv": rows.assign(x0=1000 * rows["x0"]).to_csv(index=False)})
+    expect(page.get_by_text("Column 'x0' holds values around").first).to_be_visible()
+    labelled(page, "Values far out of range").select_option(label="answer anyway")
+    expect(page.get_by_text("Predicted 200 rows.")).to_be_visible()

@@ -53,10 +53,9 @@ function nameCard(name, refresh) {
 }
 
 // What an unpinned name answers from once the models `gone` are deleted.
-export function succession({ name, in_line, history }, gone) {
+export function succession({ name, in_line }, gone) {
   const next = in_line.find((id) => !gone.includes(id));
-  const wasLeft = history.some((entry, at) => entry.cause === "rolled back" && history[at - 1]?.model_id === next);
-  return next ? `“${name}” will then answer from ${shortId(next)}${wasLeft ? ", which you once rolled back from" : ""}.` : `“${name}” will then have no model to answer from.`;
+  return next ? `“${name}” will then answer from ${shortId(next)}.` : `“${name}” will then have no model to answer from.`;
 }
 
 const stateOf = (name) => get(namePath(name)).catch(() => null);
