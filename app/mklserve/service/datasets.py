@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
+from mklserve.model.formats.archive import FORMAT_VERSION
 from mklserve.model.training.study import Study
 from mklserve.notices import notice
 from mklserve.options import ColumnOptions, ReadOptions
@@ -75,6 +76,7 @@ def create(context: Context, uploads: Uploads, request: DatasetRequest) -> Datas
             "files": uploads.names.model_dump(),
             "size": sum(file.seek(0, 2) for file in files.values()),
             "checksums": checksums,
+            "format": FORMAT_VERSION,
             "view_uploads": list(views),
             **described.facts,
         },
@@ -144,7 +146,11 @@ def opened(context: Context, dataset_id: str) -> Iterator[OpenDataset]:
         uploads = Uploads(files["upload"], views, files.get("gene-sets"), None, called)
         header, encoding = map(row.summary["read"].get, ("header", "encoding"))
         kept = encoding if encoding in ("cp1251", "cp932") else None
-        yield OpenDataset(uploads, DatasetRequest(**row.options), header, kept)
+        options = row.options
+        if "format" not in row.summary and options.get("target") is None and row.summary["target"]:
+            # Up to format 3 a target was guessed more boldly. The upload keeps the one that it got.
+            options = {**options, "target": row.summary["target"]}
+        yield OpenDataset(uploads, DatasetRequest(**options), header, kept)
 
 
 def _row(context: Context, dataset_id: str) -> Any:

@@ -17,7 +17,7 @@ MISSING_CODES = (-9, *(sign * (10**digits - 1) for digits in range(2, 8) for sig
 _CODE_NAME = re.compile(r"(?i:(^|[ ._-])((zip|post|postal)?code|zip|icd\d*))$|[a-z]Code$")
 _PADDED = r"^\s*0\d+\s*$"
 _PROBED_ROWS, _WIDEST_PROBED = 200, 2000  # Wider tables are of measurements.
-_MOST_BANDS, _FEWEST_POSITIVE_CODES = 10, 2
+_MOST_BANDS = 10
 
 
 def named_as_code(name: str, values: Array) -> bool:
@@ -61,7 +61,8 @@ def missing_codes(values: Array) -> dict[int, list[float]]:
             continue
         codes, counts = np.unique(own[is_code], return_counts=True)
         are_far = lie_far_outside(codes, rest.min(), rest.max())
-        if len(codes := codes[are_far & ((codes < 0) | (counts >= _FEWEST_POSITIVE_CODES))]):
+        may_be_outliers = (counts == 1) & ((codes > 0) | ((codes == -9) & (rest.min() < 0)))
+        if len(codes := codes[are_far & ~may_be_outliers]):
             found[int(column)] = codes.tolist()
     return found
 
