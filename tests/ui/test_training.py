@@ -78,7 +78,7 @@ def test_a_test_file_is_known_by_its_name(page, server):
     expect(page.get_by_role("row", name="mice_test.csv")).to_contain_text("test rows")
     expect(control(page, "Test by")).to_have_value("the test rows, and cross-validation")
     expect(control(page, "Model name")).to_have_value(model["name"])
-    expect(page.get_by_text("will take over that name as soon as it is ready")).to_be_visible()
+    expect(page.get_by_text("will take over that name unless it is worse")).to_be_visible()
     assert train(page, server)["holdout_accuracy"] == model["holdout_accuracy"]
 
 
@@ -168,12 +168,13 @@ def test_the_example_study_asks_a_reviewers_questions(page, server):
 
 def test_the_views_are_the_servers_whatever_is_merged_or_added(page, server):
     files = study_files()
+    files["labels.csv"] = files["labels.csv"].replace("donor", "ward")
     server.train(file=table().to_csv(index=False), name="labels", spec='{"params": {"alpha": 1}}')
     begin(page, server, files)
     expect(control(page, "Model name")).to_have_value(re.compile(r"labels-\d"))
     labelled(page, "Use leak").uncheck()
     settled(page)
-    labelled(page, "Use donor").check()
+    labelled(page, "Use ward").check()
     settled(page)
     typed(labelled(page, "View of age"), "rna\n")
     expect(page.get_by_text("2 views: other columns (1), rna (3).")).to_be_visible()

@@ -56,12 +56,13 @@ function importCard() {
   const [chosen, status] = [el("div.stack"), el("div")];
   function offer([file]) {
     const takeover = takeoverNote(() => ({ name: name.value }));
-    const name = el("input", { maxLength: 100, value: stem(file.name).replace(/ \(\d+\)$|^[0-9a-f]{20}.*/, ""), oninput: takeover.update });
-    const serve = () => attempt(status, "Checking the model…", async (onProgress) => {
+    const name = el("input", { maxLength: 100, value: stem(file.name).replace(/ \(\d{1,2}\)$|^[0-9a-f]{20}.*/, ""), oninput: takeover.update });
+    const serve = () => status.querySelector(".loading") || attempt(status, "Checking the model…", async (onProgress) => {
       const model = await post("models/import", form([["file", file]], { name: name.value.trim() || undefined }), onProgress);
       location.hash = `#/models/${model.id}`;
     });
     fill(chosen, el("div.fields", {}, field("Name (optional)", name), el("div", {}, button("Import", serve, "primary"))), takeover.node);
+    fill(status);
     takeover.update();
   }
   return card("Import a model", "One that was exported from a server or from Python.", dropZone("Drop an export", "A .npz file", offer), chosen, status);

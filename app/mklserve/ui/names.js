@@ -72,7 +72,7 @@ export async function freeName(wanted) {
 export function takeoverNote(choices) {
   const node = el("div", { "aria-live": "polite" });
   async function update() {
-    const { name, promote = "always" } = choices();
+    const { name, promote = "unless_worse" } = choices();
     const state = name?.trim() && promote !== "never" && (await stateOf(name.trim()));
     if (choices().name !== name) return;
     const when = state?.pinned ? "once that is unpinned" : promote === "always" ? "as soon as it is ready" : "unless it is worse";

@@ -59,7 +59,7 @@ def headline_of(state: ModelState) -> str:
     evidence, known = state.evidence, state.evidence.seen_before
     tests = measures(*evaluate_both(evidence, state.classes), evidence.tuning is not None)
     said = headline(tests, evaluate(known, state.classes) if known else None, evidence.one_column)
-    return f"Before it was adapted to another cohort: {said}" if state.schema.adaptation else said
+    return f"{said} That was before it was adapted." if state.schema.adaptation else said
 
 
 def column_ranking(state: ModelState, view: str | None, limit: int | None) -> ColumnRanking:
