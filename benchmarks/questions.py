@@ -86,7 +86,10 @@ def _gain_and_verdict(study: MadeUp) -> tuple[float, str | None]:
     (X, y, _), (fresh, labels, _) = study.sample(study.rows, 0), study.sample(FRESH_ROWS, 1)
     whole, rest = (
         MKLClassifier(
-            views={view: BY_PREFIX[view] for view in views}, seed=study.seed, nested=False
+            out_of_range="answer",
+            views={view: BY_PREFIX[view] for view in views},
+            seed=study.seed,
+            nested=False,
         ).fit(X, y)
         for views in (VIEWS, ("main", "idle"))
     )

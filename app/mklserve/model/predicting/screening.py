@@ -40,7 +40,10 @@ def screened_rows(
 ) -> NewRows:
     """The one way in for new rows. Without a classifier, nothing tells which columns matter, so
     only faults of whole columns are refused."""
-    rows = _with_codes_missing(schema, read_rows(schema, table, options))
+    rows = read_rows(schema, table, options)
+    if not (rows.warnings or rows.absent) and _is_within(schema.ranges, rows.features):
+        return rows  # The usual request, which should pay for no more.
+    rows = _with_codes_missing(schema, rows)
     refuse_any(rows.warnings, GUESSES_AT_CELLS)
     if options.out_of_range == "answer":
         return rows
@@ -65,6 +68,13 @@ def screened_rows(
         raise InvalidInputError(faults[0].cause)
     errors = {row: fault.cause.message for fault in faults[::-1] for row in fault.rows.tolist()}
     return replace(rows, errors={**errors, **rows.errors})
+
+
+def _is_within(ranges: Ranges | None, features: Matrix) -> bool:
+    if ranges is None or not isinstance(features, np.ndarray):
+        return False
+    values = features[:, : len(ranges.low)]
+    return not ((values < ranges.low) | (values > ranges.high)).any()
 
 
 def _scalar_blocks(ranges: Ranges, rows: NewRows) -> Iterator[tuple[int, Array]]:
