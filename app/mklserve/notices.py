@@ -538,6 +538,11 @@ WORDINGS = {
         "The rows are ragged: line {line} has {cells} cells where the others have {width}.",
         "Quote any cell that holds the delimiter, or name the delimiter in read.delimiter.",
     ),
+    "long_table_faulty": Wording(
+        "The table seems to have one row for each {sample!r:.60} and {assay!r:.60}, but {fault}. "
+        "Correct that, or give each run an id of its own.",
+        "If each row is a sample, list {assay!r:.60} in keep.",
+    ),
     "orientation_unknown": Wording(
         "The MATLAB file's matrices are {size} x {size}, so the samples may be the rows or the "
         "columns.",

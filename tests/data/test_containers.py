@@ -59,6 +59,22 @@ def test_mudata_has_a_view_for_each_modality(tmp_path):
         read(content, Limits(max_cells=400))
 
 
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
+def test_mudata_of_cohorts_or_of_mudata_is_refused_and_its_own_obsm_is_read():
+    joint, whole = VIEWS["rna"].to_numpy()[:, :3], multiomics()
+    whole.obsm["X_mofa"] = joint
+    assert np.array_equal(read(annotated_file(whole).read(), layer="X_mofa").block, joint)
+    with mudata.set_options(pull_on_update=False):
+        halves = {"a": annotated("rna", slice(20)), "b": annotated("rna", slice(20, None))}
+        refused = {
+            "several cohorts": mudata.MuData(halves, axis=1),
+            "'inner' is a MuData itself": mudata.MuData({"inner": multiomics()}),
+        }
+    for why, data in refused.items():
+        with pytest.raises(InvalidInputError, match=why):
+            read(annotated_file(data).read())
+
+
 def test_a_layer_is_chosen_and_remembered():
     rna = VIEWS["rna"].to_numpy()
     data = annotated("noise", layers={"counts": sparse.csr_matrix(rna)}, obsm={"X_pca": rna[:, :3]})

@@ -43,6 +43,40 @@ def test_a_long_table_is_predicted_by_sample(server):
     assert (found["ids"], len(found["predictions"])) == (["S3"], 1)
 
 
+def test_new_rows_are_pivoted_as_in_training_whatever_they_look_like(server):
+    """Its few results make `Result` no measurement in training, but would not in one sample."""
+    long = LONG.assign(Result=np.arange(len(LONG)) // 30)[["Result", *LONG.columns]]
+    stored = server.post("/datasets", files={"file": long.to_csv(index=False)}).json()
+    pivot = {"sample": "SampleID", "assay": "Assay", "value": "NPX"}
+    assert stored["plan"]["table"]["pivot"] == pivot
+    model = server.train({"records": long.to_dict("records"), "target": "outcome"})
+    assert model["n_rows"] == 30
+    one, asked = long[long["SampleID"] == "S3"], {"model_id": model["id"], "scores": True}
+    wide = server.post("/predict", json=asked | {"records": WIDE[3:4].to_dict("records")}).json()
+    for reply in (
+        server.post("/predict", json=asked | {"records": one.to_dict("records")}),
+        server.post("/predict", data=asked, files={"file": one.to_csv(index=False)}),
+    ):
+        assert reply.json()["scores"] == wide["scores"]
+
+
+def test_repeated_assays_are_rows_if_their_column_is_kept(server):
+    files = {"file": pd.concat([LONG, LONG]).to_csv(index=False)}
+    assert "list 'Assay' in keep" in server.post("/datasets", files=files).json()["detail"]
+    stored = server.post("/datasets", data={"spec": '{"keep": ["Assay"]}'}, files=files).json()
+    assert stored["n_rows"] == 2 * len(LONG)
+
+
+def test_a_view_file_is_predicted_in_the_code_page_of_training(server):
+    view = WIDE.drop(columns="outcome").rename(columns={"P0": "возраст"})
+    files = {"view_files": ("v.csv", view.to_csv(index=False).encode("cp1251"))}
+    sheet = {"file": WIDE[["SampleID", "outcome"]].to_csv(index=False)}
+    spec = {"spec": '{"read": {"encoding": "cp1251"}}'}
+    model = server.post("/train?wait=60", data=spec, files=files | sheet).json()
+    found = server.post("/predict", data={"model_id": model["id"]}, files=files).json()
+    assert len(found["predictions"]) == 30
+
+
 def test_valid_utf8_is_itself_wherever_its_first_accent_lies():
     start = "BMI,town\n" + "21.5,Bern\n" * 13_000
     content = start + "1," + "x" * (2**17 - 1 - len(start) - 3) + "Zürich\n"

@@ -79,8 +79,11 @@ class Model:
     ) -> Prediction:
         """The reply of POST /predict for any `data`. `options` are that request's other fields."""
         asked = parse(PredictOptions, options)
-        read = self.state.schema.reading(asked.read)
-        files = {name: _read_view(path, read) for name, path in (view_files or {}).items()}
+        schema, files = self.state.schema, {}
+        read = schema.reading(asked.read)
+        for name, path in (view_files or {}).items():
+            with Path(path).open("rb") as file:
+                files[name] = read_view_file(file, read, Limits(), schema.plan.of_view(name))
         return Prediction(**self.respond(self.table_of(table, asked, files), asked).as_json())
 
     def adapt(self, data: Any) -> "Model":
@@ -136,7 +139,7 @@ class Model:
         schema = self.state.schema
         options, expected = schema.reading(options), expected_by(schema, keeps_broken_rows)
         table = read_table(file, options, limits, expected)
-        if schema.transposed and options.transpose is None:
+        if schema.plan.table.transposed and options.transpose is None:
             known = [*schema.names, *(column.key for column in schema.columns if column.key)]
             if has_features_down(table, Names(known)):
                 turned = options.model_copy(update={"transpose": True})
@@ -178,11 +181,6 @@ def fit(
     """`budget` is the memory for kernel matrices, in bytes."""
     study = data if isinstance(data, Study) else Study(data)
     return Model(fit_prepared(prepare(study, options, Limits()), budget, spread=spread))
-
-
-def _read_view(path: str | os.PathLike[str], options: ReadOptions) -> Table:
-    with Path(path).open("rb") as file:
-        return read_view_file(file, options, Limits())
 
 
 def load(path: str | os.PathLike[str]) -> Model:

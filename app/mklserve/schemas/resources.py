@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from mklserve.notices import Notice
+from mklserve.reading_plan import ReadingPlan
 from mklserve.schemas.base import (
     ClassLabel,
     Noticed,
@@ -189,6 +190,8 @@ class Dataset(Noticed):
     size: int
     read: dict[str, Any]
     """The format, and whatever else was detected."""
+    plan: ReadingPlan | None = None
+    """How each file is read, pivoted and joined. A model reads new files by it."""
     n_rows: int
     target: str | None
     class_counts: list[ClassCount]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,7 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         "problem": problem and str(problem),
         "own_columns": list(table.own_names),
         "read": table.origin.read.model_dump(exclude_none=True),
+        "plan": asdict(table.plan(options.read)),
         "n_rows": table.n_rows,
         "columns": [
             {

@@ -9,6 +9,7 @@ import numpy as np
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table
 from mklserve.data.readers.source import Expected
+from mklserve.data.tables.long import widened
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, NotFoundError, UnreadableModelError
 from mklserve.learn.selection.plan import evaluates, make_plan
@@ -78,6 +79,8 @@ def labelled_study(
             )
         elif uploads.file is None:
             inline = inline_table(request, context.limits)
+            if request.y is None:
+                inline = widened(inline, context.limits, [*request.known_names, *request.keep])
         study = uploaded_study(uploads, request, read, context.limits, inline)
     if request.dataset_id is None:
         refuse_guesses(study)
@@ -187,7 +190,9 @@ def _holdout_table(
     inputs = [
         name for position, name in enumerate(table.names) if position not in table.roles.values()
     ]
-    expected = Expected(inputs, has_ids=bool(study.view_files), is_kernel=bool(table.grams))
+    expected = Expected(
+        inputs, table.origin.plan(), has_ids=bool(study.view_files), is_kernel=bool(table.grams)
+    )
     return read_table(uploads.holdout_file, request.read, context.limits, expected)
 
 

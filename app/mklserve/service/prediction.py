@@ -87,7 +87,7 @@ def new_rows(
     if file and files and name in schema.view_files.keys() - files.keys():
         files, file = {name: file, **files}, None
     read = schema.reading(request.read)
-    views = view_tables(files, read, limits)
+    views = view_tables(files, read, limits, schema.plan)
     if file or request.X or request.records or request.gram or not views:
         require_one_source(request, file=file)
         if file is None:
@@ -98,7 +98,7 @@ def new_rows(
             if members and len(own) < 2:
                 file, views = (
                     next(iter(own), None),
-                    view_tables(members, read, limits) | views,
+                    view_tables(members, read, limits, schema.plan) | views,
                 )
             if file:
                 table = model.read(file, request.read, limits, skips_errors)

@@ -17,6 +17,7 @@ from mklserve.errors import InvalidInputError, MKLServeError, refuse_any
 from mklserve.model.training.study import Study
 from mklserve.notices import GUESSES_AT_A_FILE, listing
 from mklserve.options import ColumnOptions, ReadOptions
+from mklserve.reading_plan import ReadingPlan
 from mklserve.schemas import FileNames, InlineData, LabelledData
 
 DATA_FIELDS = {"X", "y", "groups", "sample_weight", "columns", "records", "gram"}
@@ -32,7 +33,7 @@ class Uploads:
     names: FileNames = field(default_factory=FileNames)
 
 
-NO_UPLOADS = Uploads()
+NO_UPLOADS, _NO_PLAN = Uploads(), ReadingPlan()
 
 
 def require_one_source(request: InlineData, **others: object) -> None:
@@ -54,7 +55,7 @@ def inline_table(request: InlineData, limits: Limits) -> Table:
 
 
 def view_tables(
-    files: Mapping[str, IO[bytes]], read: ReadOptions, limits: Limits
+    files: Mapping[str, IO[bytes]], read: ReadOptions, limits: Limits, plan: ReadingPlan = _NO_PLAN
 ) -> dict[str, Table]:
     """A zip of several files stands for those files."""
     tables: dict[str, Table] = {}
@@ -65,7 +66,7 @@ def view_tables(
                 if name in tables:
                     raise InvalidInputError(f"Two view files have the name {name!r}; rename one.")
                 try:
-                    tables[name] = table = read_view_file(file, read, limits)
+                    tables[name] = table = read_view_file(file, read, limits, plan.of_view(name))
                 except MKLServeError as error:
                     raise error.about(f"View file {name!r}") from None
                 cells += table.n_rows * len(table.arrays)
@@ -92,7 +93,8 @@ def uploaded_study(
                 name = _table_of_samples(inside, options.known_names)
                 file, views = members[name], {n: t for n, t in inside.items() if n != name} | views
             has_ids = bool(views) or options.id_column is not None
-            table = read_table(file, read, limits, Expected(options.known_names, has_ids=has_ids))
+            expected = Expected(options.known_names, has_ids=has_ids, kept=options.keep)
+            table = read_table(file, read, limits, expected)
     gene_sets = read_gene_sets(uploads.gene_sets, limits) if uploads.gene_sets else None
     return Study(table, views, gene_sets)
 

@@ -4,13 +4,9 @@ import re
 
 from mklserve.column_names import fold
 from mklserve.data.columns.base import Column, Survey
+from mklserve.data.profiles import DECOY
 from mklserve.data.tables.table import Table
 
-# The counters of HTSeq and STAR, and the decoys and contaminants of protein searches.
-_DECOY = re.compile(
-    r"__[a-z][A-Za-z_]+$|(no_feature|too_low_aQual|not_aligned|alignment_not_unique)$"
-    r"|N_(unmapped|multimapping|noFeature|ambiguous)$|(REV|CON)__|DECOY_"
-)
 _SPLIT_WORD = re.compile(r"(train|test)(ing)?|val(id(ation)?)?|dev|hold ?-?out|eval(uation)?")
 _SPLIT_NAME = re.compile(
     r"(is|in) (train|test)(ing)?( set)?|train|(cv |k ?)?fold|train test( split)?"
@@ -19,11 +15,11 @@ _MOST_FOLDS = 20
 
 
 def decoy_columns(table: Table) -> list[int]:
-    named = [p for p, name in enumerate(table.own_names) if _DECOY.match(name)]
+    named = [p for p, name in enumerate(table.own_names) if DECOY.match(name)]
     for file in table.view_files.values():
-        named += [p for name, p in file.columns.items() if _DECOY.match(name)]
+        named += [p for name, p in file.columns.items() if DECOY.match(name)]
     return sorted(
-        {*table.decoys, *named, *(p for p, key in table.keys.items() if _DECOY.match(key))}
+        {*table.decoys, *named, *(p for p, key in table.keys.items() if DECOY.match(key))}
     )
 
 

@@ -98,15 +98,10 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
         table.names[roles.target],
         roles.target,
         table.origin.named,
-        survey.read.missing,
-        table.origin.read.delimiter,
-        bool(survey.read.transpose),
+        table.plan(survey.read),
         next(detected, None) if roles.id is None else table.names[roles.id],
         None if roles.group is None else table.names[roles.group],
         describe_grams(table, survey.rows),
-        encoding=table.origin.read.encoding,
-        joins={name: file.join for name, file in table.view_files.items()},
-        layer=survey.read.layer,
     )
     one_hot = sum(len(c.words) for c in schema.worded.values() if c.kind == "categorical")
     enforce(table.n_rows * one_hot, survey.limits.max_cells, "cells", "max_cells")

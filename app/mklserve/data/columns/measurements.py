@@ -53,31 +53,60 @@ def _dense(values: Matrix) -> Array:
 
 def _kind(values: Array) -> str:
     known = np.nan_to_num(values)
-    is_positive, totals = known > 0, known.sum(axis=1)
-    common = known[:, is_positive.sum(axis=0) >= 5]
+    common = known[:, (known > 0).sum(axis=0) >= 5]
     if known.min() < 0 or not common.size:
         return "plain"
     logs = np.log(np.where(common > 0, common, np.nan))
-    low, total, high = np.percentile(totals, [10, 50, 90])
-    spread, means = np.median(np.nanstd(logs, axis=0)), known.mean(axis=0)
-    unevenness = means.max() / np.median(means[means > 0])
-    whole = np.mean(np.all(known % 1 == 0, axis=0)[means > 0])
-    sums_to_one = any(0.5 * unit < low and totals.max() < 1.001 * unit for unit in (1, 100))
-    if (high - low < 0.1 * total or sums_to_one) and spread >= _LEAST_SPREAD and unevenness > 4:
+    spread = float(np.median(np.nanstd(logs, axis=0)))
+    if _has_one_total(known) and spread >= _LEAST_SPREAD and _unevenness(known) > 4:
         # Rows of unit length, as of weighted words, vary far less from their least to their most.
         return "counts" if np.median(_spans(known)) > 50 else "plain"
-    # Reads are whole, go down to a few, and have no ceiling. Their columns differ by orders of
-    # magnitude, or their rows in depth.
-    has_few = np.median(np.min(known, axis=1, where=is_positive, initial=np.inf)) <= 50
-    is_deep = total >= _LEAST_DEPTH and known.max() > _LARGEST_PIXEL
-    is_open = np.sum(known == known.max()) <= 2 and np.median(known[is_positive]) > 2
-    is_uneven = (unevenness >= 30 and spread >= 0.3) or (unevenness > 2 and high > 2 * low)
-    if whole >= 0.9 and has_few and is_deep and is_open and is_uneven:
+    if _are_reads(known) and _are_uneven(known, spread):
         return "counts"
+    return "intensities" if spread >= _LEAST_SPREAD and _are_intensities(known, logs) else "plain"
+
+
+def _has_one_total(values: Array) -> bool:
+    """Proportions add up to about the same in every row, or to at most 1 or 100."""
+    totals = values.sum(axis=1)
+    low, usual, high = np.percentile(totals, [10, 50, 90])
+    is_capped = any(0.5 * whole < low and totals.max() < 1.001 * whole for whole in (1, 100))
+    return bool(high - low < 0.1 * usual or is_capped)
+
+
+def _are_reads(values: Array) -> bool:
+    """Reads are whole numbers that go down to a few, add up to many, and have no ceiling."""
+    is_deep = np.median(values.sum(axis=1)) >= _LEAST_DEPTH and values.max() > _LARGEST_PIXEL
+    is_open = np.sum(values == values.max()) <= 2 and np.median(values[values > 0]) > 2
+    return bool(_whole_share(values) >= 0.9 and _has_small(values) and is_deep and is_open)
+
+
+def _are_uneven(values: Array, spread: float) -> bool:
+    """The columns differ by orders of magnitude, or the rows in depth."""
+    low, high = np.percentile(values.sum(axis=1), [10, 90])
+    unevenness = _unevenness(values)
+    return bool((unevenness >= 30 and spread >= 0.3) or (unevenness > 2 and high > 2 * low))
+
+
+def _are_intensities(values: Array, logs: Array) -> bool:
+    """They are mostly there, and more skewed than their logarithms. Small whole numbers among
+    others make an ordinary table."""
     skew, log_skew = (np.median(_skews(each)) for each in (np.exp(logs), logs))
-    is_one_sort = whole <= 0.1 or not has_few  # Small whole numbers among others make a table.
-    is_skewed = spread >= _LEAST_SPREAD and skew > max(1.2, abs(log_skew))
-    return "intensities" if is_one_sort and is_skewed and is_positive.mean() > 0.4 else "plain"
+    is_one_sort = _whole_share(values) <= 0.1 or not _has_small(values)
+    return bool(is_one_sort and skew > max(1.2, abs(log_skew)) and np.mean(values > 0) > 0.4)
+
+
+def _unevenness(values: Array) -> float:
+    means = values.mean(axis=0)
+    return float(means.max() / np.median(means[means > 0]))
+
+
+def _whole_share(values: Array) -> float:
+    return float(np.mean(np.all(values % 1 == 0, axis=0)[values.any(axis=0)]))
+
+
+def _has_small(values: Array) -> bool:
+    return bool(np.median(np.min(values, axis=1, where=values > 0, initial=np.inf)) <= 50)
 
 
 def _spans(values: Array) -> Array:

@@ -15,9 +15,10 @@ from scipy import sparse
 
 from mklserve.data.columns.base import Column, ScalarColumn, WordColumn
 from mklserve.data.columns.ranges import Ranges
-from mklserve.data.tables.table import Array, Join, Matrix
+from mklserve.data.tables.table import Array, Matrix
 from mklserve.notices import listing
 from mklserve.options import ReadOptions
+from mklserve.reading_plan import ReadingPlan
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,13 @@ class Schema:
     target: str
     target_position: int
     named: bool = True
-    missing: Sequence[str] | None = None
-    delimiter: str | None = None
-    transposed: bool = False
+    plan: ReadingPlan = field(default_factory=ReadingPlan)
     id_column: str | None = None
     group_column: str | None = None
     grams: Mapping[str, GramColumns] = field(default_factory=dict)
     views: Mapping[str, ViewParts] = field(default_factory=dict)  # Those that a row may lack.
-    encoding: str | None = None
     measured: Sequence[Measured] = ()
     panel: Sequence[int] | None = None  # The used columns that the model reads, if not all.
-    joins: Mapping[str, Join] = field(default_factory=dict)  # Of each view file.
-    layer: str | None = None
     names_samples: bool = False  # Whether columns are named by training ids, as distances are.
     ranges: Ranges | None = None  # They refuse rows, and never change an answer.
     adaptation: Adaptation | None = None
@@ -141,7 +137,7 @@ class Schema:
         return numeric and not (
             self.flagged
             or self.grams
-            or self.missing
+            or self.plan.missing
             or self.counts
             or self.panel
             or self.adaptation
@@ -192,7 +188,7 @@ class Schema:
         return listing(self.names[position] for position in positions)
 
     def reading(self, given: ReadOptions) -> ReadOptions:
-        """With the layer that training read."""
-        return (
-            given.model_copy(update={"layer": given.layer or self.layer}) if self.layer else given
-        )
+        """With the layer and the texts for gaps that training had, unless others are given."""
+        planned = {"layer": self.plan.layer, "missing": self.plan.missing}
+        lacking = {n: v for n, v in planned.items() if v is not None and getattr(given, n) is None}
+        return given.model_copy(update=lacking) if lacking else given

@@ -17,13 +17,14 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import QIIME_ARTIFACT, unpacked
 from mklserve.data.readers.decoders import FROM_BIOM
 from mklserve.data.readers.source import Expected, Source
-from mklserve.data.readers.text import code_page_of
+from mklserve.data.readers.text import is_code_page
 from mklserve.data.tables.long import widened
 from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import transposed
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import ReadOptions
+from mklserve.reading_plan import UNPLANNED, FilePlan
 
 _UNSUPPORTED = {
     b"%PDF": "a PDF document; send the table as CSV or .xlsx",
@@ -84,16 +85,18 @@ def read_table(
     )
     if options.transpose and not is_turned:
         return transposed(table, limits, known)
-    return widened(table, known, limits)
+    return widened(table, limits, [*known, *expected.kept], expected.plan.pivot)
 
 
-def read_view_file(file: IO[bytes], options: ReadOptions, limits: Limits) -> Table:
+def read_view_file(
+    file: IO[bytes], options: ReadOptions, limits: Limits, plan: FilePlan = UNPLANNED
+) -> Table:
     """A view file always has a header: with ids on one axis, numbers there prove nothing. The
     options that describe one file in particular do not apply to it."""
     own = ReadOptions(
         header=True, encoding=options.encoding, decimal=options.decimal, layer=options.layer
     )
-    return read_table(file, own, limits, Expected(has_ids=True))
+    return read_table(file, own, limits, Expected(plan=plan, has_ids=True))
 
 
 def _format(source: Source) -> str:
@@ -129,7 +132,7 @@ def _format(source: Source) -> str:
 
 def _encoding_notes(source: Source) -> list[Notice]:
     """A code page is only ever a guess, and the user can tell at a glance if it was wrong."""
-    if source.options.encoding or not code_page_of(source.encoding):
+    if source.options.encoding or not is_code_page(source.encoding or "utf-8"):
         return []
     lines = islice((line for line in source.lines() if not line.isascii()), 20)
     words = re.findall(r"[^\W\d]{0,20}[^\0-\x7f][^\W\d]{0,20}", "".join(lines)[: 2**20])

@@ -90,15 +90,16 @@ def _expected_delimiter(sample: list[str], expected: Expected) -> str | None:
         return " "  # R's write.table of one column, whose header is one cell short.
     if sample and fold(sample[0].strip().strip('"')) in map(fold, expected.names):
         return "\t"  # One column, whose cells may hold spaces or decimal commas.
-    if expected.delimiter in (None, " ") or not sample:
+    delimiter = expected.plan.delimiter
+    if delimiter is None or delimiter == " " or not sample:
         return None
     cells = []
     with suppress(csv.Error):
-        cells = next(csv.reader(sample[:1], delimiter=expected.delimiter or ","), [])
+        cells = next(csv.reader(sample[:1], delimiter=delimiter), [])
     widths = (len(expected.names), len(expected.names) + 1)
     # A line of one cell fits any delimiter, so only a lone number shows that the file has no other.
     fits = len(cells) in widths and (len(cells) > 1 or re.fullmatch(r"[-+\d.,]+", cells[0].strip()))
-    return expected.delimiter if fits else None
+    return delimiter if fits else None
 
 
 def _detect(sample: list[str], limits: Limits) -> str:

@@ -11,7 +11,8 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import head_of, members_of
 from mklserve.data.readers.text import bounded_lines, encoding_of, open_text
 from mklserve.errors import InvalidInputError, MKLServeError
-from mklserve.options import ReadOptions
+from mklserve.options import ReadOptions, Selector
+from mklserve.reading_plan import UNPLANNED, FilePlan
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,11 @@ class Expected:
     """What is known of a file before it is read."""
 
     names: Sequence[str] = ()  # Columns that it should have, which mark its header.
-    delimiter: str | None = None  # That of the training file.
+    plan: FilePlan = UNPLANNED  # That of the training file.
     keeps_broken_rows: bool = False
     has_ids: bool = False  # It is to be joined, so a data frame's index is needed.
     is_kernel: bool | None = None  # Known if there is a model.
-    code_page: str | None = None  # That of the training file, for a file that is not Unicode.
+    kept: Sequence[Selector] = ()  # Columns that are to stay as they are.
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Source:
 
     @cached_property
     def _text(self) -> IO[str]:
-        self.encoding = self.options.encoding or encoding_of(self.file, self.expected.code_page)
+        self.encoding = self.options.encoding or encoding_of(self.file, self.expected.plan.encoding)
         return self.opened.enter_context(open_text(self.file, self.encoding))
 
     def text(self) -> IO[str]:

@@ -33,7 +33,7 @@ def open_text(file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
         text.detach()  # The caller owns the file.
 
 
-def encoding_of(file: IO[bytes], code_page: str | None = None) -> str:
+def encoding_of(file: IO[bytes], planned: str | None = None) -> str:
     """Unicode, or else the code page of training, or else that of Western Excel."""
     file.seek(0)
     content = file.read()
@@ -50,11 +50,11 @@ def encoding_of(file: IO[bytes], code_page: str | None = None) -> str:
             "or name its encoding in read.encoding."
         )
     encoding = "utf-8" if found["encoding"] == "ascii" else str(found["encoding"])
-    return code_page if code_page and code_page_of(encoding) else encoding
+    return planned if planned and is_code_page(planned) and is_code_page(encoding) else encoding
 
 
-def code_page_of(encoding: str | None) -> str | None:
-    return None if not encoding or encoding.lower().startswith(("utf", "ascii")) else encoding
+def is_code_page(encoding: str) -> bool:
+    return not encoding.lower().startswith(("utf", "ascii"))
 
 
 def bounded_lines(text: IO[str], limits: Limits) -> Iterator[str]:

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
-from mklserve.data.tables.table import Array, Gram, Join, Matrix, Table, ViewFile
+from mklserve.data.tables.table import Array, Gram, Matrix, Table, ViewFile
 from mklserve.errors import InvalidInputError
+from mklserve.reading_plan import Join
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def attach(
             columns = {own.names[position]: new for position, new in moved.items()}
             names += [column if uses[column] == 1 else f"{name}:{column}" for column in columns]
         left = np.setdiff1d(np.arange(len(view.ids)), view.at).tolist()
-        files[name] = ViewFile(columns, view.at >= 0, view.join, [view.ids[r] or "" for r in left])
+        unmatched = [view.ids[row] or "" for row in left]
+        files[name] = ViewFile(columns, view.at >= 0, view.join, view.table.origin, unmatched)
     if is_sparse:
         blocks = [sparse.hstack([*map(sparse.csr_array, blocks)], "csr")]
     return replace(

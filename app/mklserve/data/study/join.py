@@ -19,11 +19,12 @@ from mklserve.data.study.axes import (
 )
 from mklserve.data.study.ids import repeated
 from mklserve.data.tables.pairing import Names, nearest_pair, pair
-from mklserve.data.tables.table import Join, Table
+from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import ONLY_SAMPLE, Sideways, has_features_down, with_header
 from mklserve.errors import InvalidInputError
 from mklserve.notices import listing, notice
 from mklserve.options import Selector
+from mklserve.reading_plan import Join, ReadingPlan
 
 
 def join_for_training(
@@ -125,7 +126,7 @@ def _no_common_id(
         f"{first.title!r:.60} has {listing(first.names.names, 3)}, and its header "
         f"{listing(file.names, 3)}."
         + (f" The nearest pair is {listing(near[:1])} and {listing(near[1:])}." if near else "")
-        + " Row numbers are no ids." * has_counters
+        + (" Row numbers are no ids." if has_counters else "")
     )
     return InvalidInputError(notice("no_common_id", view_file=name, seen=seen))
 
@@ -135,22 +136,23 @@ def join_for_prediction(
     files: Mapping[str, Table],
     id_name: str | None,
     known: Mapping[str, Sequence[str]],
-    joins: Mapping[str, Join],
+    plan: ReadingPlan,
     kernels: Collection[str],
     limits: Limits,
 ) -> Table:
-    """`known` has the names that the model knows in each view file, and `joins` how training joined
-    it. Without `table`, the samples are all those of the files."""
+    """`known` has the names that the model knows in each view file. Without `table`, the samples
+    are all those of the files."""
+    joins = {name: plan.of_view(name).join for name in files}
     upright, axes, is_alone = {}, {}, table is None and len(files) == 1
     for name, file in files.items():
-        upright[name], is_turned = _upright(file, Names(known[name]), joins.get(name), limits)
-        own = _new_axes(upright[name], known[name], joins.get(name), id_name, is_alone)
+        upright[name], is_turned = _upright(file, Names(known[name]), joins[name], limits)
+        own = _new_axes(upright[name], known[name], joins[name], id_name, is_alone)
         axes[name] = [replace(axis, title="") for axis in own] if is_turned else own
     if table is None:
         table = _all_samples(upright, axes, id_name or "id")
     views, links = {}, []
     for name, file in upright.items():
-        ours = _sheet_axes(table, joins.get(name), id_name, [axis.title for axis in axes[name]])
+        ours = _sheet_axes(table, joins[name], id_name, [axis.title for axis in axes[name]])
         theirs = axes[name]
         if table.n_rows == 1 and ours and [a.names.names for a in theirs] == [[ONLY_SAMPLE]]:
             theirs = [replace(theirs[0], names=ours[0].names)]
@@ -164,7 +166,7 @@ def join_for_prediction(
         views[name] = _checked(name, view, link)
     if not links:
         name = next(iter(files))
-        ours = _sheet_axes(table, joins.get(name), id_name, ()) or id_columns(table)
+        ours = _sheet_axes(table, joins[name], id_name, ()) or id_columns(table)
         raise _no_common_id(name, ours, files[name], axes[name])
     return attach(_with_ids(table, links), views, kernels, limits)
 

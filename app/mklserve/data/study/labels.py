@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from mklserve.column_names import fold
 from mklserve.data.limits import Limits, enforce
+from mklserve.data.profiles import NO_CLASS
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.spelling import TARGET_NAMES, cell_text, is_blank, lookalikes, loose_key
 from mklserve.data.tables.table import Array, Table
@@ -22,7 +23,6 @@ from mklserve.schemas import ClassLabel
 _FEW_CLASSES, _MOST_KINDS = 20, 4
 _EVENT_NAME = re.compile(r"(?i)event|status|censor|dea(d|th)|died|relapse|recur|churn|^e[._]|^os$")
 _SUBTOTAL = re.compile(r"(?i)(.+) (total|subtotal|sum|average|mean|count|result)")
-_NO_CLASS = re.compile(r"(?i)\[(not .*|unknown|discrepancy)\]|(sub|grand )?total")
 
 
 @dataclass(frozen=True)
@@ -168,11 +168,12 @@ def label_warnings(labels: Labels, table: Table, position: int) -> list[Notice]:
     warnings: list[Notice] = []
     if len(unlabelled := np.flatnonzero(labels.codes < 0)):
         written = Cells(table, missing=()).texts(position).take(unlabelled).drop_null().unique()
-        aside = " Merged cells fill only their first row." * (table.origin.read.format == "ods")
+        is_ods = table.origin.read.format == "ods"
+        aside = " Merged cells fill only their first row." if is_ods else ""
         warnings.append(notice("rows_unlabelled", rows=(unlabelled + 1).tolist(), aside=aside))
         if len(written):
             warnings.append(notice("label_means_missing", words=written.to_pylist()))
-    if odd := [label for label in labels.classes if _NO_CLASS.fullmatch(str(label))]:
+    if odd := [label for label in labels.classes if NO_CLASS.fullmatch(str(label).lower())]:
         warnings.append(notice("label_may_be_no_class", labels=odd))
     if alike := lookalikes(labels.classes):
         warnings.append(notice("labels_alike", labels=alike))

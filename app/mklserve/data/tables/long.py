@@ -2,95 +2,93 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, astuple, replace
 from itertools import product
 
 import numpy as np
 import pyarrow as pa
 
-from mklserve.column_names import fold
+from mklserve.column_names import ColumnIndex, fold
 from mklserve.data.limits import Limits
+from mklserve.data.profiles import ASSAY, VALUE
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.spelling import tidy_names
-from mklserve.data.tables.table import Array, Table
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import listing, notice
+from mklserve.notices import notice
+from mklserve.options import Selector
+from mklserve.reading_plan import Pivot
 
-_ASSAY = re.compile(
-    r"(assay|analyte|test|gene|protein|metabolite|(bio)?marker|feature|variable|parameter"
-    r"|compound|taxon|olink)[ .-]?(name|id|code|symbol)?"
-)
-_VALUE = re.compile(r"npx|value|result|counts?|intensity|conc(entration)?|abundance|expression")
 _SAMPLE = re.compile(r".*(sample|specimen|patient|subject|participant).*|id")
 _WIDEST, _FEWEST_VALUES = 60, 5
 
 
-def widened(table: Table, needed: Sequence[str], limits: Limits) -> Table:
+def widened(
+    table: Table, limits: Limits, needed: Sequence[Selector] = (), planned: Pivot | None = None
+) -> Table:
     """With a row for each sample, if it is long. Columns that are `needed` stay columns."""
-    if len(table.names) > _WIDEST or not table.origin.named or table.roles or table.broken:
+    if len(table.names) > _WIDEST or not table.origin.named or table.roles:
         return table
-    taken, cells = {*map(fold, needed)}, Cells(table)
+    index = ColumnIndex(table.names)
+    if planned and all(index.find(name) is not None for name in astuple(planned)):
+        return _pivoted(table, planned, limits)
+    guessed = _guess(table, {fold(str(name)) for name in needed})
+    return _pivoted(table, guessed, limits) if guessed else table
 
-    def called(pattern: re.Pattern[str]) -> list[int]:
-        return [p for p, name in enumerate(table.names) if pattern.fullmatch(fold(name))]
 
-    assays, values = (
-        [p for p in called(pattern) if fold(table.names[p]) not in taken]
-        for pattern in (_ASSAY, _VALUE)
-    )
-    value = next((p for p in values if _is_measured(cells, p)), None) if assays else None
-    if value is None:
-        return table
-    repeated = None
-    for sample, assay in product(called(_SAMPLE), assays):
-        (ids, rows), (names, columns) = cells.categories(sample), cells.categories(assay)
-        if min(rows.min(), columns.min()) < 0 or len(names) < 2 or 2 * len(ids) > table.n_rows:
-            continue
-        pairs, counts = np.unique(np.c_[rows, columns], axis=0, return_counts=True)
-        if counts.max() == 1:
-            limits.check_shape(len(ids), len(names))
-            return _pivoted(table, rows, names, columns, assay, value)
-        row, column = pairs[counts.argmax()]
-        repeated = repeated or (ids[row], names[column])
-    if repeated:
-        raise InvalidInputError(
-            f"The table has a row for each sample and assay, but {listing(repeated[:1])} has "
-            f"{listing(repeated[1:])} more than once. Keep one, or give each run an id of its own."
-        )
-    return table
+def _guess(table: Table, needed: set[str]) -> Pivot | None:
+    names, cells = table.names, Cells(table)
+    free = [(p, name) for p, name in enumerate(map(fold, names)) if name not in needed]
+    assays = [p for p, name in free if ASSAY.fullmatch(name)]
+    values = (p for p, name in free if VALUE.fullmatch(name) and _is_measured(cells, p))
+    if not assays or (value := next(values, None)) is None:
+        return None
+    samples = [p for p, name in enumerate(names) if _SAMPLE.fullmatch(fold(name))]
+    repeats: dict[Pivot, int] = {}
+    for sample, assay in product(samples, assays):
+        (ids, rows), (assayed, columns) = cells.categories(sample), cells.categories(assay)
+        if len(assayed) > 1 and 0 < 2 * len(ids) <= table.n_rows:
+            pairs = np.unique(np.c_[rows, columns], axis=0)
+            repeats[Pivot(names[sample], names[assay], names[value])] = table.n_rows - len(pairs)
+    return min(repeats, key=repeats.__getitem__, default=None)
 
 
 def _is_measured(cells: Cells, position: int) -> bool:
     """A column of a few results is more likely the label."""
     numbers = cells.numbers([position]).either().ravel()
     known = numbers[~np.isnan(numbers)]
-    return 2 * len(known) > len(numbers) and len(np.unique(known)) >= min(
-        _FEWEST_VALUES, len(known)
-    )
+    is_varied = len(np.unique(known)) >= min(_FEWEST_VALUES, len(known))
+    return is_varied and 2 * len(known) > len(numbers)
 
 
-def _pivoted(
-    table: Table, rows: Array, names: list[str], columns: Array, assay: int, value: int
-) -> Table:
-    firsts, cells = np.unique(rows, return_index=True)[1], Cells(table)
+def _pivoted(table: Table, pivot: Pivot, limits: Limits) -> Table:
+    cells, index = Cells(table), ColumnIndex(table.names)
+    sample, assay, value = (index.require(name, "The long table") for name in astuple(pivot))
+    (ids, rows), (names, columns) = cells.categories(sample), cells.categories(assay)
+    if len(blank := np.flatnonzero((rows < 0) | (columns < 0))):
+        fault = f"row {table.row_number(blank[0])} does not name both"
+        raise InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+    limits.check_shape(len(ids), len(names))
+    places = np.full((len(names), len(ids)), -1)
+    places[columns, rows] = np.arange(table.n_rows)
+    if len(twice := np.flatnonzero(places[columns, rows] != np.arange(table.n_rows))):
+        row = twice[0]
+        fault = f"{ids[rows[row]]!r:.60} has {names[columns[row]]!r:.60} more than once"
+        raise InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+    firsts = np.unique(rows, return_index=True)[1]
     others = [p for p in range(len(table.names)) if p not in (assay, value)]
     kept = [p for p in others if np.all((own := cells.categories(p)[1]) == own[firsts][rows])]
-    places = np.full((len(names), len(firsts)), -1)
-    places[columns, rows] = np.arange(table.n_rows)
-    measured = table.column(value)
     arrays = [table.column(p).take(firsts) for p in kept]
-    arrays += [measured.take(pa.array(each, mask=each < 0)) for each in places]
+    arrays += [table.column(value).take(pa.array(each, mask=each < 0)) for each in places]
+    unread = [table.names[p] for p in others if p not in kept]
     told = notice(
-        "long_table",
-        assay=table.names[assay],
-        value=table.names[value],
-        samples=len(firsts),
-        unread=[table.names[p] for p in others if p not in kept],
+        "long_table", assay=pivot.assay, value=pivot.value, samples=len(ids), unread=unread
     )
     return Table(
         tidy_names([*(table.names[p] for p in kept), *names])[0],
-        len(firsts),
+        len(ids),
         arrays=arrays,
-        file_rows=None if table.file_rows is None else table.file_rows[firsts],
-        origin=replace(table.origin, further_headers=()),
+        id_position=kept.index(sample),
+        file_rows=firsts + 1 if table.file_rows is None else table.file_rows[firsts],
+        origin=replace(table.origin, further_headers=(), pivot=pivot),
     ).noting(told)

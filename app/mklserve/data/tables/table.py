@@ -15,6 +15,7 @@ from mklserve.data.tables.spelling import cell_text, is_blank, tidy_names
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import ReadOptions
+from mklserve.reading_plan import FilePlan, Join, Pivot, ReadingPlan
 
 Array: TypeAlias = npt.NDArray[Any]
 Matrix: TypeAlias = Any  # A float64 array or a SciPy CSR array.
@@ -35,6 +36,11 @@ class Origin:
     repeated_names: tuple[str, ...] = ()
     further_headers: Sequence[Sequence[str]] = ()  # Header rows other than that of the names.
     notices: tuple[Notice, ...] = ()
+    pivot: Pivot | None = None
+
+    def plan(self, join: Join | None = None) -> FilePlan:
+        transposed = join.file_column is None if join else bool(self.read.transpose)
+        return FilePlan(self.read.encoding, self.read.delimiter, transposed, self.pivot, join)
 
 
 @dataclass(frozen=True)
@@ -46,21 +52,13 @@ class Gram:
 
 
 @dataclass(frozen=True)
-class Join:
-    """Where a view file's samples were found."""
-
-    column: str  # Of the table of samples.
-    file_column: str | None  # None for the file's header.
-    prefix: str = ""  # What all the samples' headings start with, such as "LFQ intensity ".
-
-
-@dataclass(frozen=True)
 class ViewFile:
     """The part of a table that was joined from a file of its own."""
 
     columns: Mapping[str, int]  # By their names in that file. Empty for a kernel.
     has: Array  # Which of the table's rows the file has.
     join: Join
+    origin: Origin
     unmatched: Sequence[str] = ()  # Its samples that are not in the table.
 
 
@@ -88,9 +86,7 @@ class Table:
     grams: Mapping[str, Gram] = field(default_factory=dict)
     view_files: Mapping[str, ViewFile] = field(default_factory=dict)
     file_rows: Array | None = None  # Each row's number in its file, as a spreadsheet shows it.
-    broken: Mapping[int, str] = field(
-        default_factory=dict
-    )  # Rows that could not be split, and why.
+    broken: Mapping[int, str] = field(default_factory=dict)  # Why a row could not be split.
     origin: Origin = field(default_factory=Origin)
 
     @property
@@ -111,6 +107,10 @@ class Table:
         repeated = list(self.origin.repeated_names)
         numbered = [notice("names_repeated", columns=repeated)] if repeated else []
         return [*self.origin.notices, *numbered]
+
+    def plan(self, read: ReadOptions) -> ReadingPlan:
+        files = {name: file.origin.plan(file.join) for name, file in self.view_files.items()}
+        return ReadingPlan(self.origin.plan(), files, read.missing, read.layer)
 
     def row_number(self, row: int) -> int:
         """From 1; in a file, as a spreadsheet numbers it."""

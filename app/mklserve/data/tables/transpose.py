@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from mklserve.column_names import fold
 from mklserve.data.limits import Limits
+from mklserve.data.profiles import DECOY_MARK, DESCRIPTION, FEATURE_ID, SYMBOL
 from mklserve.data.tables.cells import Cells, is_number, spelt
 from mklserve.data.tables.pairing import Names, pair
 from mklserve.data.tables.spelling import counts_rows, tidy_names
@@ -22,16 +23,6 @@ from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import listing, notice
 
-_SYMBOL = re.compile(r"(hugo|hgnc|mgi|gene)? ?symbols?|(external )?gene ?names?")
-_FEATURE_ID = re.compile(
-    r"entrez( ?gene)?( ?id)?|(gene|locus|ensembl( gene)?|transcript|protein|probe|otu|asv|feature)"
-    r" ?(ids?(\(s\))?)?"
-)
-_MARKS_DECOYS = re.compile(r"reverse|decoy|(potential )?contaminant|only identified by site")
-_DESCRIPTION = re.compile(
-    r"name|description|cytoband|chr(omosome)?|start|end|strand|length|(gene )?(bio)?type|taxonomy"
-    r"|(row |average )?(m ?/? ?z|rt|retention time)|log ?2 ?f(old ?)?c(hange)?"
-)
 _PROBED_ROWS, _MOST_TEXT_ROWS = 200, 50
 _PARSED_AT_ONCE = 1000  # With more features, a column of text for each would be slow.
 ONLY_SAMPLE = "sample"
@@ -39,7 +30,7 @@ ONLY_SAMPLE = "sample"
 
 def names_features(heading: str) -> bool:
     name = fold(heading).lstrip("#")
-    return bool(_SYMBOL.fullmatch(name) or _FEATURE_ID.fullmatch(name))
+    return bool(SYMBOL.fullmatch(name) or FEATURE_ID.fullmatch(name))
 
 
 class Sideways:
@@ -74,7 +65,7 @@ class Sideways:
             name = names[position]
             return (
                 names_features(name)
-                or any(kind.fullmatch(fold(name)) for kind in (_DESCRIPTION, _MARKS_DECOYS))
+                or any(kind.fullmatch(fold(name)) for kind in (DESCRIPTION, DECOY_MARK))
                 or (are_numbers and is_text[position])
                 or (has_prefix and not name.startswith(self._prefix))
             )
@@ -110,14 +101,14 @@ class Sideways:
         names, first = self.table.names, self.samples[0]
         is_counter = first > 1 and counts_rows(self._texts(0)) and not names_features(names[0])
         found = [p for p in self._about if p == is_counter or names_features(names[p])]
-        found.sort(key=lambda p: bool(_SYMBOL.fullmatch(fold(names[p]))))
+        found.sort(key=lambda p: bool(SYMBOL.fullmatch(fold(names[p]))))
         return {p: self._texts(p) for p in found or [0]}
 
     @cached_property
     def names(self) -> list[str]:
         """A gene's symbol if the file has one, or else whichever other name it has."""
         order = sorted(
-            self._naming, key=lambda p: (not _SYMBOL.fullmatch(fold(self.table.names[p])), p)
+            self._naming, key=lambda p: (not SYMBOL.fullmatch(fold(self.table.names[p])), p)
         )
         raw = spelt(self.table.column(order[0])).to_pylist()[self._n_text_rows :]
         choices = zip(*(self._naming[p] for p in order), raw, strict=True)
@@ -146,7 +137,7 @@ class Sideways:
             )
         body = table.take(np.arange(top, table.n_rows)) if top else table
         result = turned(body, self.names, samples, limits)
-        flags = [p for p in self._about if _MARKS_DECOYS.fullmatch(fold(table.names[p]))]
+        flags = [p for p in self._about if DECOY_MARK.fullmatch(fold(table.names[p]))]
         result = replace(
             result,
             keys={i: key for i, key in enumerate(self.keys) if key not in ("", result.names[i])}

@@ -95,7 +95,7 @@ def second_table(
     elif position is None:
         wanted = schema.target if table.origin.named else schema.target_position
         position = index.require(wanted, "The test rows' target")
-    cells = Cells(table, schema.missing if read.missing is None else read.missing)
+    cells = Cells(table, schema.reading(read).missing)
     labels, outcomes = read_labels(cells, position), None
     if event := schema.event:
         duration = index.require(event.duration_column, "The test rows' duration_column")

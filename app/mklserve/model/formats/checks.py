@@ -59,10 +59,11 @@ def _check_schema(state: ModelState, limits: Limits) -> None:
     is_plain = all(isinstance(label, bool | int | float | str) for label in labels)
     _require(isinstance(labels, list) and len(labels) > 1 and is_plain, "the classes")
     _require(all(isinstance(name, str) for name in (*schema.names, schema.target)), "the names")
-    _require(all(isinstance(w, str) for w in schema.missing or ()), "the words for missing")
+    _require(all(isinstance(w, str) for w in schema.plan.missing or ()), "the words for missing")
     _require(isinstance(schema.target_position, int), "the target")
     _require(isinstance(state.summary.n_rows, int) and state.summary.n_rows > 0, "the row count")
-    _require(schema.delimiter is None or len(schema.delimiter) == 1, "the delimiter")
+    for file in (schema.plan.table, *schema.plan.view_files.values()):
+        _require(file.delimiter is None or len(file.delimiter) == 1, "a delimiter")
     for name in (schema.id_column, schema.group_column, *(c.source for c in schema.columns)):
         _require(isinstance(name, str | None), "the names")
     for parts in schema.views.values():

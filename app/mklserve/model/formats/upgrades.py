@@ -60,13 +60,23 @@ def _model_from_3(old: Stored) -> Stored:
     return {
         **old,
         "schema": {
-            **schema,
-            "names_samples": names_samples(schema["columns"]["names"], ids),
+            **_schema_from_3(schema, ids),
             "ranges": _ranges_from_3(schema, old["familiarity"]),
         },
         "classifier": {**classifier, "router": router},
         "evidence": evidence | assessments,
     }
+
+
+def _schema_from_3(old: Stored, ids: Sequence[Any]) -> Stored:
+    joins = old.get("joins", ())
+    plan = {
+        "table": {name: old[name] for name in ("encoding", "delimiter", "transposed")},
+        "view_files": [[n, {"join": j, "transposed": j["file_column"] is None}] for n, j in joins],
+        "missing": old["missing"],
+        "layer": old.get("layer"),
+    }
+    return {**old, "plan": plan, "names_samples": names_samples(old["columns"]["names"], ids)}
 
 
 def _ranges_from_3(schema: Stored, familiarity: Stored | None) -> Stored | None:
@@ -111,7 +121,7 @@ def _job_from_3(old: Stored) -> Stored:
     prepared = old["prepared"]
     schema, ids = prepared["schema"], prepared["ids"] if prepared["schema"]["id_column"] else ()
     options = {**prepared["options"], "nested": prepared["options"].get("nested") or None}
-    schema = {**schema, "names_samples": names_samples(schema["columns"]["names"], ids)}
+    schema = _schema_from_3(schema, ids)
     return {**old, "prepared": {**prepared, "options": options, "schema": schema}}
 
 

@@ -14,11 +14,11 @@ from mklserve.data.columns.measurements import as_shares, scale_warnings
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Expected
-from mklserve.data.readers.text import code_page_of
 from mklserve.data.study.axes import naming_column
 from mklserve.data.study.join import join_for_prediction, view_of
 from mklserve.data.study.sheet import modalities, sheet_and_views
 from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.long import widened
 from mklserve.data.tables.pairing import Names
 from mklserve.data.tables.table import Table
 from mklserve.data.tables.transpose import has_features_down
@@ -72,6 +72,8 @@ class NewRows:
 def with_view_files(
     schema: Schema, table: Table | None, files: Mapping[str, Table], limits: Limits
 ) -> Table:
+    if table is not None and (pivot := schema.plan.table.pivot):  # Records may be long too.
+        table = widened(table, limits, schema.names, pivot)
     if table is not None and not (files or table.parts or schema.view_files):
         return table
     if table is None and not files:
@@ -83,8 +85,8 @@ def with_view_files(
         files, table = {view: table.noting(notice("view_recognised")), **files}, None
     if table is not None and not files:
         return table
-    known, joins = schema.features_by_file, schema.joins
-    return join_for_prediction(table, files, schema.id_column, known, joins, schema.grams, limits)
+    known, plan = schema.features_by_file, schema.plan
+    return join_for_prediction(table, files, schema.id_column, known, plan, schema.grams, limits)
 
 
 def _as_the_model_names(schema: Schema, files: Mapping[str, Table]) -> dict[str, Table]:
@@ -125,7 +127,7 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     if options.find_ids and match.id_position is None and table.origin.named:
         read_names = {table.names[p] for p in match.sources.values() if p < len(table.names)}
         match = replace(match, id_position=naming_column(table, {schema.target, *read_names}))
-    cells = Cells(match.table, schema.missing if read.missing is None else read.missing)
+    cells = Cells(match.table, schema.reading(read).missing)
     reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
     encoded = encode(schema, reading, match.sources, options.allow_absent_views)
     of_scale, shallow = scale_warnings(schema, encoded.values, encoded.places, match.without_totals)
@@ -185,7 +187,4 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
 
 def expected_by(schema: Schema, keeps_broken_rows: bool = False) -> Expected:
     has_ids, is_kernel = bool(schema.view_files), bool(schema.grams)
-    code_page = code_page_of(schema.encoding)
-    return Expected(
-        schema.names, schema.delimiter, keeps_broken_rows, has_ids, is_kernel, code_page
-    )
+    return Expected(schema.names, schema.plan.table, keeps_broken_rows, has_ids, is_kernel)

@@ -141,4 +141,4 @@ class _Values:
     def _column_texts(self, position: int) -> Any:
         match = self._rows.match
         assert match is not None
-        return Cells(match.table, self._schema.missing).texts(match.sources[position])
+        return Cells(match.table, self._schema.plan.missing).texts(match.sources[position])
