@@ -4,6 +4,16 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app ./app
 RUN /opt/mklserve/bin/pip install --no-cache-dir --constraint constraints.txt '.[hdf5,s3]'
+# What never runs here: pip, the libraries' own tests and C++ sources, Arrow's network services,
+# Swagger's editor, and the descriptions of the AWS services that S3 does not need.
+RUN /opt/mklserve/bin/pip uninstall --yes pip setuptools \
+    && cd /opt/mklserve/lib/python3*/site-packages \
+    && find . -type d -name tests -prune -exec rm -r {} + \
+    && rm -r pyarrow/include pyarrow/src pyarrow/*flight* \
+        pyarrow/libarrow_s3.* pyarrow/libarrow_gcs.* pyarrow/libarrow_azure.* \
+        swagger_ui/static/swagger-editor* \
+    && find botocore/data -mindepth 1 -maxdepth 1 -type d \
+        ! -name s3 ! -name sts ! -name 'sso*' ! -name signin -exec rm -r {} +
 
 FROM python:3.11.14-slim-bookworm
 RUN useradd --system --uid 10001 --create-home mklserve \
@@ -19,6 +29,6 @@ RUN python -m mklserve.service.warmup
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health', timeout=4)"]
+    CMD ["mklserve", "serve", "--check"]
 # Listening on every address needs MKLSERVE_API_KEY, or MKLSERVE_ALLOW_OPEN_ACCESS=true.
 CMD ["mklserve", "serve", "--host", "0.0.0.0"]

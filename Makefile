@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test test-slow lint
+.PHONY: serve test test-slow test-containers lint
 
 # For example: make serve ARGS="--port 9000"
 serve: .venv/compiled
@@ -15,6 +15,10 @@ test: .venv/dev .venv/compiled
 # Real faults, PostgreSQL and S3, browsers, Dask, R, the manual's examples, and schemathesis.
 test-slow: .venv/dev .venv/compiled
 	$(PYTEST) -m slow $(ARGS)
+
+# Builds the image and runs docker-compose.yml, with Docker or else with podman.
+test-containers: .venv/installed
+	.ci/containers/run
 
 lint: .venv/dev
 	$(BIN)/ruff check .

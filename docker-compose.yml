@@ -49,7 +49,7 @@ services:
     ports:
       - "127.0.0.1:8000:8000"
     healthcheck:
-      test: ["CMD", "python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health', timeout=4)"]
+      test: ["CMD", "mklserve", "serve", "--check"]
       interval: 10s
       timeout: 5s
       start_period: 60s

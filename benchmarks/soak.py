@@ -1,4 +1,5 @@
-"""Random kills and database restarts, under spread jobs, pins, imports, deletes and predictions.
+"""Random kills, database restarts and stalled uploads, under spread jobs, pins, imports, deletes
+and predictions.
 
 Exits 1 if anything that was acknowledged is lost, a name answers with the wrong model, or a job
 fails of kills that hit different parts of it.
@@ -29,12 +30,12 @@ from benchmarks.forked_api import ForkedApi
 from mklserve import Client, MKLServeError, errors
 from mklserve.jobs.runner import MOST_ATTEMPTS
 from tests.harness import Site, environment, eventually, free_port
-from tests.services import ObjectStore, Postgres
+from tests.services import ObjectStore, Postgres, StallingLink
 
 NAME, ROW = "live", [[0.1, 0.2, 0.3]]
 VARIANTS = (120, 121, 122)  # Rows. Each gives other scores, so that a mix-up would show.
 ASKED = {"repeats": 1, "folds": 3, "permutations": 20}  # Enough for the job to be spread.
-KILLS_BETWEEN_RESTARTS = 100
+KILLS_BETWEEN_RESTARTS, KILLS_BETWEEN_STALLS = 100, 10
 COMMIT_SECONDS = 5  # By which a change can show later than the time in its history.
 
 
@@ -212,6 +213,9 @@ def main() -> None:
         (folder / "s3").mkdir()
         bucket = stack.enter_context(closing(ObjectStore(folder / "s3")))
         settings |= bucket.new_folder()
+        port = int(settings["AWS_ENDPOINT_URL"].rpartition(":")[2])
+        link = stack.enter_context(closing(StallingLink(port)))
+        settings["AWS_ENDPOINT_URL"] = link.url
         site = stack.enter_context(closing(Site(folder, worker_timeout_seconds=20, **settings)))
         apis = [
             ForkedApi(environment(**site.settings), free_port(), folder / "api.log") for _ in "ab"
@@ -233,15 +237,18 @@ def main() -> None:
                         postgres.start()
                         users.done["database crash"] += 1
                         print(f"{number} kills", file=sys.stderr)
+                    (link.stalls.set if number % KILLS_BETWEEN_STALLS == 0 else link.stalls.clear)()
                     # One that started during an outage has ended, as it should.
                     for worker in site.processes:
                         if worker.popen.poll() is not None:
                             worker.start()
             finally:
                 done.set()
+                link.stalls.clear()
             for future in running:
                 future.result()
         outcome = verdict(users, lambda: bucket.folders(f"{settings['storage_url']}/trained"))
+        users.done["stalled upload"] = len(link.stalled)
         facts = {"kills": counted(kills), "done": counted(users.done), **outcome}
         logs = "".join(log.read_text() for log in folder.glob("*.log"))
     starts = starts_before_failing(logs)

@@ -1,6 +1,7 @@
 """Real PostgreSQL, PgBouncer and S3, and a slow link to them, all on loopback."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -113,6 +114,42 @@ def slow_link(port, bytes_a_second):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=accept, args=(listener,), daemon=True).start()
         yield listener.getsockname()[1]
+
+
+class StallingLink:
+    """A relay to `port`. While `stalls` is set, it stops carrying a request in its headers or its
+    body, unless that is the small probe."""
+
+    def __init__(self, port, after_bytes=0):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.stalls, self.stalled, self._after_bytes = threading.Event(), [], after_bytes
+        threading.Thread(target=self._accept, args=(port,), daemon=True).start()
+
+    def _accept(self, port):
+        with suppress(OSError):
+            while True:
+                ends = self._listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=self._carry, args=pair, daemon=True).start()
+
+    def _carry(self, source, target):
+        uploaded = None
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                if re.match(rb"[A-Z]+ /\S* HTTP/", data):
+                    is_upload = data.startswith(b"PUT ") and b".probe" not in data[:300]
+                    uploaded = 0 if is_upload and self.stalls.is_set() else None
+                if uploaded is not None and (uploaded := uploaded + len(data)) > self._after_bytes:
+                    self.stalled.append((source, target))
+                    return
+                target.sendall(data)
+        with suppress(OSError), source:
+            target.shutdown(socket.SHUT_WR)
+
+    def close(self):
+        for end in (self._listener, *(end for ends in self.stalled for end in ends)):
+            end.close()
 
 
 class ObjectStore(Process):

@@ -1,16 +1,14 @@
-"""docker-compose.yml, checked by Compose itself and then run as local processes."""
+"""docker-compose.yml, as Compose reads it. `make test-containers` runs it."""
 
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from mklserve.settings import Settings
-from tests.api.test_main_job import TINY
-from tests.harness import Process, Server, environment, eventually, free_port, require
+from tests.harness import environment, require
 
 PASSWORD = "p@ss/w%rd:#1"
 
@@ -43,45 +41,3 @@ def test_the_settings_are_passed_on(services):
     assert {f"MKLSERVE_{name.upper()}" for name in Settings.model_fields} - {*given} == {
         "MKLSERVE_STORAGE_URL"
     }
-
-
-def test_its_commands_and_environment_work(services, postgres, site):
-    given = services["postgres"]["environment"]
-    postgres.execute(
-        f"CREATE ROLE composed LOGIN PASSWORD '{given['POSTGRES_PASSWORD']}'",
-        f"CREATE DATABASE {given['POSTGRES_DB']} OWNER composed",
-    )
-    postgres.require_password("composed")
-    port, programs = free_port(), Path(sys.executable).parent
-
-    def local(text):
-        """What the containers' network, volume and PATH would provide."""
-        text = text.replace("8000", str(port)).replace("0.0.0.0", "127.0.0.1")
-        text = text.replace("mklserve@postgres:5432", f"composed@127.0.0.1:{postgres.port}")
-        return {
-            "/data": str(site.data_dir),
-            "mklserve": str(programs / text),
-            "python": sys.executable,
-        }.get(text, text)
-
-    def env(name):
-        return environment(
-            **{key: local(value) for key, value in services[name]["environment"].items()}
-        )
-
-    def command(name):
-        return [local(word) for word in services[name]["command"]]
-
-    def healthy(name):
-        test = [local(word) for word in services[name]["healthcheck"]["test"][1:]]
-        return subprocess.run(test, env=env(name), capture_output=True).returncode == 0
-
-    api = Server(env("api"), site.folder / "api.log", port=port, command=command("api"))
-    site.processes.append(api)
-    assert (healthy("api"), healthy("worker")) == (True, False)
-    site.processes += [
-        Process(command("worker"), env("worker"), site.folder / "worker.log") for _ in range(3)
-    ]
-    eventually(lambda: api.get("/health").json()["workers"] == 3)
-    assert healthy("worker")
-    assert api.predict(api.train(TINY)["id"], X=[[6, 6]])["predictions"] == ["b"]

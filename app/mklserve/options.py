@@ -66,6 +66,8 @@ Costs = Annotated[dict[str, Annotated[float, Field(ge=0, le=1e12)]], BeforeValid
 
 
 class Lasting(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # Most processes use few of these classes.
+
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle from an earlier release lacks the fields that were added since."""
         fields = type(self).model_fields.items()

@@ -109,3 +109,15 @@ def test_redirected_output_is_utf8_whatever_the_code_page(site, server):
         PYTHONIOENCODING="cp1252",
     )
     assert done.stdout.split() == ["prediction", "TGFβ"]
+
+
+def test_a_worker_and_the_list_of_models_start_without_the_learning_core():
+    code = "import sys, mklserve.jobs.worker, mklserve.cli.local; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"dbos", "numba", "fastapi"}.intersection(loaded) == {"dbos"}
+
+
+def test_the_check_of_the_api(server, site):
+    port = server.url.rpartition(":")[2]
+    assert site.run("serve", "--check", "--port", port).returncode == 0
+    assert "No API answers" in site.run("serve", "--check", "--port", free_port()).stderr

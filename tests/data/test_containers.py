@@ -1,12 +1,14 @@
 """AnnData, MuData, MATLAB, Parquet, ARFF and Orange, as their own sources define them."""
 
+import importlib
 import struct
 import uuid
 import zipfile
+from importlib.metadata import version
+from pathlib import Path
 
 import anndata
 import h5py
-import mudata
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -39,7 +41,17 @@ def annotated(view, rows=slice(None), **more):
     return anndata.AnnData(frame.to_numpy(), obs, var, **more)
 
 
-def multiomics():
+@pytest.fixture
+def mudata():
+    try:
+        return importlib.import_module("mudata")
+    except TypeError:
+        if version("anndata") in Path(__file__).parents[2].joinpath("constraints.txt").read_text():
+            raise
+        pytest.skip("mudata cannot be imported beside this version of anndata")
+
+
+def multiomics(mudata):
     rna = annotated("rna")
     rna.obs["state"] = pd.Categorical(Y, pd.Index(["a", "b", "c"], dtype=object))
     with mudata.set_options(pull_on_update=False):
@@ -47,9 +59,9 @@ def multiomics():
 
 
 @pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
-def test_mudata_has_a_view_for_each_modality(tmp_path):
+def test_mudata_has_a_view_for_each_modality(tmp_path, mudata):
     with pd.option_context("future.infer_string", False):
-        multiomics().write(tmp_path / "study.h5mu")
+        multiomics(mudata).write(tmp_path / "study.h5mu")
     content = (tmp_path / "study.h5mu").read_bytes()
     result = study(content, target="state")
     assert (list(result.plan.views), labels_of(result)) == (["rna", "noise"], list(Y))
@@ -60,15 +72,15 @@ def test_mudata_has_a_view_for_each_modality(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")
-def test_mudata_of_cohorts_or_of_mudata_is_refused_and_its_own_obsm_is_read():
-    joint, whole = VIEWS["rna"].to_numpy()[:, :3], multiomics()
+def test_mudata_of_cohorts_or_of_mudata_is_refused_and_its_own_obsm_is_read(mudata):
+    joint, whole = VIEWS["rna"].to_numpy()[:, :3], multiomics(mudata)
     whole.obsm["X_mofa"] = joint
     assert np.array_equal(read(annotated_file(whole).read(), layer="X_mofa").block, joint)
     with mudata.set_options(pull_on_update=False):
         halves = {"a": annotated("rna", slice(20)), "b": annotated("rna", slice(20, None))}
         refused = {
             "several cohorts": mudata.MuData(halves, axis=1),
-            "'inner' is a MuData itself": mudata.MuData({"inner": multiomics()}),
+            "'inner' is a MuData itself": mudata.MuData({"inner": multiomics(mudata)}),
         }
     for why, data in refused.items():
         with pytest.raises(InvalidInputError, match=why):
@@ -91,8 +103,8 @@ def test_a_layer_is_chosen_and_remembered():
     assert model.class_scores(data) == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_objects_give_one_model_by_the_estimators_and_the_client(server):
-    data = multiomics()
+def test_the_objects_give_one_model_by_the_estimators_and_the_client(mudata, server):
+    data = multiomics(mudata)
     model = ConvMKL(**PLAIN).fit(data, data["rna"].obs["state"])
     assert [view.name for view in model.kernel_weights().views] == ["rna", "noise"]
     with Client(server.url) as client:

@@ -4,15 +4,17 @@ import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 
+from mklserve.errors import UnavailableError
 from mklserve.settings import Settings
-from mklserve.store import files
+from mklserve.store import files, s3
 from tests.api.test_main_job import FIXED, TINY
 from tests.harness import eventually, frozen
-from tests.services import slow_link
+from tests.services import StallingLink, slow_link
 
 # The promises are 3 s and 10 s. Here they are only time-outs, with room for a busy machine.
 HEALTH, ANSWER = {"timeout": 6}, {"timeout": 20}
@@ -91,4 +93,28 @@ def test_a_slow_link_that_makes_progress_works(object_store, monkeypatch):
             monkeypatch.setenv(name, value)
         store = files.Files(Settings(storage_url=settings["storage_url"]))
         with store.read("large", store.write("large", io.BytesIO(content))) as file:
+            assert file.read() == content
+
+
+@pytest.mark.parametrize(("size", "after_bytes"), [(2**10, 0), (6 * 2**20, 2**20)])
+def test_an_upload_that_stalls_ends_though_probes_pass(
+    object_store, monkeypatch, size, after_bytes
+):
+    monkeypatch.setattr(s3, "_REPLY_SECONDS", 2)
+    monkeypatch.setattr(s3, "_LEAST_BYTES_A_SECOND", 5 * 2**20)
+    settings, content = object_store.new_folder(), os.urandom(size)
+    port = int(settings["AWS_ENDPOINT_URL"].rpartition(":")[2])
+    with closing(StallingLink(port, after_bytes)) as link:
+        for name, value in (object_store.variables | {"AWS_ENDPOINT_URL": link.url}).items():
+            monkeypatch.setenv(name, value)
+        store = files.Files(Settings(storage_url=settings["storage_url"]))
+        link.stalls.set()
+        with pytest.raises(UnavailableError, match="stalled"):
+            store.write("folder/file", io.BytesIO(content))
+        assert (len(link.stalled), object_store.holds(settings["storage_url"], "file")) == (
+            1,
+            False,
+        )
+        link.stalls.clear()
+        with store.read("file", store.write("file", io.BytesIO(content))) as file:
             assert file.read() == content

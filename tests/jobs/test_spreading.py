@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import closing
 
 import numpy as np
+import psycopg
 import pytest
 
 from mklserve import MKLClassifier
@@ -120,3 +121,23 @@ def test_behind_a_pooler_in_transaction_mode(site, postgres):
         assert {server.predict("pooled", X=[[0, 1]])["model_id"] for _ in range(30)} == {model_id}
         assert server.train(shuffles(20))["status"] == "ready"
         assert "prepared statement" not in server.log.read_text()
+        assert left_on_connections(url) == {("0", 0)}
+
+
+def left_on_connections(url):
+    """The timeout and the count of session locks on each of the pooler's connections."""
+    query = (
+        "SELECT current_setting('idle_in_transaction_session_timeout'), (SELECT count(*) FROM "
+        "pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND state = 'idle')"
+    )
+    with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:
+        return {connection.execute(query).fetchone() for _ in range(20)}
+
+
+def test_equal_jobs_end_in_turn(site):
+    server, workers = started(site, 2)
+    jobs = [server.submit(shuffles(40)) for _ in range(3)]
+    assert [server.model(job, wait=120)["status"] for job in jobs] == ["ready"] * 3
+    first_end = next(e["time"] for e in events(workers, "job ready") if e["job_id"] == jobs[0])
+    last_parts = [e["time"] for e in events(workers, "part started") if e["job_id"] == jobs[2]]
+    assert sum(time < first_end for time in last_parts) <= 1 < len(last_parts)

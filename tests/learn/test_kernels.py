@@ -121,6 +121,15 @@ def test_tail_sums_from_very_wide_to_very_narrow(rng, rows, columns, zeta):
     assert found[21:] == pytest.approx(expected[21:], rel=2e-4)
 
 
+@pytest.mark.parametrize("tol", [1e-2, 1e-3])
+def test_tail_sums_are_as_accurate_as_the_fit_needs(rng, tol):
+    X = rng.uniform(-1, 1, (500, 6))
+    specs = [{"type": "rbf", "gamma": 2.0**power} for power in range(-11, 10)]
+    found = [spectrum.mean_tail(2) * 500 for spectrum in spectra(bank_of(specs, X), 2, 500, tol)]
+    expected = [naive.tail_sum(naive.kernel(spec, X, X), 2) for spec in specs]
+    assert found == pytest.approx(expected, rel=tol / 2)
+
+
 def test_tail_sums_of_close_widths_are_interpolated_accurately(rng, monkeypatch):
     X = rng.uniform(-1, 1, (300, 6))
     specs = [{"type": "rbf", "gamma": gamma} for gamma in np.geomspace(1e-3, 30, 150)]

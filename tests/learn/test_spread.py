@@ -9,7 +9,7 @@ from mklserve.model.training.fit import fit_prepared
 from mklserve.service.batches import InBatches, WaitingError, batch_count, run_batch
 from mklserve.settings import Settings
 from mklserve.store.files import Files
-from mklserve.store.parts import Finished
+from mklserve.store.steps import Finished
 from tests.data.reading import prepared
 from tests.model.studies import QUICK, layers
 

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 import joblib
+import psutil
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -13,15 +14,16 @@ from alembic.migration import MigrationContext
 
 from mklserve import errors, load
 from mklserve.schemas import TrainRequest
-from mklserve.service import jobs, models, names
+from mklserve.service import jobs, listing, memory, models, names
+from mklserve.service.memory import cgroup_limits, memory_limit
 from mklserve.service.models import ready_model
 from mklserve.service.planning import plan_training
-from mklserve.service.resources import cgroup_limits
 from mklserve.settings import Settings
 from mklserve.store import names as stored_names
-from mklserve.store import tables
-from mklserve.store.files import DamagedFileError, Files, checksum_of
+from mklserve.store import queue, tables, workers
+from mklserve.store.files import DamagedFileError, Files, StoredFile, checksum_of
 from mklserve.store.migrating import VERSION_TABLE, migrate
+from mklserve.store.steps import Finished, Waiting
 from tests.api.test_main_job import FIXED, TINY
 
 
@@ -82,7 +84,7 @@ def test_a_write_that_breaks_at_any_step_leaves_no_model(local, tmp_path, monkey
         patch.setattr(step, broken)
         with pytest.raises(errors.UnavailableError, match="Input/output error"):
             train(local)
-    assert models.page(local, 10, 0).total == 0
+    assert listing.page(local, 10, 0).total == 0
     assert not list(tmp_path.rglob("*.partial"))
 
 
@@ -144,6 +146,43 @@ def test_a_containers_memory_limit_is_found(tmp_path):
     (tmp_path / "pod" / "memory.max").write_text("536870912\n")
     (tmp_path / "membership").write_text("0::/pod/box\n")
     assert cgroup_limits(tmp_path, tmp_path / "membership") == [2**29]
+
+
+def test_workers_on_one_computer_share_its_memory(local, monkeypatch):
+    monkeypatch.setattr(memory, "cgroup_limits", list)
+    for name in ("a", "b", "elsewhere"):
+        local.workers.renew(name, 1, 60)
+    with local.database.write() as connection:
+        for name, machine in (("b", f"box {workers._computer()} pid:[1]"), ("elsewhere", "x y z")):
+            moved = tables.workers.update().where(tables.workers.c.id == name)
+            connection.execute(moved.values(machine=machine))
+    assert (sharing := local.workers.sharing("c")) == (3, 2)
+    assert memory_limit(Settings(), *sharing) == psutil.virtual_memory().total // 3
+    monkeypatch.setattr(memory, "cgroup_limits", lambda: [1000])
+    assert memory_limit(Settings(), *sharing) == 500
+    assert memory_limit(Settings(memory_limit_mb=1), *sharing) == 2**20
+
+
+def test_a_small_job_passes_a_large_one_but_not_for_ever(monkeypatch):
+    def turn(seconds, at, newest=None):
+        monkeypatch.setattr(queue.time, "time", lambda: 2e9 + at)
+        summary = {"estimated_seconds": seconds}
+        return summary | {"turn": queue.turn_of(summary, newest)}
+
+    large = turn(300, 0)
+    assert turn(5, 60, large)["turn"] < large["turn"] < turn(5, 3600, large)["turn"]
+    assert large["turn"] < turn(280, 0, large)["turn"]
+
+
+def test_a_spread_job_that_is_handed_back_keeps_its_progress(local):
+    job_id, plan = jobs.submit(local, lambda: work(local)), StoredFile("plan", "")
+    local.parts.add(local.jobs.claim(job_id)[0], Waiting(0, plan, 1, {}, 0.2, 0.9, "shuffling"))
+    assert models.get(local, job_id).stage == "shuffling, waiting for a worker"
+    batch = local.parts.claim(job_id, 0, 0)[0]
+    assert models.get(local, job_id).stage == "shuffling"
+    local.parts.succeed(batch, Finished(plan, 1))
+    local.jobs.release(local.jobs.claim(job_id)[0])
+    assert models.get(local, job_id).progress == pytest.approx(0.9)
 
 
 def test_a_name_is_read_as_it_stood_at_one_moment(context, monkeypatch):

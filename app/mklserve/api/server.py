@@ -73,8 +73,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
     return app
 
 
-def serve(context: Context, listener: socket.socket) -> None:
-    """Until SIGTERM or SIGINT. Requests in flight get a few seconds to finish."""
+def prepared(context: Context) -> uvicorn.Server:
     warm_prediction()
     config = uvicorn.Config(
         create_app(context, lambda: server.should_exit),
@@ -85,12 +84,15 @@ def serve(context: Context, listener: socket.socket) -> None:
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server: uvicorn.Server = uvicorn.Server(config)
-    # Otherwise collections walk every imported module and, again and again, a large batch's rows.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    threading.Thread(target=_prepare_for_training, args=(context,), daemon=True).start()
+    return server
+
+
+def serve(server: uvicorn.Server, listener: socket.socket) -> None:
+    """Until SIGTERM or SIGINT. Requests in flight get a few seconds to finish."""
+    gc.set_threshold(200_000)  # Or collections would walk a large batch's rows again and again.
     host, port = listener.getsockname()[:2]
     _logger.info("serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-    threading.Thread(target=_prepare_for_training, args=(context,), daemon=True).start()
     server.run([listener])
 
 

@@ -89,11 +89,17 @@ def serve(
     no_worker: Annotated[
         bool, typer.Option("--no-worker", help="Leave training to separate workers.")
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check that the API answers at this address.")
+    ] = False,
 ) -> None:
     """Run the API, the dashboard and a worker."""
-    from mklserve.cli.processes import serve
+    from mklserve.cli import processes
 
-    serve(host, port, with_worker=not no_worker)
+    if check:
+        processes.check_api(host, port)
+    else:
+        processes.serve(host, port, with_worker=not no_worker)
 
 
 @app.command()

@@ -3,16 +3,19 @@
 import signal
 import socket
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from http.client import HTTPConnection, HTTPException
 
-from mklserve.api.access import check_listening
 from mklserve.errors import UnavailableError
 from mklserve.jobs import supervisor
 from mklserve.logs import configure_logging
 from mklserve.settings import load_settings
+from mklserve.starting import lasting_objects
 
 
 def serve(host: str, port: int, with_worker: bool) -> None:
+    from mklserve.api.access import check_listening
+
     settings = load_settings()
     configure_logging(settings)
     check_listening(settings, host)
@@ -22,10 +25,12 @@ def serve(host: str, port: int, with_worker: bool) -> None:
         signal.signal(number, lambda *_: sys.exit(0))
     # The worker starts first, so that its imports overlap with ours.
     with listener, supervisor.supervised_worker(settings) if with_worker else nullcontext():
-        from mklserve.api import server
-        from mklserve.service.context import Context
+        with lasting_objects():
+            from mklserve.api import server
+            from mklserve.service.context import Context
 
-        server.serve(Context(settings), listener)
+            api = server.prepared(Context(settings))
+        server.serve(api, listener)
 
 
 def work() -> None:
@@ -34,11 +39,26 @@ def work() -> None:
     supervisor.work(settings)
 
 
-def check_worker() -> None:
-    from mklserve.service.context import Context
+def check_api(host: str, port: int) -> None:
+    try:
+        with closing(HTTPConnection(host, port, timeout=4)) as connection:
+            connection.request("GET", "/health")
+            status = connection.getresponse().status
+    except (OSError, HTTPException) as error:
+        raise UnavailableError(f"No API answers at {host}:{port}: {error}") from None
+    if status != 200:
+        raise UnavailableError(f"The API at {host}:{port} answers /health with {status}.")
 
-    if not Context(load_settings()).workers.alive(here_only=True):
-        raise UnavailableError("No worker is alive on this machine.")
+
+def check_worker() -> None:
+    from mklserve.store.database import Database
+    from mklserve.store.migrating import migrate
+    from mklserve.store.workers import WorkerStore
+
+    with closing(Database(load_settings())) as database:
+        migrate(database)
+        if not WorkerStore(database).alive(here_only=True):
+            raise UnavailableError("No worker is alive on this machine.")
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from mklserve.service.context import Context
-from mklserve.service.execution import BatchTask, JobTask, Outcome
 from mklserve.service.promotion import settled
+from mklserve.service.tasks import BatchTask, JobTask, Outcome
 from mklserve.store.files import StoredFile
 from mklserve.store.jobs import Claim, JobRow
-from mklserve.store.parts import Finished, PartClaim, Waiting
+from mklserve.store.parts import PartClaim
+from mklserve.store.steps import Finished, Waiting
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,10 @@ import psutil
 from mklserve.errors import MKLServeError
 from mklserve.logs import configure_logging
 from mklserve.settings import Settings
+from mklserve.starting import lasting_objects
 
 if TYPE_CHECKING:
-    from mklserve.service.execution import Task
+    from mklserve.service.tasks import Task
 
 _logger = logging.getLogger(__name__)
 
@@ -79,9 +80,8 @@ def _cause(exit_code: int | None) -> str:
     if exit_code is None or exit_code >= 0:
         return f"its process exited with code {exit_code}"
     name = signal.Signals(-exit_code).name
-    return f"its process was killed by {name}" + (
-        ", often a sign of too little memory" * (name == "SIGKILL")
-    )
+    hint = ", often a sign of too little memory" if name == "SIGKILL" else ""
+    return f"its process was killed by {name}{hint}"
 
 
 def when_parent_ends(action: Callable[[], object]) -> None:
@@ -106,9 +106,12 @@ def _serve(settings: Settings, pipe: Connection) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     configure_logging(settings)
 
-    from mklserve.service.warmup import warm_training
-    from mklserve.store.files import Files
+    with lasting_objects():
+        from mklserve.service.execution import run
+        from mklserve.service.warmup import warm_prediction, warm_training
+        from mklserve.store.files import Files
 
+        warm_prediction()
     warm_training()
     files, last_report = Files(settings, _STORAGE_PATIENCE), 0.0
 
@@ -124,7 +127,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
             task: Task = pipe.recv()
             last_report = 0.0
             try:
-                pipe.send(("done", task.run(files, progress)))
+                pipe.send(("done", run(task, files, progress)))
             except MKLServeError as error:
                 pipe.send(("failed", str(error)))
             except MemoryError:

@@ -12,6 +12,7 @@ from mklserve.errors import MKLServeError
 from mklserve.jobs.child import when_parent_ends
 from mklserve.logs import configure_logging
 from mklserve.settings import Settings
+from mklserve.starting import lasting_objects
 
 _logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def supervised_worker(settings: Settings) -> Iterator[None]:
                 target=_work_for_parent, args=(settings,)
             )
             process.start()
-            while process.is_alive() and not stopping.wait(0.1):
+            while process.is_alive() and not stopping.wait(0.5):
                 pass
             process.terminate()
             process.join(8)
@@ -56,7 +57,8 @@ def _work_for_parent(settings: Settings) -> None:
 
 def work(settings: Settings) -> None:
     """Be a worker until told to stop, then end the process."""
-    from mklserve.jobs.worker import run_worker
+    with lasting_objects():
+        from mklserve.jobs.worker import run_worker
 
     run_worker(settings)
     logging.shutdown()

@@ -14,7 +14,7 @@ from mklserve.errors import UnavailableError
 from mklserve.jobs.attempts import BatchAttempt, JobAttempt
 from mklserve.jobs.lanes import Lanes
 from mklserve.service.context import Context
-from mklserve.service.resources import memory_limit
+from mklserve.service.memory import memory_limit
 from mklserve.service.sweeping import sweep
 from mklserve.settings import Settings
 from mklserve.store import queue
@@ -23,8 +23,9 @@ from mklserve.store.jobs import new_id
 
 _logger = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.05  # DBOS's default of a second would be most of a small job's time.
-_ROUND_SECONDS = 1.0
+# DBOS's own look at its queues costs milliseconds, so it is woken only while there is work.
+_WAKE_SECONDS, _IDLE_SERVER_SECONDS, _UNWOKEN_SECONDS = 0.05, 0.25, 10
+_ROUND_SECONDS, _IDLE_ROUND_SECONDS = 1.0, 10
 _SWEEP_SECONDS = 3.0
 _WORKFLOWS = [queue.WORKFLOW, queue.PART_WORKFLOW]
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
@@ -45,12 +46,13 @@ def run_worker(settings: Settings) -> None:
         lease.renew()
         _launch(context, worker_id, lanes)
         _logger.info("worker started", extra={"fields": {"worker_id": worker_id}})
+        in_background(lambda: _wake_for_work(context, stopping))
         in_background(lambda: _look_after_queue(context, lease, stopping))
         in_background(lambda: _keep_sweeping(context, stopping))
         while not stopping.wait(min(_ROUND_SECONDS, settings.worker_timeout_seconds / 4)):
             lanes.keep_warm()
             try:
-                lease.renew()
+                lease.renew_if_due()
             except UnavailableError as error:
                 _logger.warning("%s", error)
     finally:
@@ -65,14 +67,19 @@ class _Lease:
     def __init__(self, context: Context, worker_id: str) -> None:
         self._context, self._worker_id = context, worker_id
         self._seconds = context.settings.worker_timeout_seconds
-        self._memory = memory_limit(context.settings)
         self._renewed_at = self._trusted_from = time.monotonic()
 
     def renew(self) -> None:
-        self._context.workers.renew(self._worker_id, self._memory, self._seconds)
+        workers, settings = self._context.workers, self._context.settings
+        memory = memory_limit(settings, *workers.sharing(self._worker_id))
+        workers.renew(self._worker_id, memory, self._seconds)
         if not self._fresh:
             self._trusted_from = time.monotonic() + self._seconds / 2
         self._renewed_at = time.monotonic()
+
+    def renew_if_due(self) -> None:
+        if time.monotonic() - self._renewed_at >= self._seconds / 5:
+            self.renew()
 
     @property
     def _fresh(self) -> bool:
@@ -88,12 +95,12 @@ def _launch(context: Context, worker_id: str, lanes: Lanes) -> None:
     DBOS(
         config={
             "name": queue.APPLICATION,
-            "system_database_url": context.queue.url,
+            **context.queue.worker_database(),
             "application_version": queue.APPLICATION_VERSION,
             "executor_id": worker_id,
             "run_migrations": False,
             "use_listen_notify": False,
-            "sys_db_pool_size": 4,
+            "notification_listener_polling_interval_sec": 3600,  # No workflow waits for one.
             "log_level": "WARNING",
         }
     )
@@ -120,14 +127,27 @@ def _launch(context: Context, worker_id: str, lanes: Lanes) -> None:
 
     DBOS.launch()
     for name in (queue.QUEUE, queue.SHORT_QUEUE):
-        DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
+        DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=_UNWOKEN_SECONDS)
+
+
+def _wake_for_work(context: Context, stopping: threading.Event) -> None:
+    idle_pause = _WAKE_SECONDS if context.database.is_sqlite else _IDLE_SERVER_SECONDS
+    while not stopping.wait(idle_pause):
+        with suppress(UnavailableError):
+            while context.jobs.any_unfinished() and not stopping.is_set():
+                for name in (queue.QUEUE, queue.SHORT_QUEUE):
+                    DBOS.wake_queue(name)
+                stopping.wait(_WAKE_SECONDS)
 
 
 def _look_after_queue(context: Context, lease: _Lease, stopping: threading.Event) -> None:
     """On its own thread, since DBOS's calls block for as long as the database is down."""
+    idle_round_at = 0.0
     while not stopping.is_set():
         try:
-            if lease.can_judge_others:
+            is_due = time.monotonic() >= idle_round_at or context.jobs.any_unfinished()
+            if is_due and lease.can_judge_others:
+                idle_round_at = time.monotonic() + _IDLE_ROUND_SECONDS
                 _adopt_orphans(context, lease)
                 _settle_lost_workflows(context)
         except Exception as error:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from mklserve.learn.spread import Spread
 from mklserve.learn.training.tuning import Progress
 from mklserve.store.files import Files, StoredFile
-from mklserve.store.parts import Finished, Waiting
+from mklserve.store.steps import Finished, Waiting
 
 Result = TypeVar("Result")
 

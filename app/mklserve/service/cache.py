@@ -2,19 +2,18 @@
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import LRUCache
 
-from mklserve.model.formats.archive import Stored
-from mklserve.model.formats.stored import model_from_stored
-from mklserve.model.model import Model
+if TYPE_CHECKING:
+    from mklserve.model.model import Model
 
 _TABLE_BYTES = 400_000  # A generous size for one family's look-up table.
 
 
 class _Entry(NamedTuple):
-    model: Model
+    model: "Model"
     name: str | None
     size: int
 
@@ -27,7 +26,7 @@ class ModelCache:
         )
         self._lock = threading.Lock()
 
-    def peek(self, model_id: str) -> Model | None:
+    def peek(self, model_id: str) -> "Model | None":
         with self._lock:
             entry = self._models.get(model_id)
         return entry.model if entry else None
@@ -37,11 +36,13 @@ class ModelCache:
             entry = self._models.get(model_id)
         return entry.name if entry else None
 
-    def get(self, model_id: str, name: str | None, load: Callable[[], Stored]) -> Model:
+    def get(
+        self, model_id: str, name: str | None, load: Callable[[], "tuple[Model, object]"]
+    ) -> "Model":
+        """`load` gives the model, and the plain values that it was made from."""
         if cached := self.peek(model_id):
             return cached
-        stored = load()  # Outside the lock: a slow load must not hold up other models.
-        model = Model(model_from_stored(stored))
+        model, stored = load()  # Outside the lock: a slow load must not hold up other models.
         with self._lock:
             self._models[model_id] = _Entry(model, name, _size(stored) + _working_size(model))
         return model
@@ -57,7 +58,7 @@ def _size(value: object) -> int:
     return int(getattr(value, "nbytes", 32))
 
 
-def _working_size(model: Model) -> int:
+def _working_size(model: "Model") -> int:
     """Each family keeps a table, and a scaled copy of its features of the support rows."""
     total = 0
     for region in model.state.classifier.expansion.regions:

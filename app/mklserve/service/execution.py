@@ -1,9 +1,7 @@
 """The computation of a job, from its stored inputs to its outcome. It touches no database."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
 from mklserve.errors import UnavailableError
 from mklserve.learn.spread import HERE, Spread
@@ -16,21 +14,9 @@ from mklserve.notices import as_fields
 from mklserve.schemas import MethodResult
 from mklserve.service.batches import InBatches, WaitingError, forget_plan, run_batch
 from mklserve.service.summaries import fit_summary, read_columns
+from mklserve.service.tasks import BatchTask, Outcome, Task
 from mklserve.store.files import DamagedFileError, Files, StoredFile
-from mklserve.store.parts import Finished, Waiting
-
-
-@dataclass(frozen=True)
-class Outcome:
-    summary: dict[str, Any]
-    file: str | None = None
-    checksum: str | None = None
-
-    def added_to(self, summary: dict[str, Any]) -> dict[str, Any]:
-        """The values for the job's row, given the summary that it had while it waited."""
-        told = {n: summary.get(n, []) + self.summary.get(n, []) for n in ("warnings", "notices")}
-        merged = {**summary, **self.summary, **told}
-        return {"summary": merged, "file": self.file, "checksum": self.checksum}
+from mklserve.store.steps import Waiting
 
 
 def folder_of(job_id: str) -> str:
@@ -46,43 +32,19 @@ def input_path(job_id: str) -> str:
     return f"{folder_of(job_id)}/input.joblib"
 
 
-@dataclass(frozen=True)
-class JobTask:
-    job_id: str
-    attempt: str
-    input_checksum: str
-    finished: Mapping[int, Sequence[Finished]]
-    seconds: float  # An estimate of the whole job; 0 keeps it in one piece.
-    workers: int
-
-    def run(self, files: Files, progress: Progress) -> Outcome | Waiting:
+def run(task: Task, files: Files, progress: Progress) -> Outcome | Waiting | StoredFile:
+    prefix = f"{folder_of(task.job_id)}/{task.attempt}"
+    with _sharing_storage():
+        if isinstance(task, BatchTask):
+            return run_batch(files, task.plan, task.number, prefix)
         forget_plan()
-        prefix = f"{folder_of(self.job_id)}/{self.attempt}"
-        spread = InBatches(files, prefix, self.finished, self.seconds, self.workers, progress)
+        spread = InBatches(files, prefix, task.finished, task.seconds, task.workers, progress)
+        with files.read(input_path(task.job_id), task.input_checksum) as file:
+            job = job_from_stored(archive.load(file))
         try:
-            with _sharing_storage():
-                with files.read(input_path(self.job_id), self.input_checksum) as file:
-                    job = job_from_stored(archive.load(file))
-                return execute(job, self.job_id, self.attempt, files, spread.progress, spread)
+            return execute(job, task.job_id, task.attempt, files, spread.progress, spread)
         except WaitingError as stopped:
             return stopped.waiting
-
-
-@dataclass(frozen=True)
-class BatchTask:
-    job_id: str
-    attempt: str
-    plan: StoredFile
-    number: int
-
-    def run(self, files: Files, progress: Progress) -> StoredFile:
-        with _sharing_storage():
-            return run_batch(
-                files, self.plan, self.number, f"{folder_of(self.job_id)}/{self.attempt}"
-            )
-
-
-Task = JobTask | BatchTask
 
 
 @contextmanager

@@ -13,14 +13,15 @@ from mklserve.errors import (
     UnreadableModelError,
 )
 from mklserve.model.formats import archive
-from mklserve.model.formats.stored import model_to_stored
+from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.model import Model as Fitted
 from mklserve.model.model import from_export
 from mklserve.model.state import ModelState
-from mklserve.schemas import Comparison, Job, Model, ModelPage, NamedModel, Noticed
+from mklserve.schemas import Comparison, Model, NamedModel
 from mklserve.service.context import Context
 from mklserve.service.execution import model_path
 from mklserve.service.idempotency import Idempotency, after_losing, repeated
+from mklserve.service.listing import fields_of
 from mklserve.service.names import check_name
 from mklserve.service.promotion import settled
 from mklserve.service.summaries import data_summary, fit_summary
@@ -29,17 +30,6 @@ from mklserve.store.files import DamagedFileError
 from mklserve.store.jobs import JobRow, new_id, storable
 
 NAMING = NamedModel.model_fields.keys()
-_LEFT_OUT_WHEN_LIGHT: dict[str, object] = {
-    "columns": [],
-    "input_columns": [],
-    "column_types": {},
-    "request": {},
-}
-
-
-def _fields(row: JobRow) -> dict[str, Any]:
-    shown = {name: getattr(row, name) for name in Job.model_fields.keys() - Noticed.model_fields}
-    return {**row.summary, **shown, "name": row.name}
 
 
 def _by_id(context: Context, job_id: str, kind: str) -> JobRow:
@@ -65,24 +55,11 @@ def get(context: Context, reference: str) -> Model:
     row = context.jobs.get(reference, "model") or _by_id(
         context, locate(context, reference).id, "model"
     )
-    return Model(**_fields(row))
+    return Model(**fields_of(row))
 
 
 def get_comparison(context: Context, job_id: str) -> Comparison:
-    return Comparison(**_fields(_by_id(context, job_id, "comparison")))
-
-
-def page(
-    context: Context,
-    limit: int,
-    offset: int,
-    name: str | None = None,
-    status: str | None = None,
-    light: bool = False,
-) -> ModelPage:
-    rows, total = context.jobs.page(limit, offset, name, status)
-    found = [Model(**_fields(row) | (_LEFT_OUT_WHEN_LIGHT if light else {})) for row in rows]
-    return ModelPage(models=found, total=total, limit=limit, offset=offset)
+    return Comparison(**fields_of(_by_id(context, job_id, "comparison")))
 
 
 def cancel(context: Context, model_id: str) -> Model:
@@ -124,10 +101,10 @@ def _loaded(context: Context, row: JobRow) -> Fitted:
         )
         raise NotReadyError(f"Model {row.id} is not ready; its status is {row.status}{advice}")
 
-    def load() -> archive.Stored:
+    def load() -> tuple[Fitted, archive.Stored]:
         try:
             with context.files.read(row.file, row.checksum) as file:
-                return archive.load(file)
+                stored = archive.load(file)
         except DamagedFileError as error:
             locate(context, row.id)  # It may have been deleted meanwhile.
             raise UnreadableModelError(
@@ -136,6 +113,7 @@ def _loaded(context: Context, row: JobRow) -> Fitted:
         except UnavailableError:
             locate(context, row.id)  # An object store reports a delete in mid-read as a fault.
             raise
+        return Fitted(model_from_stored(stored)), stored
 
     return context.cache.get(row.id, row.name, load)
 

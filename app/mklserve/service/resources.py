@@ -1,8 +1,5 @@
 """Whether a job fits in memory, and whether it is short, decided before it is queued."""
 
-from pathlib import Path
-
-import psutil
 from scipy import sparse
 
 from mklserve.errors import LimitExceededError
@@ -16,7 +13,7 @@ from mklserve.learn.selection.plan import Plan, evaluates, grid_size, tunes
 from mklserve.learn.selection.search import most_tuning_rows
 from mklserve.options import Params
 from mklserve.service.context import Context
-from mklserve.settings import Settings
+from mklserve.service.memory import memory_limit
 
 _MB = 2**20
 _PROCESS = 350 * _MB  # The interpreter, the libraries and the compiled code.
@@ -88,30 +85,3 @@ def kernel_budget(context: Context, samples: Samples, plan: Plan) -> int:
             "memory (its container's limit, or MKLSERVE_MEMORY_LIMIT_MB)."
         )
     return budget
-
-
-def memory_limit(settings: Settings) -> int:
-    """The setting; or else the least of the machine's memory and a container's limit."""
-    if settings.memory_limit_mb:
-        return int(settings.memory_limit_mb * 2**20)
-    return min([int(psutil.virtual_memory().total), *cgroup_limits()])
-
-
-def cgroup_limits(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> list[int]:
-    """The limits of this process's control group and of its ancestors, in version 1 or 2."""
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    groups = [
-        Path(line.split(":", 2)[2].lstrip("/"))
-        for line in lines
-        if "::" in line or "memory" in line
-    ]
-    folders = {folder for group in [Path(), *groups] for folder in (group, *group.parents)}
-    files = [
-        p
-        for f in folders
-        for p in (root / f / "memory.max", root / "memory" / f / "memory.limit_in_bytes")
-    ]
-    texts = [file.read_text().strip() for file in files if file.is_file()]
-    return [int(text) for text in texts if text.isdigit()]

@@ -2,12 +2,12 @@
 
 import threading
 from collections import Counter
-from typing import Literal
-
-import numpy as np
+from typing import TYPE_CHECKING, Literal
 
 from mklserve.data.tables.spelling import cell_text
-from mklserve.model.predicting.answers import Answer
+
+if TYPE_CHECKING:
+    from mklserve.model.predicting.answers import Answer
 
 Kind = Literal["predictions", "unfamiliar", "absent views"]
 
@@ -20,15 +20,15 @@ class Tally:
         self._counts: dict[str, Counter[tuple[Kind, str]]] = {}
         self._lock = threading.Lock()
 
-    def add(self, name: str | None, answer: Answer) -> None:
+    def add(self, name: str | None, answer: "Answer") -> None:
         answered = answer.answered
         classes, found = answer.state.classes, list[tuple[Kind, str, int]]()
         for choice, count in Counter(answer.choices[answered].tolist()).items():
             found.append(("predictions", cell_text(classes[choice]), count))
         if answer.remoteness is not None:
-            found.append(("unfamiliar", "", int(np.count_nonzero(answer.remoteness[answered] > 1))))
+            found.append(("unfamiliar", "", int((answer.remoteness[answered] > 1).sum())))
         for view, rows in answer.rows.absent.items():
-            found.append(("absent views", view, int(np.count_nonzero(rows[answered]))))
+            found.append(("absent views", view, int(rows[answered].sum())))
         with self._lock:
             name = name or "(unnamed)"
             if name not in self._counts:

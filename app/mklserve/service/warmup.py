@@ -41,7 +41,9 @@ def warm_training() -> None:
         kernels, views = [KernelSpec(type="rbf")], {"a": "x0", "b": "x1"}
         fit(
             table,
-            FitOptions(algorithm="conv-mkl", kernels=kernels, views=views, params=params),
+            FitOptions(
+                algorithm="conv-mkl", kernels=kernels, views=views, params=params, nested=False
+            ),
             budget,
         )
 

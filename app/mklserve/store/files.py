@@ -13,21 +13,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 import fsspec
 
 from mklserve.errors import InvalidInputError, UnavailableError
 from mklserve.settings import Settings
-from mklserve.store.deadlines import Breaker, Probe, while_progressing
+from mklserve.store.deadlines import Breaker, Probe, in_background, while_progressing
 
 Result = TypeVar("Result")
 Progress = Callable[[], None]
 
 _SILENCE_SECONDS = 7
 _BLOCK_BYTES = 5 * 2**20  # The least that S3 takes.
-# These end the calls that were given up on.
-_S3_OPTIONS = {"connect_timeout": 5, "read_timeout": 120, "retries": {"max_attempts": 2}}
 
 
 class DamagedFileError(Exception):
@@ -51,9 +49,9 @@ class Files:
         """`patience` is how many seconds of an outage a read or a write waits out."""
         self._patience = patience
         try:
-            url = str(settings.storage_url or settings.data_dir.resolve())
-            options = {"config_kwargs": _S3_OPTIONS} if url.startswith("s3") else {}
-            self._system, self._root = fsspec.url_to_fs(url, use_listings_cache=False, **options)
+            self._system, self._root = _file_system(
+                str(settings.storage_url or settings.data_dir.resolve())
+            )
         except (ImportError, ValueError) as error:
             raise InvalidInputError(
                 f"MKLSERVE_STORAGE_URL cannot be used: {error}. For s3://, install mklserve's s3 "
@@ -107,10 +105,16 @@ class Files:
             if self._local:
                 return _write_atomically(Path(target), content)
             # An object appears only when its upload completes.
-            with self._system.open(target, "wb", block_size=_BLOCK_BYTES) as file:
+            file = self._system.open(target, "wb", block_size=_BLOCK_BYTES)
+            try:
                 while block := block_at(file.tell()):
                     file.write(block)
                     progress()
+                file.close()
+            except Exception:
+                file.closed = True  # To close it would store what was written before the error.
+                in_background(file.discard)
+                raise
             return None
 
         self._patiently(store)
@@ -172,6 +176,15 @@ class Files:
 
         self._patiently(survey)
         return latest
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    if url.startswith(("s3://", "s3a://")):
+        from mklserve.store.s3 import BoundedS3
+
+        return BoundedS3(), url.partition("://")[2].rstrip("/")
+    system, root = fsspec.url_to_fs(url, use_listings_cache=False)
+    return system, root
 
 
 def _write_atomically(target: Path, content: IO[bytes]) -> None:

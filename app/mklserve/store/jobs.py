@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from mklserve.errors import ConflictError, QueueFullError
 from mklserve.store import counters, litter, names
 from mklserve.store.database import Database
-from mklserve.store.queue import Queue
+from mklserve.store.queue import Queue, turn_of
 from mklserve.store.tables import jobs, parts, pins
 
 JobRow = sa.Row[*tuple[Any, ...]]
@@ -24,6 +24,10 @@ _REFERENCE = sa.bindparam("reference", type_=sa.Text)
 _PINNED = sa.func.coalesce(
     sa.select(pins.c.model_id).where(pins.c.name == _REFERENCE).scalar_subquery(), ""
 )
+_NEWEST_UNFINISHED = (
+    sa.select(jobs.c.summary).where(UNFINISHED).order_by(jobs.c.created_at.desc()).limit(1)
+)
+_ANY_UNFINISHED = sa.select(sa.exists().where(UNFINISHED))
 _LOCATE = (
     sa.select(jobs.c.id, jobs.c.name, jobs.c.status, jobs.c.error, jobs.c.file, jobs.c.checksum)
     .where(
@@ -82,6 +86,7 @@ class JobStore:
     def __init__(self, database: Database, queue: Queue) -> None:
         self._database, self._queue = database, queue
         self._remembered = lru_cache(maxsize=256)(lambda reference, _: self._locate(reference))
+        self._busy_at = lru_cache(maxsize=1)(lambda _: self._any_unfinished())
 
     def add(self, values: dict[str, Any], most_waiting: int) -> bool:
         """Insert and enqueue. False if another job has taken its idempotency key."""
@@ -90,9 +95,11 @@ class JobStore:
             with self._database.write(_ADMISSION_LOCK) as connection:
                 litter.keep_folder(connection, values["id"])
                 _check_room(connection, most_waiting)
-                workflow_id = self._queue.enqueue(connection, values["id"], values["summary"])
+                turn = turn_of(values["summary"], connection.scalar(_NEWEST_UNFINISHED))
                 row = {"status": "queued", "created_at": self._database.now(), **values}
-                connection.execute(jobs.insert().values(workflow_id=workflow_id, **row))
+                row["summary"] = summary = {**values["summary"], "turn": turn}
+                row["workflow_id"] = self._queue.enqueue(connection, values["id"], summary)
+                connection.execute(jobs.insert().values(row))
         except sa.exc.IntegrityError:
             return False
         return True
@@ -158,6 +165,15 @@ class JobStore:
             counted = sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)
             return dict(connection.execute(counted).all())
 
+    def any_unfinished(self) -> bool:
+        """Cheap enough for an idle worker to ask many times a second."""
+        changes = self._database.change_count()
+        return self._any_unfinished() if changes is None else self._busy_at(changes)
+
+    def _any_unfinished(self) -> bool:
+        with self._database.read() as connection:
+            return bool(connection.scalar(_ANY_UNFINISHED))
+
     def unfinished(self) -> Sequence[JobRow]:
         with self._database.read() as connection:
             return connection.execute(
@@ -175,13 +191,9 @@ class JobStore:
                 connection.execute(jobs.update().where(still_lost).values(workflow_id=workflow_id))
 
     def claim(self, job_id: str) -> tuple[Claim, JobRow] | None:
-        """None if it is over, or waits for its parts. One that has had parts goes on from them."""
+        """None if it is over, or waits for its parts."""
         claim, own = Claim(job_id, new_id()), parts.c.job_id == job_id
-        fresh = {"progress": 0, "stage": None, "started_at": self._database.now()}
-        running = {
-            name: sa.case((sa.exists().where(own), jobs.c[name]), else_=value)
-            for name, value in fresh.items()
-        }
+        running = _unless_begun(job_id, progress=0, stage=None, started_at=self._database.now())
         is_free = UNFINISHED & ~sa.exists().where(own, ~parts.c.is_done)
         update = (
             jobs.update()
@@ -209,7 +221,8 @@ class JobStore:
 
     def release(self, claim: Claim) -> None:
         """Hand a job back through no fault of its own, so that the attempt does not count."""
-        waiting = {"status": "queued", "attempt": None, "progress": 0, "stage": None}
+        waiting = {"status": "queued", "attempt": None, "stage": None}
+        waiting |= _unless_begun(claim.job_id, progress=0)
         with self._database.write() as connection:
             connection.execute(
                 jobs.update().where(claim.holds).values(attempts=jobs.c.attempts - 1, **waiting)
@@ -267,6 +280,12 @@ class JobStore:
             connection.execute(jobs.delete().where(jobs.c.id == job_id))
             connection.execute(parts.delete().where(parts.c.job_id == job_id))
             litter.list_folder(connection, "trained", job_id)
+
+
+def _unless_begun(job_id: str, **values: Any) -> dict[str, Any]:
+    """A job that has had parts goes on from them, and so keeps what it had in these columns."""
+    has_parts = sa.exists().where(parts.c.job_id == job_id)
+    return {name: sa.case((has_parts, jobs.c[name]), else_=value) for name, value in values.items()}
 
 
 def _rival(connection: sa.Connection, name: str | None, created_at: float) -> Rival | None:

@@ -10,24 +10,10 @@ from mklserve.store.database import Database
 from mklserve.store.files import StoredFile
 from mklserve.store.jobs import UNFINISHED, Claim, new_id
 from mklserve.store.queue import Queue
+from mklserve.store.steps import Finished, Waiting
 from mklserve.store.tables import jobs, parts
 
-
-class Finished(NamedTuple):
-    file: StoredFile
-    seconds: float
-
-
-class Waiting(NamedTuple):
-    """A job has stopped at a step whose parts are for any worker."""
-
-    step: int
-    plan: StoredFile
-    batches: int
-    kept: Mapping[int, Finished]  # The steps that it did itself.
-    start: float  # The job's progress before these parts, and after them.
-    end: float
-    stage: str
+_NOT_YET_TAKEN = ", waiting for a worker"
 
 
 class PartClaim(NamedTuple):
@@ -52,7 +38,7 @@ class PartStore:
     def add(self, claim: Claim, waiting: Waiting) -> bool:
         """The job gives up its claim and its workflow, and gets new ones after its parts."""
         released = {"attempt": None, "attempts": 0, "workflow_id": None}
-        shown = {"progress": waiting.start, "stage": waiting.stage}
+        shown = {"progress": waiting.start, "stage": waiting.stage + _NOT_YET_TAKEN}
         update = jobs.update().where(claim.holds).values(**released, **shown)
         with self._database.write() as connection:
             if (summary := connection.scalar(update.returning(jobs.c.summary))) is None:
@@ -77,6 +63,8 @@ class PartStore:
             own, parts.c.step == step, parts.c.number == number, ~parts.c.is_done
         )
         with self._database.write() as connection:
+            stage = sa.func.replace(jobs.c.stage, _NOT_YET_TAKEN, "")
+            connection.execute(jobs.update().where(jobs.c.id == job_id).values(stage=stage))
             taken = update.values(attempt=claim.attempt, attempts=parts.c.attempts + 1)
             row = connection.execute(taken.returning(parts)).first()
         return None if row is None else (claim, row)
@@ -97,7 +85,8 @@ class PartStore:
             values: dict[str, Any] = {"progress": jobs.c.progress + share}
             left = sa.exists().where(parts.c.job_id == claim.job_id, ~parts.c.is_done)
             if not connection.scalar(sa.select(left)):
-                values["workflow_id"] = self._queue.enqueue(connection, claim.job_id, {})
+                summary = _summary(connection, claim.job_id)
+                values["workflow_id"] = self._queue.enqueue(connection, claim.job_id, summary)
             return bool(
                 connection.execute(jobs.update().where(this, UNFINISHED).values(values)).rowcount
             )
@@ -130,8 +119,15 @@ class PartStore:
                     parts.c.step == row.step,
                     parts.c.number == row.number,
                 )
-                queued = self._queue.enqueue_part(connection, row.job_id, row.step, row.number, {})
+                summary = _summary(connection, row.job_id)
+                queued = self._queue.enqueue_part(
+                    connection, row.job_id, row.step, row.number, summary
+                )
                 connection.execute(parts.update().where(*key).values(workflow_id=queued))
+
+
+def _summary(connection: sa.Connection, job_id: str) -> Mapping[str, Any]:
+    return connection.scalar(sa.select(jobs.c.summary).where(jobs.c.id == job_id)) or {}
 
 
 def _row(job_id: str, step: int, number: int, file: StoredFile, **values: Any) -> dict[str, Any]:

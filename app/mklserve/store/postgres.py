@@ -1,10 +1,11 @@
 """Connections to PostgreSQL that give up on a silent server. A frozen one still acknowledges
 packets, so neither TCP's timeouts nor its own statement_timeout would ever fire."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import psycopg
 import sqlalchemy as sa
@@ -16,6 +17,7 @@ Result = TypeVar("Result")
 
 # Together under the 10 s within which a request is answered.
 _POOL_SECONDS, _SILENCE_SECONDS, _CONNECT_SECONDS = 3, 4, 2
+_MIGRATING = "mklserve-migration"
 
 
 @sa.event.listens_for(sa.Engine, "do_connect")
@@ -24,6 +26,38 @@ def _prepare_nothing(dialect: sa.Dialect, record: object, arguments: Any, option
     set for every engine, because DBOS's migrations make their own."""
     if dialect.driver == "psycopg":
         options["prepare_threshold"] = None
+        if options.get("application_name") == _MIGRATING:
+            options["cursor_factory"] = _SessionlessCursor
+
+
+class _SessionlessCursor(psycopg.Cursor[Any]):
+    """DBOS's migrations set a timeout and take a lock for their whole session. Behind a pooler both
+    would stay on a connection that other clients get. `taking_turns` does the locking instead."""
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        if isinstance(query, str):
+            query = re.sub(r"^SET (?=idle_in_transaction)", "SET LOCAL ", query)
+            query = re.sub(r"pg_(try_advisory_|advisory_un)lock\((.*)\)", r"\2 IS NOT NULL", query)
+        return super().execute(query, params, **options)
+
+
+def for_queue_migrations(url: sa.URL) -> sa.URL:
+    return url.update_query_dict({"application_name": _MIGRATING})
+
+
+def queue_engine(url: sa.URL) -> sa.Engine:
+    """For DBOS in a worker, whose own engine would set this timeout for a whole session."""
+    engine = sa.create_engine(
+        url, pool_size=4, max_overflow=0, pool_pre_ping=True, connect_args={"connect_timeout": 10}
+    )
+    sa.event.listen(engine, "begin", _end_if_idle)
+    return engine
+
+
+def _end_if_idle(connection: sa.Connection) -> None:
+    """Or a process that is frozen in mid-transaction would keep its locks."""
+    limit = f"idle_in_transaction_session_timeout = '{MIGRATION_SECONDS}s'"
+    connection.exec_driver_sql(f"SET LOCAL {limit}")
 
 
 class _SilenceError(psycopg.OperationalError):
@@ -75,8 +109,7 @@ def taking_turns(url: sa.URL, lock: int) -> Iterator[None]:
         while not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(lock))):
             connection.rollback()
             time.sleep(0.1)
-        limit = f"idle_in_transaction_session_timeout = '{MIGRATION_SECONDS}s'"
-        connection.exec_driver_sql(f"SET LOCAL {limit}")  # It also ends the SELECT's snapshot.
+        _end_if_idle(connection)  # It also ends the SELECT's snapshot.
         yield
 
 

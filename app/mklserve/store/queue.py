@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from mklserve.store.database import Database, reaching_database
 from mklserve.store.deadlines import MIGRATION_SECONDS, while_progressing
 
 if TYPE_CHECKING:
-    from dbos import DBOSClient
+    from dbos import DBOSClient, DBOSConfig
 
 APPLICATION = "mklserve"
 QUEUE = "jobs"
@@ -24,12 +25,12 @@ WORKFLOW, PART_WORKFLOW = "run_job_4", "run_part_4"
 APPLICATION_VERSION = "4"
 EARLIER_WORKFLOWS = ["run_job", "run_job_3", "run_part"]
 _MIGRATION_LOCK = 0x6D6B6C6D
+_YEAR_2025 = 1_735_689_600  # DBOS's priorities are 32-bit numbers.
 
 
 class Queue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.url = database.url.render_as_string(hide_password=False)
         self._client: DBOSClient | None = None
         self._preparing = threading.Lock()
 
@@ -41,14 +42,14 @@ class Queue:
         return self._client
 
     def _connect(self) -> "DBOSClient":
-        from dbos import DBOSClient
+        import dbos
 
         try:
             with reaching_database():
                 while_progressing(lambda _: self._migrate(), MIGRATION_SECONDS)
-        except TimeoutError as error:
+        except (TimeoutError, dbos.error.DBOSInitializationError) as error:
             raise UnavailableError(f"The database is unavailable: {error}") from None
-        return DBOSClient(
+        return dbos.DBOSClient(
             system_database_engine=self._database.engine,
             application_name=APPLICATION,
             retry_connection_errors=False,
@@ -57,19 +58,28 @@ class Queue:
     def _migrate(self) -> None:
         from dbos import DBOS
 
+        url = self._database.url
         if self._database.is_sqlite:
-            return DBOS.migrate(self.url)
-        from mklserve.store.postgres import taking_turns
+            return DBOS.migrate(str(url))
+        from mklserve.store.postgres import for_queue_migrations, taking_turns
 
-        with taking_turns(self._database.url, _MIGRATION_LOCK):
-            return DBOS.migrate(self.url)
+        with taking_turns(url, _MIGRATION_LOCK):
+            return DBOS.migrate(for_queue_migrations(url).render_as_string(hide_password=False))
+
+    def worker_database(self) -> "DBOSConfig":
+        url = self._database.url
+        if self._database.is_sqlite:
+            return {"system_database_url": str(url), "sys_db_pool_size": 4}
+        from mklserve.store.postgres import queue_engine
+
+        return {"system_database_url": str(url), "system_database_engine": queue_engine(url)}
 
     def enqueue(self, connection: sa.Connection, job_id: str, summary: Mapping[str, Any]) -> str:
         """Enqueue in the caller's transaction, so that a job and its row exist together or not
         at all."""
         is_short = bool(summary.get("is_short"))
-        queue, priority = SHORT_QUEUE if is_short else QUEUE, _priority(summary) + 1
-        return self._enqueue(connection, WORKFLOW, queue, priority, job_id, is_short)
+        queue = SHORT_QUEUE if is_short else QUEUE
+        return self._enqueue(connection, WORKFLOW, queue, summary, job_id, is_short)
 
     def enqueue_part(
         self,
@@ -79,12 +89,15 @@ class Queue:
         number: int,
         summary: Mapping[str, Any],
     ) -> str:
-        return self._enqueue(
-            connection, PART_WORKFLOW, QUEUE, _priority(summary), job_id, step, number
-        )
+        return self._enqueue(connection, PART_WORKFLOW, QUEUE, summary, job_id, step, number)
 
     def _enqueue(
-        self, connection: sa.Connection, name: str, queue: str, priority: int, *arguments: object
+        self,
+        connection: sa.Connection,
+        name: str,
+        queue: str,
+        summary: Mapping[str, Any],
+        *arguments: object,
     ) -> str:
         workflow_id = f"{arguments[0]}-{uuid.uuid4().hex}"  # A job's are found by its id.
         self.prepare().enqueue_in_transaction(
@@ -94,14 +107,24 @@ class Queue:
                 "queue_name": queue,
                 "workflow_id": workflow_id,
                 "app_version": APPLICATION_VERSION,
-                "priority": priority,
+                "priority": summary.get("turn", 1),
             },
             *arguments,
         )
         return workflow_id
 
 
-def _priority(summary: Mapping[str, Any]) -> int:
-    """The lowest goes first. Jobs of about one size keep their order, and one that has begun ends
-    before the next begins; but a job that is several times smaller passes them."""
-    return 1 + 2 * int(math.log(max(summary.get("estimated_seconds", 0) / 4, 1), 4))
+def turn_of(summary: Mapping[str, Any], newest: Mapping[str, Any] | None) -> int:
+    """The place in the queue of all of a job's work: the lowest goes first. It is the second by
+    which the job is due, so jobs of about one size end in turn, and smaller ones pass a job only
+    until it has waited ten times its length. `newest` is the summary of the last one that waits."""
+    turn = max(int(time.time()) - _YEAR_2025, 1) + 10 * _rough_seconds(summary)
+    if newest and _rough_seconds(newest) == _rough_seconds(summary):
+        return max(turn, int(newest.get("turn", 0)) + 1)
+    return turn
+
+
+def _rough_seconds(summary: Mapping[str, Any]) -> int:
+    """A power of four, since estimates are no better than that."""
+    seconds = min(max(summary.get("estimated_seconds", 0), 4), 10**7)
+    return int(4 ** int(math.log(seconds, 4)))

@@ -4,8 +4,10 @@ import os
 import socket
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
+import sqlalchemy as sa
 
 from mklserve.store.database import Database
 from mklserve.store.tables import workers
@@ -36,24 +38,39 @@ class WorkerStore:
             connection.execute(workers.delete().where(workers.c.id == worker_id))
 
     def alive(self, here_only: bool = False) -> dict[str, int]:
-        """Each live worker's memory. One that died on this machine is known dead at once."""
+        """Each live worker's memory."""
+        live = self._live()
+        return {row.id: row.memory for row in live if row.machine == _machine() or not here_only}
+
+    def sharing(self, worker_id: str) -> tuple[int, int]:
+        """How many workers, with this one, run on this computer, and how many in this container."""
+        others = [row.machine for row in self._live() if row.id != worker_id]
+        on_computer = sum(_computer() in machine.split() for machine in others)
+        return 1 + on_computer, 1 + others.count(_machine())
+
+    def _live(self) -> list[sa.Row[Any]]:
+        """One that died on this machine is known dead at once."""
         with self._database.read() as connection:
             leased = connection.execute(
                 workers.select().where(workers.c.expires_at > self._database.now())
             ).all()
-        return {
-            row.id: row.memory
-            for row in leased
-            if (_runs(row.pid) if row.machine == _machine() else not here_only)
-        }
+        return [row for row in leased if row.machine != _machine() or _runs(row.pid)]
+
+
+@cache
+def _computer() -> str:
+    """The same in all the containers on one kernel."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return socket.gethostname()
 
 
 @cache
 def _machine() -> str:
     """Names the space in which process ids mean the same; containers may share a host name."""
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+        return f"{socket.gethostname()} {_computer()} {Path('/proc/self/ns/pid').readlink()}"
     except OSError:
         return socket.gethostname()
 

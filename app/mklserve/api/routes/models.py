@@ -28,7 +28,7 @@ from mklserve.schemas import (
     Versus,
 )
 from mklserve.schemas.as_csv import out_of_fold_csv
-from mklserve.service import models, prediction
+from mklserve.service import listing, models, prediction
 from mklserve.service.models import ready_model, report_page
 
 router = APIRouter(tags=["models"], route_class=Route)
@@ -79,7 +79,7 @@ def list_models(
     light: Light = False,
 ) -> ModelPage:
     """Newest first."""
-    return models.page(context_of(request), limit, offset, name, status, light)
+    return listing.page(context_of(request), limit, offset, name, status, light)
 
 
 @router.post(

@@ -5,7 +5,8 @@ of nearest width, which are nearly the answer. It stops when the *tail sum* is a
 clustered top of a near-identity kernel, where Lanczos stalls, costs little. Where widths lie close
 together most tails are interpolated, so the cost does not grow with their number.
 
-A tail sum is within 1e-5 of the truth, or about 1e-4 where the leading eigenvalues nearly coincide.
+A tail sum's error, as a share of it, is about a twentieth of the fit's `tol`, and at best 1e-5. It
+is up to ten times that where the leading eigenvalues nearly coincide.
 """
 
 from dataclasses import dataclass, replace
@@ -20,8 +21,9 @@ _DENSE_ROWS = 128  # Up to here a full decomposition is the faster way.
 _GUARD_VECTORS = 2  # They notice an eigenvalue that is about to overtake the wanted ones.
 _REMEMBERED_KERNELS = 3
 _MOST_PASSES = 25
-_TOLERANCE = 3e-6  # Of the tail sum.
-_ANCHOR_SPACING = 0.48  # In log gamma: kernels this far apart are always solved.
+_FINEST = 3e-6  # Of the tail sum.
+_SHARE_OF_TOL = 0.05
+_FINEST_SPACING = 0.48  # In log gamma: kernels this far apart are always solved.
 _STENCIL = 8
 _NARROW = 20  # An eigenvalue below this belongs to a few close rows.
 
@@ -50,30 +52,34 @@ class Spectrum:
         return [self.trace, *tails[np.minimum.accumulate(tails) > self.noise].tolist()]
 
 
-def spectra(bank: KernelBank, count: int, size: int) -> list[Spectrum]:
-    """The `count` leading eigenvalues of every kernel, on the first `size` rows."""
+def spectra(bank: KernelBank, count: int, size: int, tol: float = 0) -> list[Spectrum]:
+    """The `count` leading eigenvalues of every kernel on the first `size` rows, for a fit that
+    stops at a gap of `tol`."""
+    tolerance = max(_FINEST, _SHARE_OF_TOL * tol)
     found: dict[int, Spectrum] = {}
     for family in bank.families:
         ladders: dict[str, dict[int, float]] = {}
         for position, kernel in zip(family.positions, family.kernels, strict=True):
             ladders.setdefault(kernel.type, {})[position] = float(np.log(kernel.gamma or 1))
         for rungs in ladders.values():
-            found |= _Ladder(bank, min(count, size), size).climb(rungs)
+            found |= _Ladder(bank, min(count, size), size, tolerance).climb(rungs)
     return [found[position] for position in range(bank.n_kernels)]
 
 
 class _Ladder:
     """Kernels that differ only in gamma. A rung is the logarithm of one's gamma."""
 
-    def __init__(self, bank: KernelBank, count: int, size: int) -> None:
-        self._bank, self._count, self._size = bank, count, size
+    def __init__(self, bank: KernelBank, count: int, size: int, tolerance: float) -> None:
+        self._bank, self._count, self._size, self._tolerance = bank, count, size, tolerance
+        # An interpolation's error grows with the sixth power of the spacing.
+        self._spacing = _FINEST_SPACING * (tolerance / _FINEST) ** (1 / 6)
         self._solved: dict[float, Spectrum] = {}
         self._vectors: dict[float, Array] = {}
 
     def climb(self, rungs: dict[int, float]) -> dict[int, Spectrum]:
         upwards = sorted(rungs, key=rungs.__getitem__)
         for position in upwards:
-            far = rungs[position] >= max(self._solved, default=-np.inf) + _ANCHOR_SPACING
+            far = rungs[position] >= max(self._solved, default=-np.inf) + self._spacing
             if far or position == upwards[-1]:
                 self._solve(position, rungs[position])
         return {
@@ -97,7 +103,7 @@ class _Ladder:
             leading = np.linalg.eigvalsh(bank.gram(only, size))[::-1][:count]
         else:
             leading, self._vectors[rung] = _davidson(
-                bank, position, self._start(rung), count, blank
+                bank, position, self._start(rung), count, blank, self._tolerance
             )
         self._solved[rung] = replace(blank, leading=np.maximum(leading, 0))
         return self._solved[rung]
@@ -123,7 +129,7 @@ class _Ladder:
             np.linalg.lstsq(np.vander(offsets[:n], increasing=True), logs[:n])[0][0]
             for n in (_STENCIL, _STENCIL - 2)
         )
-        if np.abs(fine - coarse).max() > 2 * _TOLERANCE:
+        if np.abs(fine - coarse).max() > 2 * self._tolerance:
             return None
         blank = self._blank(position)
         return replace(blank, leading=-np.diff(np.exp(fine), prepend=blank.trace))
@@ -142,7 +148,7 @@ def _orthonormal(vectors: Array, basis: Array) -> Array:
 
 
 def _davidson(
-    bank: KernelBank, position: int, start: Array, count: int, blank: Spectrum
+    bank: KernelBank, position: int, start: Array, count: int, blank: Spectrum, tolerance: float
 ) -> tuple[Array, Array]:
     size = blank.n_rows
     basis = images = np.zeros((0, size))
@@ -161,7 +167,7 @@ def _davidson(
         vectors = rotation @ basis
         fresh = rotation @ images - values[: len(rotation), None] * vectors
         residuals = np.linalg.norm(fresh, axis=1)
-        allowed = max(_TOLERANCE * (blank.trace - values[:count].sum()), blank.noise / 100)
+        allowed = max(tolerance * (blank.trace - values[:count].sum()), blank.noise / 100)
 
         # A narrow kernel's top eigenvectors sit on clumps of close rows, and no residual points
         # from one clump to another. The largest row sums do, and they bound the eigenvalues.

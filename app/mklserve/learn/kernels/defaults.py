@@ -32,8 +32,8 @@ from mklserve.options import DEFAULT_KMER, KernelSpec
 Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
-WEIGHTED, LINEAR = "weighted", "linear"
-SEARCHED = ("mixed", "smooth", LINEAR)
+WEIGHTED, MIXED, LINEAR = "weighted", "mixed", "linear"
+SEARCHED = (MIXED, "smooth", LINEAR)
 _MOST_ROWS_UNSEARCHED, _FEWEST_WIDE = 600, 20
 _ROWS_A_COLUMN_IF_NARROW = 4
 
@@ -54,26 +54,26 @@ _telling = _family(type="rbf", scale="tfidf", metric="relevance")
 
 _USUAL: Recipe = {
     WEIGHTED: [_plain(16, 1.5), _rank_correlated(16, 1.5)],
-    "mixed": [_whitened(8, 1), _rough(2, 0.5), _ranked(8, 1, 0.25)],
+    MIXED: [_whitened(8, 1), _rough(2, 0.5), _ranked(8, 1, 0.25)],
     "smooth": [_whitened(8, 2, 0.5), _relevant(8, 2), _rough(1)],
     LINEAR: [_whitened(16, 2)],
 }
 # Manhattan distances cost ten times what Euclidean ones do, and a third matrix for each view.
 _LARGE: Recipe = {
     WEIGHTED: _USUAL[WEIGHTED],
-    "mixed": [_whitened(8, 1), _rough(2, 0.5)],
+    MIXED: [_whitened(8, 1), _rough(2, 0.5)],
     "smooth": [_rough(2, 0.5)],
     LINEAR: [_whitened(16, 2)],
 }
 _SPARSE: Recipe = {
     WEIGHTED: [_plain(16, 1.5), _correlated(16, 1.5)],
-    "mixed": [_plain(2, 0.5), _rough(2)],
+    MIXED: [_plain(2, 0.5), _rough(2)],
     "smooth": [_rough(2, 0.5)],
     LINEAR: [KernelSpec(type="cosine")],
 }
 _TERMS: Recipe = {
     WEIGHTED: [_counted(2), _telling(2)],
-    "mixed": [_counted(2), _telling(2)],
+    MIXED: [_counted(2), _telling(2)],
     "smooth": [_counted(0.5)],
     LINEAR: [_counted(16)],
 }
@@ -92,12 +92,11 @@ def default_kernel_sets(
     for view, columns in views.items() if views else [(None, None)]:
         features = layout.features(columns)
         others = [spec for spec in _TEXT if layout.features(columns, spec.terms)]
-        others += [KernelSpec(type="spectrum")] * bool(
-            layout.features(columns, f"{DEFAULT_KMER}-mer")
-        )
+        if layout.features(columns, f"{DEFAULT_KMER}-mer"):
+            others.append(KernelSpec(type="spectrum"))
         recipe = _USUAL if panel else _recipe(features, layout, len(views), scale)
         is_narrow = 1 < len(views) <= _MOST_VIEWS_WITH_RANKS and _is_narrow(features, layout)
-        for name in dict.fromkeys([*names, *SEARCHED * is_narrow]):
+        for name in dict.fromkeys([*names, *SEARCHED] if is_narrow else names):
             specs = [
                 spec.model_copy(
                     update={"view": view} | ({} if scale == "auto" else {"scale": "auto"})
@@ -124,7 +123,7 @@ def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None
     features = [*{f for scope in scopes if not layout.are_terms(scope) for f in scope}]
     is_wide = np.sum(~layout.indicators[features]) >= max(_FEWEST_WIDE, n_rows)
     if n_rows > _MOST_ROWS_UNSEARCHED or not (has_logs or panel or is_wide):
-        return [*SEARCHED, *[WEIGHTED] * has_logs]
+        return [*SEARCHED, WEIGHTED] if has_logs else SEARCHED
     return [WEIGHTED] if has_logs or panel else [WEIGHTED, LINEAR]
 
 

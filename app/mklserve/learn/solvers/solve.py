@@ -72,7 +72,7 @@ def solve(
     problem = _problem(samples, kernels, landmarks, params.seed)
     bank, problem.bounds = problem.bank, candidate.bounds(problem.bounds, problem.labels)
     progress(0.1)
-    found = spectra(bank, max(candidate.zeta, eigenvalues), bank.n_rows)
+    found = spectra(bank, max(candidate.zeta, eigenvalues), bank.n_rows, params.tol)
     objective = candidate.objective(found)
     warnings = kernel_warnings(kernels, found, candidate.zeta)
     progress(0.3)

@@ -62,7 +62,7 @@ def solve_working_set(
     # At first the sample stands for all the rows, and bears their whole loss.
     rows, probes = order[:_SAMPLE], order[_SAMPLE : 2 * _SAMPLE]
     problem = on(rows, bounds[rows] * len(samples) / _SAMPLE)
-    found = spectra(problem.bank, max(candidate.zeta, eigenvalues), _SAMPLE)
+    found = spectra(problem.bank, max(candidate.zeta, eigenvalues), _SAMPLE, params.tol)
     objective = candidate.objective(found)
     warnings = kernel_warnings(kernels, found, candidate.zeta)
     mu = solve_dual(problem, objective, objective.uniform_mu(), 0.1, DUAL_EPOCHS).mu
