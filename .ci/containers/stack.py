@@ -19,7 +19,13 @@ import pyarrow.parquet
 
 from mklserve import Client
 
-COMPOSE = [*sys.argv[1:], "--project-name", f"mklserve-test-{uuid.uuid4().hex[:8]}"]
+COMPOSE = [
+    *sys.argv[1:],
+    "--progress",
+    "quiet",
+    "--project-name",
+    f"mklserve-test-{uuid.uuid4().hex[:8]}",
+]
 SETTINGS = {
     "POSTGRES_PASSWORD": "p@ss/w%rd:#1",
     "MKLSERVE_API_KEY": uuid.uuid4().hex,

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.data.columns.codes import MISSING_CODES, lie_far_outside
+from mklserve.data.columns.encoding import is_encoded
 from mklserve.data.columns.ranges import Ranges, in_round_numbers
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Table
@@ -40,10 +41,9 @@ def screened_rows(
 ) -> NewRows:
     """The one way in for new rows. Without a classifier, nothing tells which columns matter, so
     only faults of whole columns are refused."""
-    rows = read_rows(schema, table, options)
-    if not (rows.warnings or rows.absent) and _is_within(schema.ranges, rows.features):
-        return rows  # The usual request, which should pay for no more.
-    rows = _with_codes_missing(schema, rows)
+    if not options.read.missing and _is_usual(schema, table):
+        return NewRows(table.block)
+    rows = _with_codes_missing(schema, read_rows(schema, table, options))
     refuse_any(rows.warnings, GUESSES_AT_CELLS)
     if options.out_of_range == "answer":
         return rows
@@ -70,11 +70,13 @@ def screened_rows(
     return replace(rows, errors={**errors, **rows.errors})
 
 
-def _is_within(ranges: Ranges | None, features: Matrix) -> bool:
-    if ranges is None or not isinstance(features, np.ndarray):
+def _is_usual(schema: Schema, table: Table) -> bool:
+    """Plain numbers within training's ranges, as most requests are, have nothing to be screened."""
+    if schema.ranges is None or not isinstance(table.block, np.ndarray):
         return False
-    values = features[:, : len(ranges.low)]
-    return not ((values < ranges.low) | (values > ranges.high)).any()
+    if not is_encoded(schema, table) or any(block.kind != "plain" for block in schema.measured):
+        return False
+    return not ((table.block < schema.ranges.low) | (table.block > schema.ranges.high)).any()
 
 
 def _scalar_blocks(ranges: Ranges, rows: NewRows) -> Iterator[tuple[int, Array]]:
