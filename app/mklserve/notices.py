@@ -30,15 +30,16 @@ class Notice:
     """For a reader who has other controls than the API's fields."""
     fields: dict[str, Any] = field(default_factory=dict)
     """The facts in the message. A list holds its first 50 items."""
+    routine: bool = False
+    """Whether it only says what was done, and needs no attention."""
+
+    def __post_init__(self) -> None:
+        if self.code in WORDINGS:  # Also for one that was stored.
+            object.__setattr__(self, "routine", WORDINGS[self.code].routine)
 
     @classmethod
     def uncoded(cls, message: str) -> "Notice":
         return cls(UNCODED, message, message)
-
-    @property
-    def is_slight(self) -> bool:
-        """Whether it only says what was done, where that cannot make a result mislead."""
-        return self.code in WORDINGS and WORDINGS[self.code].is_slight
 
     def about(self, prefix: str, **fields: Any) -> "Notice":
         message, finding = (f"{prefix}: {text}" for text in (self.message, self.finding))
@@ -59,8 +60,13 @@ def notice(code: str, **fields: Any) -> Notice:
 
 def as_fields(notices: Iterable[Notice]) -> dict[str, list[Any]]:
     """The JSON of a reply's `warnings` and `notices`."""
-    found = [dict(vars(each)) for each in notices]
-    return {"warnings": [each["message"] for each in found], "notices": found}
+    found = attention_first(notices)
+    warnings = [each.message for each in found if not each.routine]
+    return {"warnings": warnings, "notices": [dict(vars(each)) for each in found]}
+
+
+def attention_first(notices: Iterable[Notice]) -> list[Notice]:
+    return sorted(notices, key=lambda each: each.routine)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -91,7 +97,7 @@ class _Words(string.Formatter):
 class Wording(NamedTuple):
     finding: str  # With any advice that holds at every door.
     remedy: str = ""  # Advice that names a field of the API.
-    is_slight: bool = False
+    routine: bool = False
 
 
 _KEEP = "To use a column anyway, list it in keep."
@@ -107,26 +113,38 @@ WORDINGS = {
         "If that is garbled, set read.encoding.",
     ),
     "sheet_guessed": Wording("Read {sheet!r}, the largest sheet.", "read.sheet picks another."),
-    "title_skipped": Wording("Skipped the text above the table, which starts at line {line}."),
-    "footnotes_skipped": Wording("Skipped the text below the table, from line {line}."),
+    "title_skipped": Wording(
+        "Skipped the text above the table, which starts at line {line}.", routine=True
+    ),
+    "footnotes_skipped": Wording(
+        "Skipped the text below the table, from line {line}.", routine=True
+    ),
     "header_continued": Wording(
         "Line {line} has words above columns of numbers, so it is part of the header and no "
         "sample: {cells:4}."
     ),
-    "no_header": Wording("The file has no header, so its columns are named x0, x1, … by position."),
-    "header_repeated": Wording("Skipped {count:#repeat} of the header among the rows."),
+    "no_header": Wording(
+        "The file has no header, so its columns are named x0, x1, … by position.", routine=True
+    ),
+    "header_repeated": Wording(
+        "Skipped {count:#repeat} of the header among the rows.", routine=True
+    ),
     "names_repeated": Wording("Repeated column names were numbered: {columns}."),
     "totals_at_end": Wording(
-        "Left out the totals or averages at the end, which are no samples, from line {line}."
+        "Left out the totals or averages at the end, which are no samples, from line {line}.",
+        routine=True,
     ),
-    "totals_at_top": Wording("Left out the totals at line {line}, which are no sample."),
+    "totals_at_top": Wording(
+        "Left out the totals at line {line}, which are no sample.", routine=True
+    ),
     "empty_rows_skipped": Wording("Skipped rows that hold no data, at lines {lines}."),
     "columns_describe_features": Wording(
-        "These columns were taken to describe the features, and are no samples: {columns}."
+        "These columns were taken to describe the features, and are no samples: {columns}.",
+        routine=True,
     ),
-    "one_sample": Wording("The file has no header, and was read as one sample.", is_slight=True),
+    "one_sample": Wording("The file has no header, and was read as one sample.", routine=True),
     "layers_unread": Wording(
-        "Read X. The file also has {layers}.", "read.layer picks one of those.", True
+        "Read X. The file also has {layers}.", "read.layer picks one of those.", routine=True
     ),
     "matlab_objects": Wording(
         "Only MATLAB can read the objects {variables}, such as strings, categoricals and tables. "
@@ -135,9 +153,12 @@ WORDINGS = {
     "records_lack_keys": Wording("Some records lack {columns}, which count as missing there."),
     "long_table": Wording(
         "The table has a row for each sample and {assay!r}. It was read as {samples:#sample}, with "
-        "a column of {value!r} for each. Other columns that vary within a sample were not read."
+        "a column of {value!r} for each. Other columns that vary within a sample were not read.",
+        routine=True,
     ),
-    "comments_skipped": Wording("Skipped the rows that start with #, at lines {lines}."),
+    "comments_skipped": Wording(
+        "Skipped the rows that start with #, at lines {lines}.", routine=True
+    ),
     "cls_numbering": Wording(
         "In the CLS file the label {label} is {name!r:.60} if the names count from 0, but another "
         "class in order of first use, as GSEA reads them. Write the names in place of the numbers."
@@ -150,7 +171,7 @@ WORDINGS = {
     "view_file_joined": Wording(
         "View file {view_file!r}: {matched:#sample} matched, 0 lack this view, and 0 have no "
         "label. It was joined by {on}.",
-        is_slight=True,
+        routine=True,
     ),
     "view_file_partly_joined": Wording(
         "View file {view_file!r}: {matched:#sample} matched, {lacking:#lacks|lack} this view, and "
@@ -158,18 +179,20 @@ WORDINGS = {
     ),
     "view_annotations_unread": Wording(
         "In view file {view_file!r}, {columns} describe the samples, and are no features.",
-        is_slight=True,
+        routine=True,
     ),
     "ids_decorated": Wording(
         "Its ids differ from the table's in one way throughout, and were matched: {theirs!r:.80} "
-        "is {ours!r:.80}."
+        "is {ours!r:.80}.",
+        routine=True,
     ),
     "names_decorated": Wording(
         "Some columns are spelt otherwise than in training, and were matched one to one: "
-        "{theirs!r:.80} is {ours!r:.80}."
+        "{theirs!r:.80} is {ours!r:.80}.",
+        routine=True,
     ),
     "view_recognised": Wording(
-        "It came under another name, and was recognised by its features.", is_slight=True
+        "It came under another name, and was recognised by its features.", routine=True
     ),
     "samples_not_predicted": Wording(
         "View file {view_file!r} has {ids:#sample} that the table does not list, with no "
@@ -178,12 +201,12 @@ WORDINGS = {
     "patients_joined": Wording(
         "The file of patients was joined through that of samples: {samples:#sample} of "
         "{patients:#patient}.",
-        is_slight=True,
+        routine=True,
     ),
     "groups_assumed": Wording(
         "The rows that share their {column!r} are a group, which no fold parts.",
         "group_column overrules that.",
-        True,
+        routine=True,
     ),
     "sheet_columns_unread": Wording(
         "The model does not read these columns of the sample sheet: {columns:1000}.",
@@ -220,10 +243,11 @@ WORDINGS = {
         "These labels look alike, but were kept as separate classes: {labels}."
     ),
     "labels_merged": Wording(
-        "These labels differ from a commoner one only in spelling, and were read as it: {labels}."
+        "These labels differ from a commoner one only in spelling, and were read as it: {labels}.",
+        routine=True,
     ),
     "classes_rare": Wording(
-        "Classes with only one or two rows are hard to learn: {labels}.", is_slight=True
+        "Classes with only one or two rows are hard to learn: {labels}.", routine=True
     ),
     "durations_lacking": Wording(
         "Left out the rows whose {column!r} is negative, missing or no number: {rows}."
@@ -231,9 +255,9 @@ WORDINGS = {
     "censored_early": Wording(
         "Censored before the horizon of {horizon:g}, and so without a label: {count:#row}. The "
         "others are weighted to stand for them.",
-        is_slight=True,
+        routine=True,
     ),
-    "rows_weightless": Wording("Left out {count:#row} of weight zero.", is_slight=True),
+    "rows_weightless": Wording("Left out {count:#row} of weight zero.", routine=True),
     "rows_without_views": Wording("Left out the rows that have no view at all: {rows}."),
     "groups_few": Wording(
         "There are only {groups} groups, fewer than the {folds} folds, so each fold leaves out "
@@ -265,26 +289,29 @@ WORDINGS = {
     ),
     # Columns.
     "identifiers_left_out": Wording(
-        "Left out {columns}: row numbers or identifiers, by the look of it.", _KEEP
+        "Left out {columns}: row numbers or identifiers, by the look of it.", _KEEP, routine=True
     ),
-    "subjects_left_out": Wording("Left out {columns}: ids, which repeat.", _KEEP, True),
+    "subjects_left_out": Wording("Left out {columns}: ids, which repeat.", _KEEP, routine=True),
     "recoded_left_out": Wording("Left out {columns}: the target in another form.", _KEEP),
-    "constants_left_out": Wording("Left out {columns}: the same value in every row.", _KEEP, True),
-    "empty_left_out": Wording("Left out {columns}: empty.", _KEEP, True),
+    "constants_left_out": Wording(
+        "Left out {columns}: the same value in every row.", _KEEP, routine=True
+    ),
+    "empty_left_out": Wording("Left out {columns}: empty.", _KEEP, routine=True),
     "annotations_left_out": Wording(
-        "Left out {columns}: by the file's own account, no features.", _KEEP, True
+        "Left out {columns}: by the file's own account, no features.", _KEEP, routine=True
     ),
     "decoys_left_out": Wording(
         "Left out {columns:#counter, decoy or contaminant|counters, decoys or contaminants}: "
         "{columns:5}.",
         _KEEP,
+        routine=True,
     ),
     "split_left_out": Wording(
         "Left out {columns}: it marks rows for training or testing, by the look of it. All rows "
         "were used alike.",
         _KEEP,
     ),
-    "columns_unused": Wording("No view or kernel uses {columns}.", is_slight=True),
+    "columns_unused": Wording("No view or kernel uses {columns}.", routine=True),
     "target_leak": Wording(
         "Column {column!r} follows the target exactly, and may give the answer away.",
         "If new rows will not have it, list it in drop.",
@@ -340,12 +367,12 @@ WORDINGS = {
         "The {count:,} columns of {view!r} were taken for counts or proportions: each row is "
         "divided by its total, and then logged.",
         "measurements overrules that.",
-        True,
+        routine=True,
     ),
     "intensities_detected": Wording(
         "The {count:,} columns of {view!r} were taken for intensities, and are logged.",
         "measurements overrules that.",
-        True,
+        routine=True,
     ),
     "totals_predict_label": Wording(
         "In {view!r} a row's total alone tells {label!r} from the rest (AUC {auc:.2f}). That is "
@@ -386,22 +413,23 @@ WORDINGS = {
         "The model gives every training row the same class.",
         "Lower alpha or beta, or use other kernels.",
     ),
-    "kernels_zero": Wording("Dropped {kernels}: zero on all training rows."),
+    "kernels_zero": Wording("Dropped {kernels}: zero on all training rows.", routine=True),
     "zeta_lowered": Wording(
-        "Used zeta = {used} for {kernels}, whose rank leaves no tail at zeta = {zeta}."
+        "Used zeta = {used} for {kernels}, whose rank leaves no tail at zeta = {zeta}.",
+        routine=True,
     ),
     "beta_lowered": Wording(
         "On all the rows the tuned beta = {tuned:.3g} drops every kernel, so {used:.3g} was used.",
-        is_slight=True,
+        routine=True,
     ),
     "kernels_memorise": Wording(
         "Tuning gave no weight to {kernels}, which fit the training rows but say little of others.",
-        is_slight=True,
+        routine=True,
     ),
     "columns_screened": Wording(
         "In {views}, each kernel reads {kept:,} of the columns, which every fit picks anew: those "
         "that vary most, or those that differ most between the classes.",
-        is_slight=True,
+        routine=True,
     ),
     "low_rank": Wording(
         "The kernel matrices of {rows:,} rows do not fit in {megabytes:,.0f} MB, so this is a "
@@ -417,7 +445,7 @@ WORDINGS = {
         "class is more common by its weight ({weights}). They overstate the rare classes. For the "
         "true chances, divide each by its weight and rescale.",
         "Or train without class_weight, and give costs when you predict.",
-        True,
+        routine=True,
     ),
     "class_weight_ignored": Wording(
         "class_weight: there is no class {labels} in y, so it is ignored."
@@ -451,7 +479,7 @@ WORDINGS = {
         "Only one of the models was tested with groups kept whole, which flatters the other."
     ),
     "versus_by_row_number": Wording(
-        "The samples have no ids, so they were paired by their row numbers.", is_slight=True
+        "The samples have no ids, so they were paired by their row numbers.", routine=True
     ),
     "test_classes_unseen": Wording(
         "The test rows have classes that training lacks, which count as errors: {labels}."
@@ -480,7 +508,7 @@ WORDINGS = {
     "comparison_sampled": Wording("Compared on a sample of {rows:,} rows."),
     # Predictions.
     "columns_empty": Wording("These columns are empty in every row: {columns}."),
-    "cells_empty": Wording("These columns are empty: {columns}.", is_slight=True),
+    "cells_empty": Wording("These columns are empty: {columns}.", routine=True),
     "columns_lacking": Wording(
         "The data lacks {count:#column} of a wide view, taken as missing: {columns}."
     ),

@@ -257,6 +257,8 @@ class PredictOptions(Strict):
     """Label to the cost of missing it, 1 by default. The label is that of least expected cost."""
     allow_absent_views: bool = False
     """Lets a table lack all the columns of a view."""
+    id_column: Selector | None = None
+    """The column whose cells come back as `ids`. Default: the one that training had."""
     find_ids: bool = False
     """Gives a file's column of ids back even if training had none of that name."""
     on_error: Literal["fail", "skip"] = "fail"

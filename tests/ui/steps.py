@@ -48,6 +48,16 @@ def begin(page, server, files):
     drop(page, "Drop the files of a study", files)
 
 
+def choose_test(page, label):
+    page.get_by_text("More options").click()
+    control(page, "Test by").select_option(label=label)
+
+
+def start_over(page, files):
+    button(page, "Start over").click()
+    drop(page, "Drop the files of a study", files)
+
+
 def train(page, server):
     """Press Train, wait for the results, and give the model."""
     button(page, "Train").click()

@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 from mklserve import Client
 from tests.api.test_main_job import FIXED, TINY
 from tests.api.test_production import QUICK
-from tests.harness import eventually
-from tests.ui.steps import button, control, drop, labelled, typed
+from tests.harness import eventually, noise_job
+from tests.ui.steps import button, control, drop, labelled, overflow, typed
 from tests.ui.test_training import study_files, table
 
 HOSTILE = '=HYPERLINK("x")<img src=x onerror=alert(1)>'
@@ -43,6 +43,7 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
     control(page, "site").select_option("north")
     button(page, "Predict").click()
     expect(page.get_by_text("Prediction: -ve")).to_be_visible()
+    page.get_by_text("What was done").last.click()
     expect(page.get_by_text("These columns are empty: 'mass, kg'")).to_be_visible()
     typed(control(page, "leak"), "5,750")
     expect(page.get_by_text("Prediction:")).to_have_count(0)
@@ -94,6 +95,7 @@ def test_files_to_predict_may_come_in_any_order_and_keep_their_ids(page, server)
     }
     drop(page, "Drop new rows", renamed)
     expect(page.get_by_text("Predicted 46 rows.")).to_be_visible()
+    assert downloaded(page, "Download CSV")[0] == f"{model['id']}-predictions.csv"
     page.goto(
         f"{server.url}/#/models/{server.train(file=table().to_csv(index=False), spec=SPEC)['id']}"
     )
@@ -101,6 +103,10 @@ def test_files_to_predict_may_come_in_any_order_and_keep_their_ids(page, server)
     expect(labelled(page, "Drop new rows")).to_be_in_viewport()
     drop(page, "Drop new rows", {"new.csv": table(4, patient=list("wxyz")).to_csv(index=False)})
     assert "\nw," in downloaded(page, "Download CSV")[1]
+    drop(page, "Drop new rows", {"new.csv": table(4, nest=[7, 7, 9, 5]).to_csv(index=False)})
+    typed(control(page, "Column of the ids"), "nest\n")
+    expect(page.get_by_role("rowheader", name="9", exact=True)).to_be_visible()
+    assert "\n9," in downloaded(page, "Download CSV")[1]
 
 
 def test_names_the_list_and_imports(page, server):
@@ -139,9 +145,39 @@ def test_names_the_list_and_imports(page, server):
     assert server.get("/names/abandonment").json()["model_id"] == third
 
 
+def test_the_list_keeps_its_page_and_its_ticks(page, site):
+    server = site.server()
+    first = server.train({**TINY, **FIXED})["id"]
+    export = server.get(f"/models/{first}/export").content
+    ids = [server.post("/models/import", files={"file": export}).json()["id"] for _ in range(50)]
+    page.goto(f"{server.url}/#/models")
+    labelled(page, f"Select {ids[-1]}").check()
+    button(page, "Next").click()
+    labelled(page, f"Select {first}").check()
+    button(page, "Compare").click()
+    expect(page.get_by_role("heading", name=f"Against {ids[-1]}")).to_be_visible()
+    page.go_back()
+    expect(labelled(page, f"Select {first}")).to_be_checked()
+
+
+def test_a_page_that_wanted_the_key_goes_on_once_it_has_it(page, site):
+    server = site.server(api_key="full", predict_key="only")
+    page.goto(f"{server.url}/#/models/{server.submit(noise_job(10**7))}")
+    typed(labelled(page, "API key"), "full\n")
+    for key, complaint in (("only", "may only predict"), ("stale", "needs an API key")):
+        expect(button(page, "Delete")).to_be_visible()
+        page.evaluate("key => sessionStorage.setItem('mklserve-key', key)", key)
+        if key == "stale":
+            button(page.get_by_role("dialog"), "Cancel").click()
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+        button(page, "Change key").click()
+        typed(labelled(page, "API key"), "full\n")
+    expect(page.get_by_role("progressbar")).to_be_visible()
+
+
 def test_compare_pairs_the_models_and_breaks_no_name(page, server):
     views = {"mirna": ["size"], "methylation": ["age"], "protein": ["leak"]}
-    specs = [{**json.loads(SPEC), "views": views, "name": "compared models"} for _ in range(3)]
+    specs = [{**json.loads(SPEC), "views": views, "name": "compared" * 12} for _ in range(3)]
     specs[0]["group_column"] = "site"
     ids = [server.train(file=table().to_csv(index=False), spec=json.dumps(s))["id"] for s in specs]
     page.set_viewport_size({"width": 400, "height": 800})
@@ -153,6 +189,7 @@ def test_compare_pairs_the_models_and_breaks_no_name(page, server):
         text.selectNodeContents(node);
         return text.getClientRects().length;
     }"""
+    assert overflow(page) <= 0
     assert page.get_by_role("rowheader", name="methylation").evaluate(lines) == 1
 
 

@@ -5,7 +5,6 @@ import shutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.select import Select
 
 from tests.harness import require
 from tests.ui.test_training import study_files
@@ -37,7 +36,11 @@ def test_from_files_to_predictions_and_the_report(firefox, server, tmp_path):
     firefox.get(server.url)
     choose("Drop the files of a study", study_files())
     find("//text()[contains(., '43 matched')]/..")
-    Select(find("//label[text()='Test by']/select")).select_by_visible_text("quick, but optimistic")
+    firefox.execute_script("window.isSamePage = true")
+    find("//a[text()='API']").click()
+    find("//*[@data-path='/predict']")
+    firefox.back()
+    assert firefox.execute_script("return window.isSamePage"), "It did not come from the cache."
     name = find("//form[not(@aria-busy)]//label[text()='Model name']/input")
     name.clear()
     name.send_keys("in firefox", webdriver.Keys.ENTER)

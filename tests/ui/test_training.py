@@ -8,7 +8,19 @@ from playwright.sync_api import expect
 
 from tests.harness import eventually, noise_job
 from tests.model.test_outcomes import cohort
-from tests.ui.steps import begin, button, control, drop, labelled, overflow, settled, train, typed
+from tests.ui.steps import (
+    begin,
+    button,
+    choose_test,
+    control,
+    drop,
+    labelled,
+    overflow,
+    settled,
+    start_over,
+    train,
+    typed,
+)
 
 
 def table(rows=40, **more):
@@ -38,7 +50,7 @@ def test_the_example_by_keyboard_on_a_phone(page, server):
     button(page, "Breast cancer (3 views)").press("Enter")
     expect(page.get_by_text("3 views: mean (10), error (10), worst (10).")).to_be_visible()
     assert overflow(page) <= 0
-    control(page, "Test by").select_option(label="quick, but optimistic")
+    choose_test(page, "quick, but optimistic")
     control(page, "Model name").press("Enter")
     expect(page.get_by_role("heading", name="Which views matter")).to_be_visible()
     expect(page.get_by_role("img", name="Map of the samples, by class")).to_be_visible()
@@ -52,7 +64,7 @@ def test_a_study_shows_how_its_files_join_and_is_kept_as_an_upload(page, server)
     ).to_be_visible()
     labelled(page, "Groups").select_option("donor")
     expect(page.get_by_text("Joined on “id” and this file's header.")).to_be_visible()
-    control(page, "Test by").select_option(label="quick, but optimistic")
+    choose_test(page, "quick, but optimistic")
     model = train(page, server)
     assert (model["request"]["group_column"], model["id_column"]) == ("donor", "id")
     for heading in ("Accuracy by group", "The same map, by group", "Misclassified samples"):
@@ -71,7 +83,7 @@ def test_a_test_file_is_known_by_its_name(page, server):
     parts = {"mice_test.csv": table(60)[40:], "mice_train.csv": table(60)[:40]}
     begin(page, server, {name: rows.to_csv(index=False) for name, rows in parts.items()})
     expect(control(page, "Test by")).not_to_contain_text("hold out")
-    control(page, "Test by").select_option(label="the test rows, and cross-validation")
+    choose_test(page, "the test rows, and cross-validation")
     model = train(page, server)
     assert (model["n_rows"], model["optimistic"]) == (40, False)
     page.go_back()
@@ -87,7 +99,7 @@ def test_choices_outlast_another_target_and_another_reading(page, server):
     expect(control(page, "Model name")).to_have_value("clinic.2024")
     labelled(page, "Use leak").uncheck()
     typed(control(page, "Model name"), "kept")
-    control(page, "Test by").select_option(label="hold out 20%")
+    choose_test(page, "hold out 20%")
     for column, view in (("size", "body"), ("mass, kg", "body"), ("age", "time")):
         typed(control(page, "Find columns"), column)
         typed(control(page, "View to put them in"), view)
@@ -112,14 +124,14 @@ def test_choices_outlast_another_target_and_another_reading(page, server):
 def test_errors_are_plain_and_name_controls_that_exist(page, server):
     begin(page, server, {"cat.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(40)})
     expect(page.get_by_role("alert")).to_contain_text("The file is a picture")
-    drop(page, "Drop the files of a study", {"a.csv": "a;c\n1,234;x\n2,500;y\n"})
+    start_over(page, {"a.csv": "a;c\n1,234;x\n2,500;y\n"})
     expect(page.get_by_role("alert")).to_contain_text("Set “Decimal mark” (Reading options)")
     page.get_by_text("Reading options", exact=True).click()
     control(page, "Decimal mark").select_option(label="comma")
     typed(control(page, "Model name"), "a/b")
     button(page, "Train").click()
     expect(page.get_by_role("alert")).to_contain_text("A name has up to 100 characters, no slash")
-    drop(page, "Drop the files of a study", {"b.csv": table().to_csv(index=False)})
+    start_over(page, {"b.csv": table().to_csv(index=False)})
     expect(control(page, "Model name")).to_have_value("b")
     expect(control(page, "Decimal mark")).to_have_value("detect")
 
@@ -181,7 +193,7 @@ def test_the_views_are_the_servers_whatever_is_merged_or_added(page, server):
     drop(page, "Add files", {"copy.csv": files["protein.csv"]})
     expect(page.get_by_text("3 views: other columns (1), rna (3), copy (2).")).to_be_visible()
     expect(labelled(page, "Use protein:leak")).not_to_be_checked()
-    control(page, "Test by").select_option(label="quick, but optimistic")
+    choose_test(page, "quick, but optimistic")
     weights = server.get(f"/models/{train(page, server)['id']}/kernel-weights").json()
     assert [view["name"] for view in weights["views"]] == ["other columns", "rna", "copy"]
 
@@ -212,7 +224,7 @@ def test_an_upload_is_kept_just_if_it_is_trained_on(page, server):
     page.reload()
     eventually(lambda: "reloaded.csv" not in uploads())
     drop(page, "Drop the files of a study", {"left.csv": table().to_csv(index=False)})
-    control(page, "Test by").select_option(label="quick, but optimistic")
+    choose_test(page, "quick, but optimistic")
     settled(page)
     held = []
     page.route("**/train", lambda route: held.append(route))
@@ -232,7 +244,7 @@ def test_an_event_from_the_form_to_its_curves_and_a_refused_column(page, server)
     expect(page.get_by_role("alert")).to_contain_text("needs a horizon")
     typed(labelled(page, "Horizon"), "1\t")
     settled(page)
-    labelled(page, "New rows will be").select_option(label="like a random sample of these")
+    labelled(page, "Groups").select_option(label="none: the rows are independent")
     model = train(page, server)
     assert (model["classes"], model["request"]["split"]) == ([1, "no event"], "random")
     expect(page.get_by_role("heading", name="Events over time")).to_be_visible()
@@ -240,3 +252,103 @@ def test_an_event_from_the_form_to_its_curves_and_a_refused_column(page, server)
     expect(page.get_by_text("Column 'x0' holds values around").first).to_be_visible()
     labelled(page, "Values far out of range").select_option(label="answer anyway")
     expect(page.get_by_text("Predicted 200 rows.")).to_be_visible()
+
+
+def test_a_panel_shuffles_and_a_curve_from_the_form_to_their_answers(page, server):
+    begin(page, server, {"asked.csv": table(60).to_csv(index=False)})
+    for question in ("Would a few columns do?", "Would more samples help?", "Could it be chance?"):
+        labelled(page, question).check()
+        settled(page)
+    typed(labelled(page, "Shuffles"), "4\t")
+    expect(page.get_by_text("The least p-value that 4 can give is 0.20.")).to_be_visible()
+    train(page, server)
+    for answer in (
+        r"Probably( not)?: 1 column gave [\d.]+%, and all 5 gave",
+        r"p = 0.2: 0 of 4 shuffles .* the least p",
+        r"Probably( not much)?: from \d+ to 48 training rows",
+    ):
+        expect(page.get_by_text(re.compile(answer))).to_be_visible()
+
+
+def test_the_suggested_name_is_free_and_follows_the_files(page, server):
+    running = server.submit(noise_job(10**7, name="sheet"))
+    files = study_files()
+    begin(page, server, {"rna.csv": files["rna.csv"]})
+    expect(control(page, "Model name")).to_have_value("rna")
+    drop(page, "Add files", {"clinical.csv": files["labels.csv"], "p.csv": files["protein.csv"]})
+    expect(labelled(page, "Role of clinical.csv")).to_have_value("labels")
+    expect(control(page, "Model name")).to_have_value("clinical")
+    start_over(page, {"sheet.csv": table().to_csv(index=False)})
+    expect(control(page, "Model name")).to_have_value("sheet-2")
+    server.delete(f"/models/{running}")
+
+
+def test_the_form_outlasts_other_pages_a_deleted_upload_and_a_cancel(page, server):
+    begin(page, server, {"lasting.csv": table().to_csv(index=False)})
+    labelled(page, "Use leak").uncheck()
+    labelled(page, "Could it be chance?").check()
+    settled(page)
+    page.get_by_role("link", name="Uploads").click()
+    stale = button(page.get_by_role("row", name="lasting.csv"), "Delete")
+    expect(stale).to_be_visible()
+    server.delete(f"/datasets/{server.get('/datasets').json()['datasets'][0]['id']}")
+    stale.click()
+    expect(page.get_by_text("lasting.csv")).to_have_count(0)
+    page.go_back()
+    expect(page.get_by_label("Drop the files of a study")).to_have_count(0)
+    expect(labelled(page, "Use leak")).not_to_be_checked()
+    button(page, "Train").click()
+    button(page, "Cancel").click()
+    page.get_by_role("link", name="Train another").click()
+    labelled(page, "Could it be chance?").uncheck()
+    drop(page, "Add files", {"newer.csv": table(44).to_csv(index=False)})
+    expect(page.get_by_text("44 rows, read as csv")).to_be_visible()
+    model = train(page, server)
+    assert (model["name"], model["n_rows"], "leak" in model["columns"]) == ("lasting", 44, False)
+
+
+def test_what_was_detected_can_be_changed(page, server):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(30, 6)).repeat(4, axis=0) + rng.normal(size=(120, 6)) / 9)
+    frame = frame.add_prefix("x").assign(
+        id=[f"r{n * 7919 % 1000}" for n in range(120)],
+        patient=np.repeat([f"p{n}" for n in range(30)], 4),
+        label=np.repeat(rng.choice(["a", "b"], 30), 4),
+    )
+    begin(page, server, {"visits.csv": frame.to_csv(index=False)})
+    expect(labelled(page, "Groups")).to_have_value("patient (detected)")
+    expect(page.get_by_text("were taken for one subject")).to_be_visible()
+    labelled(page, "Groups").select_option(label="none: the rows are independent")
+    expect(page.get_by_text("were taken for one subject")).to_have_count(0)
+    labelled(page, "Role of id").select_option("feature")
+    settled(page)
+    expect(labelled(page, "Role of id")).to_have_value("feature")
+    labelled(page, "Role of label").select_option("group")
+    expect(page.get_by_text("It cannot start yet. Column 'label' is the target")).to_be_visible()
+
+
+def test_test_rows_are_checked_before_training(page, server):
+    parts = {"test.csv": table().drop(columns="age"), "train.csv": table(60)}
+    begin(page, server, {name: rows.to_csv(index=False) for name, rows in parts.items()})
+    expect(page.get_by_role("alert")).to_contain_text("lacks columns that the model needs: 'age'")
+    expect(button(page, "Train")).to_be_disabled()
+
+
+def test_finding_more_of_a_rare_class(page, server):
+    frame = table(200).drop(columns="site")
+    frame["label"] = np.where(frame["size"] + np.sin(np.arange(200) ** 2) > 2.2, "ill", "well")
+    begin(page, server, {"screening.csv": frame.to_csv(index=False)})
+    usual = train(page, server)
+    page.get_by_text("Find more of one class").click()
+    control(page, "Class to find").select_option("ill")
+    expect(page.get_by_text(re.compile(r"that found 9\d.\d% of ill"))).to_be_visible()
+    with page.expect_response("**/predict") as reply:
+        drop(page, "Drop new rows", {"new.csv": frame.to_csv(index=False)})
+    rows = frame.to_dict("records")
+    found = reply.value.json()["predictions"]
+    assert found.count("ill") > server.predict(usual["id"], records=rows)["predictions"].count(
+        "ill"
+    )
+    button(page, "Train again, and keep this").click()
+    eventually(lambda: page.wait_for_timeout(50) or server.model("screening")["id"] != usual["id"])
+    assert server.predict("screening", records=rows)["predictions"] == found

@@ -253,6 +253,7 @@ def predict(
         bool,
         typer.Option("--ids", help="Start with each row's id, and end with what is odd about it."),
     ] = False,
+    id_column: IdColumn = None,
     coverage: Annotated[
         float | None, typer.Option(help="Add the labels that cannot be ruled out, such as at 0.9.")
     ] = None,
@@ -274,6 +275,7 @@ def predict(
         spec,
         probabilities=probabilities,
         scores=scores,
+        id_column=id_column,
         coverage=coverage,
         explain=explain,
         costs=costs_of(cost),
@@ -283,7 +285,7 @@ def predict(
     )
     prediction = backend_of(url).predict(model, **files_of(file, view_files), **options)
     # View files alone give rows in an order that only their ids can tell.
-    output.show_prediction(prediction, as_json, with_ids=ids or file is None)
+    output.show_prediction(prediction, as_json, with_ids=ids or bool(id_column) or file is None)
 
 
 @app.command()

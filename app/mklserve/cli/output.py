@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from mklserve.cli.arguments import REMEDIES
-from mklserve.notices import counted
+from mklserve.notices import Notice, counted
 from mklserve.schemas import (
     ColumnRanking,
     Comparison,
@@ -35,12 +35,12 @@ from mklserve.sections.parts import Cell, Section, decimal, in_decimals, percent
 
 _BAR_WIDTH = 24
 _FIGURE = re.compile(r"[-−–\d.,%e±() to]*")
-_MOST_COLUMNS = 20
+_FEWEST_COLUMNS = 20
 _NO_FOLDS = "No folds were kept for this model. Train it again, with evaluate set to true."
 
 
 def show(result: BaseModel, as_json: bool) -> None:
-    warn(each.worded(REMEDIES) for each in getattr(result, "notices", ()))
+    _tell(getattr(result, "notices", ()))
     if as_json:
         print(result.model_dump_json(indent=2))
     else:
@@ -48,13 +48,21 @@ def show(result: BaseModel, as_json: bool) -> None:
 
 
 def show_prediction(prediction: Prediction, as_json: bool, with_ids: bool) -> None:
-    warn(each.worded(REMEDIES) for each in prediction.notices)
+    _tell(prediction.notices)
     warn(f"row {error.row}: {error.detail}" for error in prediction.errors or ())
     if as_json:
         unset = {name for name, value in prediction if value is None}
         print(prediction.model_dump_json(exclude=unset))
     else:
         sys.stdout.writelines(prediction_csv(prediction.model_dump(), with_ids))
+
+
+def _tell(notices: Sequence[Notice]) -> None:
+    """The warnings come last, where a reader at a terminal looks."""
+    for each in notices:
+        if each.routine:
+            print("note:", _text(each.worded(REMEDIES)), file=sys.stderr)
+    warn(each.worded(REMEDIES) for each in notices if not each.routine)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -222,7 +230,7 @@ def _(comparison: Comparison) -> None:
             r.method,
             f"{100 * r.mean:.2f} ± {100 * r.deviation:.2f}",
             f"{r.seconds:.2f}",
-            "*" * r.among_best,
+            "*" if r.among_best else "",
         )
         for r in sorted(comparison.results, key=lambda result: -result.mean)
     )
@@ -246,8 +254,8 @@ def _(drift: Drift) -> None:
     if moved or not drift.drifted:
         print(f"Drift in {counted(moved, 'column')}." if moved else "No drift was found.")
     print(f"Of {counted(drift.rows, 'row')}, {drift.unfamiliar_share:.1%} are unfamiliar.\n")
-    shown = drift.columns[:_MOST_COLUMNS]
-    columns = ((c.name, f"{c.shift:.2f}", c.sign * c.drifted) for c in shown)
+    shown = drift.columns[: max(moved, _FEWEST_COLUMNS)]
+    columns = ((c.name, f"{c.shift:.2f}", c.sign if c.drifted else "") for c in shown)
     _table(("column", "shift", "drift in"), columns)
     print()
     classes = ((c.label, percent(c.predicted), percent(c.training)) for c in drift.classes)
@@ -256,7 +264,10 @@ def _(drift: Drift) -> None:
 
 @_render.register
 def _(page: NamePage) -> None:
-    _table(("name", "model", ""), ((n.name, n.model_id, "pinned" * n.pinned) for n in page.names))
+    _table(
+        ("name", "model", ""),
+        ((n.name, n.model_id, "pinned" if n.pinned else "") for n in page.names),
+    )
 
 
 @_render.register

@@ -331,7 +331,7 @@ class SMSDMKL(MKLClassifier):
 
 def _issue(notices: Iterable[Notice]) -> None:
     for each in notices:
-        if not each.is_slight:
+        if not each.routine:
             kind = ConvergenceWarning if each.code == "not_converged" else UserWarning
             warnings.warn(each.worded(_REMEDIES), kind, stacklevel=3)
 

@@ -21,7 +21,7 @@ DesignKind = Literal["nested", "cross-validation", "split", "holdout"]
 class Variant:
     """Another model that answered the same rows, for a comparison."""
 
-    kind: Literal["views", "panel", "covariates", "with covariates"]
+    kind: Literal["views", "panel", "all columns", "covariates", "with covariates"]
     numbers: tuple[int, ...] = ()  # The views that it reads, or the panel's size.
 
 

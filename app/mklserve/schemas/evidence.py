@@ -325,6 +325,8 @@ class StudyAnswers(Reply):
 
     covariates: CovariateResult | None = None
     panels: list[PanelResult] | None = None
+    all_columns: PanelResult | None = None
+    """Beside the panels, a model that reads every column, on the same folds."""
     permutation: PermutationResult | None = None
     learning_curve: list[LearningPoint] | None = None
 

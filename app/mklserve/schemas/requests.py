@@ -69,6 +69,8 @@ class DatasetRequest(ColumnOptions):
 class PreviewRequest(DatasetRequest, FitOptions):
     """Any fields of training, to see how they would apply."""
 
+    holdout_dataset_id: str | None = None
+
 
 class PredictRequest(InlineData, PredictOptions):
     model_id: str

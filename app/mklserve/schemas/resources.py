@@ -214,6 +214,8 @@ class Dataset(Noticed):
     """Of training on one core, to within a factor of about three."""
     own_columns: list[str] = []
     """Those of `file`, which can be the target, the id or the group."""
+    free_name: str | None = None
+    """A name for a model, after the file, that no other has. Only a preview gives it."""
     problem: str | None = None
     """Why it cannot be trained on with these options. It is the last of `notices` too."""
 

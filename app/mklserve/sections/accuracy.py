@@ -116,8 +116,9 @@ def _result(measure: Measure) -> str:
             f"by chance, and the AUC is {area}."
         )
     else:
-        return accuracy + " That is not clearly better." * (not figures.beats_baseline)
-    opening += " That is not clearly better than chance." * (not figures.beats_baseline)
+        return accuracy if figures.beats_baseline else f"{accuracy} That is not clearly better."
+    if not figures.beats_baseline:
+        opening += " That is not clearly better than chance."
     return f"{opening} The model has {accuracy}"
 
 

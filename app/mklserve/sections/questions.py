@@ -29,7 +29,7 @@ from mklserve.sections.parts import (
 )
 
 _MOST_NAMED = 12
-_NOTABLE_RISE = 0.02  # Of the accuracy, when the training rows are doubled.
+_NOTABLE_RISE = 0.02  # Of the accuracy, with twice the training rows or with all the columns.
 _HOW_VIEWS_ARE_JUDGED = (
     "In brackets is the 95% interval. Each view's figures are on the rows that have it. Verdicts "
     "rest on the Brier score, the squared error of the probabilities, which tells more than "
@@ -47,7 +47,7 @@ def questions(report: Report) -> list[Section]:
         over_time(report.holdout or report.cross_validation),
         _covariates(report.covariates) if report.covariates else None,
         views(report.views),
-        _panels(report.panels) if report.panels else None,
+        _panels(report.panels, report.all_columns) if report.panels else None,
         _permutation(report.permutation) if report.permutation else None,
         _learning_curve(report.learning_curve) if report.learning_curve else None,
     ]
@@ -134,7 +134,7 @@ def views(weights: Sequence[ViewWeight]) -> Section | None:
     )
 
 
-def _panels(panels: Sequence[PanelResult]) -> Section:
+def _panels(panels: Sequence[PanelResult], whole: PanelResult | None) -> Section:
     chosen = next(panel for panel in panels if panel.chosen)
     answer = f"The model reads {counted(chosen.size, 'column')}"
     details = ["Every fold picked its own columns, so no tested row helped to pick them."]
@@ -144,12 +144,22 @@ def _panels(panels: Sequence[PanelResult]) -> Section:
             "Each line is for one size throughout. The figure to quote is the one at the top, for "
             "which each fold also chose its own size."
         )
+    answer += "."
+    lines = [(str(panel.size), panel) for panel in panels]
+    if whole:
+        lines.append((f"all {whole.size:,}", whole))
+        lost = whole.accuracy - chosen.accuracy
+        verdict = "Probably" if lost <= _NOTABLE_RISE else "Probably not"
+        answer = (
+            f"{verdict}: {counted(chosen.size, 'column')} gave {percent(chosen.accuracy)}, and all "
+            f"{whole.size:,} gave {percent(whole.accuracy)}. {answer}"
+        )
     rows = [
-        (str(p.size), in_points(p.accuracy, p.interval), in_decimals(p.auc, p.auc_interval))
-        for p in panels
+        (name, in_points(p.accuracy, p.interval), in_decimals(p.auc, p.auc_interval))
+        for name, p in lines
     ]
     table = Table(["Columns", "Accuracy (%)", "AUC"], rows)
-    return Section("Would a few columns do", f"{answer}.", table, details, "panels")
+    return Section("Would a few columns do", answer, table, details, "panels")
 
 
 def _permutation(test: PermutationResult) -> Section:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, TypeVar
 
 from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
@@ -10,9 +10,17 @@ from mklserve.model.formats.archive import FORMAT_VERSION
 from mklserve.model.training.study import Study
 from mklserve.notices import notice
 from mklserve.options import ColumnOptions, ReadOptions
-from mklserve.schemas import ColumnInfo, Dataset, DatasetPage, DatasetRequest, FileNames
+from mklserve.schemas import (
+    ColumnInfo,
+    Dataset,
+    DatasetPage,
+    DatasetRequest,
+    FileNames,
+    PreviewRequest,
+)
 from mklserve.service.context import Context
 from mklserve.service.description import describe
+from mklserve.service.names import free_name
 from mklserve.service.sweeping import finish_deleting
 from mklserve.service.uploads import Uploads, refuse_guesses, uploaded_study
 from mklserve.store.files import DamagedFileError
@@ -99,10 +107,13 @@ def preview(
         study = uploaded_study(
             stored.uploads, options, stored.reading(options.read), context.limits
         )
-    described = describe(study, options, context.limits)
+    if isinstance(request, PreviewRequest) and request.holdout_dataset_id:
+        with opened(context, request.holdout_dataset_id) as tested:
+            study = replace(study, holdout=tested.study(context).table)
+    described, row = describe(study, options, context.limits), _row(context, dataset_id)
     if described.problem and must_train:
         raise described.problem
-    return _dataset(_row(context, dataset_id), **described.facts)
+    return _dataset(row, **described.facts, free_name=free_name(context, row.summary["name"] or ""))
 
 
 def _dataset(row: Any, **changes: Any) -> Dataset:

@@ -37,7 +37,8 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
     table, problem, in_view = study.table, None, dict[int, str]()
     try:
         table = study.joined(options, limits)
-        prepared = prepare(replace(study, table=table, view_files={}), options, limits)
+        of_test_rows = study.view_files if table.view_files else {}
+        prepared = prepare(replace(study, table=table, view_files=of_test_rows), options, limits)
     except (InvalidInputError, LimitExceededError) as error:
         if study.view_files and not table.view_files and not _is_settled_by_ids(error):
             raise

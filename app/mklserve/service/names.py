@@ -1,5 +1,9 @@
 """Pinning names to models, and rolling them back."""
 
+import re
+from itertools import chain, count
+
+from mklserve.column_names import view_name
 from mklserve.errors import InvalidInputError
 from mklserve.options import parse
 from mklserve.schemas import NamedModel, NamePage, NameState
@@ -20,6 +24,14 @@ def check_name(context: Context, request: NamedModel) -> None:
         raise InvalidInputError(
             f"name: {request.name} is a model's id, so it cannot be a name too."
         )
+
+
+def free_name(context: Context, file_name: str) -> str:
+    """After a file. No other model has it, not even one that is still being trained."""
+    stem = re.sub(r"[\x00-\x1f\x7f/\\]", "-", view_name(file_name)).lstrip(". ")[:90].strip()
+    taken = context.names.starting_with(stem := storable(stem) or "model")
+    numbered = (f"{stem}-{number}" for number in count(2))
+    return next(name for name in chain([stem], numbered) if name not in taken)
 
 
 def get(context: Context, name: str) -> NameState:

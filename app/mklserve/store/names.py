@@ -82,6 +82,14 @@ class NameStore:
             found = (_read(connection, name) for name in connection.scalars(some).all())
             return [record for record in found if record], total
 
+    def starting_with(self, prefix: str) -> set[str]:
+        found = (
+            sa.select(column).where(column.startswith(prefix, autoescape=True))
+            for column in (jobs.c.name, pins.c.name)
+        )
+        with self._database.read() as connection:
+            return set(connection.scalars(sa.union(*found)))
+
     def pin(self, name: str, model_id: str) -> NameRecord:
         with self._database.write(NAMES_LOCK) as connection:
             found = sa.select(jobs.c.status).where(jobs.c.id == model_id, jobs.c.kind == "model")

@@ -16,6 +16,7 @@ export function askForKey(note = "It is kept in this tab only.") {
     if (status === 401) return ask("That key was not accepted.");
     sessionStorage.setItem(KEY, key);
     offerChange();
+    dispatchEvent(new Event("keyaccepted"));
     return true;
   };
   return (asking ??= ask(note).finally(() => (asking = null)));

@@ -5,7 +5,6 @@ import { count, counted } from "./words.js";
 
 const PAGE = 12;
 const MOST_VIEWS_NAMED = 12;
-const ROLES = ["target", "id", "group", "time", "duration", "covariate", "feature", "unused"];
 const MEASUREMENTS = [["counts", "counts or proportions"], ["intensities", "intensities"], ["plain", "plain numbers"]];
 const same = (values) => values.map((value) => [value, value]);
 
@@ -37,7 +36,7 @@ export function columnsCard(study, types, reread) {
     const { name, left_out, missing } = column;
     const role = study.roleOf(column);
     const box = Object.assign(tickBox(`Use ${name}`, role === "feature", (used) => tick([column], used)), { disabled: !isInput(column) });
-    const roles = column.isOwn ? choice(same(ROLES), role, (chosen) => reread(study.setRole(column, chosen)), { "aria-label": `Role of ${name}` }) : role;
+    const roles = column.isOwn ? choice(same(study.rolesFor(column)), role, (chosen) => reread(study.setRole(column, chosen)), { "aria-label": `Role of ${name}` }) : role;
     const type = choice(same(types), study.typeOf(column), (chosen) => reread(study.setType(column, chosen)), { "aria-label": `Type of ${name}` });
     const own = el("input", { value: study.viewOf(column), list: "view-names", maxLength: 200, "aria-label": `View of ${name}`, onkeydown: leaveOnEnter });
     own.onchange = () => reread(study.move([column], own.value));

@@ -1,5 +1,6 @@
 // Building blocks. Strings only ever become text nodes, so users' text cannot become markup.
 
+import { askForKey } from "./api.js";
 import { worded } from "./words.js";
 
 export function el(tag, properties = {}, ...children) {
@@ -29,14 +30,25 @@ export const card = (title, howToRead, ...body) =>
 export const badge = (text, kind = text) => el(`span.badge.${kind}`, {}, text);
 export const button = (label, onclick, kind = "plain") => el(`button.${kind}`, { type: "button", onclick }, label);
 export const loading = (text) => el("p.loading", { role: "status" }, text);
-// Each is one of the server's notices, or a text of the page's own.
-export const notices = (some = []) => el("div.notices", {}, some.map((each) => el("p.notice", {}, each.code ? worded(each) : each)));
 export const field = (label, control) => el("label", {}, label, control);
 export const folded = (title, ...body) => el("details", {}, el("summary", {}, title), el("div.stack", {}, body));
 
+// Each is one of the server's notices, or a text of the page's own.
+export function notices(some = []) {
+  const text = (each) => (each.code ? worded(each) : each);
+  const routine = some.filter((each) => each.routine);
+  return el("div.notices", {},
+    some.filter((each) => !each.routine).map((each) => el("p.notice", {}, text(each))),
+    routine.length > 0 && folded("What was done", routine.map((each) => hint(text(each)))));
+}
+
+// A page that shows a want of the key is drawn again once a key is accepted.
 export function failure({ message, status, notice }) {
-  const wayOut = status === 403 && [" ", el("a", { href: "#/predict" }, "Predict with it"), ", or change the key above."];
-  return el("p.notice.error", { role: "alert" }, notice ? worded(notice) : message, wayOut);
+  const waysOut = {
+    401: [" ", button("Enter the key", () => askForKey())],
+    403: [" ", el("a", { href: "#/predict" }, "Predict with it"), ", or change the key above."],
+  };
+  return el(`p.notice.error${status in waysOut ? ".wants-key" : ""}`, { role: "alert" }, notice ? worded(notice) : message, waysOut[status]);
 }
 
 // `options` are pairs of a value and its label.

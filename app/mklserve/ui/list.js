@@ -8,23 +8,37 @@ import { accuracyOf, count, stem, titleOf, when } from "./words.js";
 
 const PAGE = 50;
 
-export async function listPage(signal) {
-  const [trouble, status, listing] = [el("div"), el("div"), el("div.stack")];
-  const selected = new Set();
-  let [offset, models, shown] = [0, [], ""];
+// The page and the ticked models, by id, outlast a look at one of them.
+let offset = 0;
+const selected = new Map();
 
-  const chosen = () => models.filter(({ id }) => selected.has(id));
+export async function listPage(signal) {
+  const [trouble, status, listing, ticked] = [el("div"), el("div"), el("div.stack"), el("div.row")];
+  let [models, shown] = [[], ""];
+
+  const chosen = () => [...selected.values()];
   const compare = button("Compare", () => (location.hash = `#/compare/${chosen().map(({ id }) => id)}`));
-  const remove = button("Delete", () => attempt(status, "Deleting…", async () => void (await confirmAndDelete(chosen()).finally(refresh))), "danger");
+  const remove = button("Delete", () => attempt(status, "Deleting…", () => deleteChosen().finally(refresh)), "danger");
+  async function deleteChosen() {
+    if (await confirmAndDelete(chosen())) selected.clear();
+  }
+  function untickAll() {
+    selected.clear();
+    for (const box of listing.querySelectorAll("input")) box.checked = false;
+    enable();
+  }
   function enable() {
     compare.disabled = chosen().length < 2 || chosen().some((model) => model.status !== "ready");
     remove.disabled = !chosen().length;
+    const elsewhere = chosen().filter(({ id }) => !models.some((model) => model.id === id)).length;
+    fill(ticked, elsewhere > 0 && [hint(`${count(elsewhere)} ticked on other pages`), button("Untick all", untickAll)]);
   }
 
   async function refresh(to = offset) {
     const [page, { names }] = await Promise.all([get(`models?light=true&limit=${PAGE}&offset=${to}`), get("names?limit=1000")]);
     if (!page.models.length && to) return refresh(to - PAGE);
     [offset, models] = [to, page.models];
+    for (const model of models) if (selected.has(model.id)) selected.set(model.id, model);
     const serving = new Set(names.map(({ model_id }) => model_id));
     const state = JSON.stringify([page.total, models.map(({ id, status }) => [id, status, serving.has(id)])]);
     if (state !== shown) fill(listing, page.total ? modelTable(page.total, serving) : nothingYet());
@@ -33,7 +47,7 @@ export async function listPage(signal) {
   }
 
   function modelTable(total, serving) {
-    const box = (model) => tickBox(`Select ${titleOf(model)}`, selected.has(model.id), (on) => enable(on ? selected.add(model.id) : selected.delete(model.id)));
+    const box = (model) => tickBox(`Select ${titleOf(model)}`, selected.has(model.id), (on) => enable(on ? selected.set(model.id, model) : selected.delete(model.id)));
     return [
       el("section.card", {}, table(["Model", "Status", "Accuracy", "Target", "Rows", "Created"], models.map((m) =>
         [el("div.row", {}, box(m), modelLink(m)), [badge(m.status), " ", serving.has(m.id) && badge("serving")], accuracyOf(m), m.target, count(m.n_rows), when(m.created_at)]))),
@@ -43,7 +57,7 @@ export async function listPage(signal) {
 
   await refresh();
   keepFresh(trouble, signal, refresh, () => (models.some(isActive) ? 1.5 : 3));
-  return el("div.stack", {}, el("div.row", {}, el("h1", {}, "Models"), compare, remove), trouble, status, listing, importCard());
+  return el("div.stack", {}, el("div.row", {}, el("h1", {}, "Models"), ticked, compare, remove), trouble, status, listing, importCard());
 }
 
 function nothingYet() {

@@ -7,13 +7,14 @@ import { listPage } from "./list.js";
 import { modelPage } from "./model.js";
 import { namesPage } from "./names.js";
 import { predictPage } from "./predict.js";
-import { trainPage } from "./train.js";
+import { storedStudy, studyOfModel, trainPage } from "./train.js";
 import { uploadsPage } from "./uploads.js";
 
 // Each page, and the link of the menu that it belongs under.
 const PAGES = {
-  "": [trainPage, "#/"],
-  train: [trainPage, "#/"],
+  "": [(_, signal) => trainPage(null, signal), "#/"],
+  train: [(id, signal) => trainPage(() => storedStudy(id), signal), "#/"],
+  again: [(id, signal) => trainPage(() => studyOfModel(id), signal), "#/"],
   models: [(id, signal) => (id ? modelPage(id, signal) : listPage(signal)), "#/models"],
   compare: [(ids) => comparePage(ids.split(",")), "#/models"],
   names: [namesPage, "#/names"],
@@ -38,13 +39,10 @@ async function show() {
   if (section) main.focus({ preventScroll: true });
 }
 
-// A page that works keeps what has been dropped on it.
-const changeKey = async () => (await askForKey()) && main.querySelector(":scope > .empty") && show();
-
 function errorPage(error) {
   if (error.status !== 403) return el("div.card.empty", {}, failure(error), button("Try again", show));
-  return el("div.card.empty", {}, el("h1", {}, error.message), hint("To train or to see the models, you need the server's full key."),
-    el("div.row", {}, el("a.button.primary", { href: "#/predict" }, "Predict"), button("Use another key", changeKey)));
+  return el("div.card.empty.wants-key", {}, el("h1", {}, error.message), hint("To train or to see the models, you need the server's full key."),
+    el("div.row", {}, el("a.button.primary", { href: "#/predict" }, "Predict"), button("Use another key", () => askForKey())));
 }
 
 async function watchHealth() {
@@ -54,7 +52,9 @@ async function watchHealth() {
   setTimeout(watchHealth, 5000);
 }
 
-document.querySelector("#change-key").onclick = changeKey;
+document.querySelector("#change-key").onclick = () => askForKey();
+// A page that works keeps what has been dropped on it.
+addEventListener("keyaccepted", () => main.querySelector(".wants-key") && show());
 addEventListener("hashchange", show);
 show();
 watchHealth();

@@ -55,7 +55,7 @@ async function watch(page, model, signal) {
   fill(page, heading(model, { Cancel }), el("section.card", {}, stage, progress, hint("You can leave this page; training goes on.")));
   while (isActive(model) && !signal.aborted) {
     page.querySelector(".badge").replaceWith(badge(model.status));
-    stage.textContent = model.status === "queued" ? "Waiting for a worker…" : `${STAGES[model.stage] ?? "Training"}…`;
+    stage.textContent = model.status === "queued" ? "Waiting for a worker…" : `${STAGES[model.stage] ?? (model.stage?.includes("waiting") ? "Waiting for a worker" : "Training")}…`;
     progress.value = model.progress;
     try {
       model = await get(`${modelPath(model.id)}?wait=0.5`);
@@ -71,7 +71,7 @@ async function watch(page, model, signal) {
 async function ended(model) {
   if (model.status !== "ready") {
     const why = model.error ? failure(new Error(model.error)) : el("p", {}, "Training was cancelled.");
-    return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: model.dataset_id ? `#/train/${model.dataset_id}` : "#/" }, "Train another"))];
+    return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: model.dataset_id ? `#/again/${model.id}` : "#/" }, "Train another"))];
   }
   const path = modelPath(model.id);
   const [file, inputs, name] = await Promise.all([send("GET", `${path}/report.html`), get(`${path}/inputs`), model.name && get(namePath(model.name))]);
@@ -80,11 +80,11 @@ async function ended(model) {
   const methods = report.querySelector("#methods");
   methods.after(el("div.row", {}, copyButton("the methods", methods)));
   const [answers, evidence] = ["#answers", "#evidence"].map((part) => report.querySelector(part));
-  const predicting = predictCard(model.id, inputs);
+  const predicting = predictCard(model, inputs);
   return [
     heading(model, {
-      "Predict with it": async () => void predicting.querySelector("input").focus(),
-      ...(model.dataset_id && { "Train again": async () => void (location.hash = `#/train/${model.dataset_id}`) }),
+      "Predict with it": async () => void predicting.querySelector("input[type=file]").focus(),
+      ...(model.dataset_id && { "Train again": async () => void (location.hash = `#/again/${model.id}`) }),
       "Download report": async () => save(`${model.name ?? model.id}-report.html`, file),
       Export: async () => save(`${model.name ?? model.id}.npz`, await send("GET", `${path}/export`)),
     }),

@@ -60,14 +60,6 @@ export function succession({ name, in_line }, gone) {
 
 const stateOf = (name) => get(namePath(name)).catch(() => null);
 
-export async function freeName(wanted) {
-  const { names } = await get("names?limit=1000").catch(() => ({ names: [] }));
-  const taken = new Set(names.map(({ name }) => name));
-  let [name, number] = [wanted, 1];
-  while (taken.has(name)) name = `${wanted}-${++number}`;
-  return name;
-}
-
 // Says beforehand whose name a new model would take. `choices` gives its `name` and `promote`.
 export function takeoverNote(choices) {
   const node = el("div", { "aria-live": "polite" });

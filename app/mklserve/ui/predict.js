@@ -2,6 +2,7 @@
 
 import { post, send } from "./api.js";
 import { attempt, badge, bar, button, card, choice, el, field, fill, hint, notices, pager, save, table } from "./dom.js";
+import { operatingPoint } from "./operating.js";
 import { spellingOptions } from "./reading.js";
 import { rowsDrop } from "./rows.js";
 import { count, counted, percent, stem } from "./words.js";
@@ -19,10 +20,14 @@ function asked(model_id, inputs, explains = true) {
   };
 }
 
-export function predictCard(modelId, inputs) {
+export function predictCard(model, inputs) {
   const result = el("div.stack", { "aria-live": "polite" });
   const fits = inputs.columns.length > 0 && inputs.columns.length <= MOST_FIELDS && !Object.keys(inputs.kernels).length;
-  return card("Predict", null, fileDrop(() => modelId, inputs, result), result, fits && typedRow(modelId, inputs));
+  const point = operatingPoint(model, () => answers.forEach((answer) => fill(answer)));
+  const ask = (explains) => ({ ...asked(model.id, inputs, explains), costs: point.costs() });
+  const node = card("Predict", null, inputs.has_probabilities && point.node, fileDrop(ask, model.name, inputs, result), result, fits && typedRow(ask, inputs));
+  const answers = node.querySelectorAll(".stack[aria-live]");
+  return node;
 }
 
 // All that a key which may only predict can do.
@@ -30,24 +35,27 @@ export function predictPage() {
   const [model, result] = [el("input"), el("div.stack", { "aria-live": "polite" })];
   model.oninput = () => fill(result);
   return el("div.stack", {}, el("h1", {}, "Predict"),
-    el("section.card", {}, el("div.fields", {}, field("Model name or id", model)), fileDrop(() => model.value.trim(), null, result), result));
+    el("section.card", {}, el("div.fields", {}, field("Model name or id", model)), fileDrop(() => asked(model.value.trim()), null, null, result), result));
 }
 
-function fileDrop(modelId, inputs, result) {
-  return rowsDrop("Drop new rows", inputs, result, async (body, files, onProgress) => {
-    if (!modelId()) throw new Error("First give the model's name or id.");
+// `ask` gives the request's fields. Several files' predictions are saved under the model's `name`.
+function fileDrop(ask, name, inputs, result) {
+  const ids = el("input", { placeholder: "detect" });
+  async function work(body, files, onProgress) {
     const isSmall = files.reduce((sum, { size }) => sum + size, 0) <= MOST_EXPLAINED_BYTES;
-    const spec = { ...asked(modelId(), inputs, isSmall), on_error: "skip", find_ids: true };
+    const spec = { ...ask(isSmall), on_error: "skip", find_ids: true, id_column: ids.value.trim() || undefined };
+    if (!spec.model_id) throw new Error("First give the model's name or id.");
     const reply = await post("predict", body(spec), onProgress);
     const download = async () => {
       const csv = await send("POST", "predict", body({ ...spec, model_id: reply.model_id }), { accept: "text/csv" });
-      save(`${stem(files[0].name)}-predictions.csv`, new Blob(["\ufeff", csv], { type: "text/csv" })); // The mark makes Excel read UTF-8.
+      save(`${files.length > 1 ? (name ?? spec.model_id) : stem(files[0].name)}-predictions.csv`, new Blob(["\ufeff", csv], { type: "text/csv" })); // The mark makes Excel read UTF-8.
     };
     return manyRows(reply, download);
-  });
+  }
+  return [rowsDrop("Drop new rows", inputs, result, work, ids), el("div.fields", {}, field("Column of the ids", ids))];
 }
 
-function typedRow(modelId, inputs) {
+function typedRow(ask, inputs) {
   const result = el("div.stack", { "aria-live": "polite" });
   const [record, read] = [new Map(inputs.columns.map(({ name }) => [name, null])), {}];
   function control({ name, categories, example, type }) {
@@ -64,7 +72,7 @@ function typedRow(modelId, inputs) {
       const numbers = inputs.columns.filter(({ type }) => type === "numeric").map(({ name }) => record.get(name) ?? "");
       const twofold = !read.decimal && numbers.some((text) => text.includes(",")) && numbers.find((text) => EITHER_MARK.test(text));
       if (twofold) throw new Error(`In '${twofold}' the mark may stand for decimals or for thousands. Set “Decimal mark” (Reading options).`);
-      return oneRow(await post("predict", { ...asked(modelId, inputs), read, records: [Object.fromEntries(record)] }));
+      return oneRow(await post("predict", { ...ask(), read, records: [Object.fromEntries(record)] }));
     });
     result.scrollIntoView({ block: "nearest" });
   }
@@ -75,7 +83,7 @@ function typedRow(modelId, inputs) {
       el("div.row", {}, el("button.primary", {}, "Predict")), result));
 }
 
-const reasonsOf = (reasons) => reasons.filter(({ effect, value }) => effect > 0 && value !== null).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : value}`).join("; ");
+const reasonsOf = (reasons) => reasons.filter(({ effect }) => effect > 0).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : value}`).join("; ");
 
 function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar, absent_views, notices: told = [] }) {
   const ranked = probabilities?.[0].map((chance, index) => [classes[index], chance]).sort((a, b) => b[1] - a[1]);
@@ -92,7 +100,7 @@ function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar
 
 function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, notices: told = [], errors = [] }, download) {
   const [listing, status] = [el("div.stack"), el("div")];
-  const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && `lacks ${absent_views[row].join(", ")}`];
+  const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && (String(absent_views[row]) === "all" ? "has no values" : `lacks ${absent_views[row].join(", ")}`)];
   const columns = [
     [ids ? "Id" : "Row", (row) => String(ids?.[row] ?? rows?.[row] ?? row + 1)],
     ["Prediction", (row) => (predictions[row] === null ? badge("refused", "failed") : String(predictions[row]))],

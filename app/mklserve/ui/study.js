@@ -7,7 +7,6 @@ const OTHER = "other columns";
 const OF_SAMPLES = /label|clinical|pheno|meta(?!bol)|sample|study|class|target|outcome|train|\.cls$/i;
 const OF_TESTS = /test|valid(ation)?|hold-?out/i;
 const PANEL_SIZES = [5, 10, 30];
-const SHUFFLES = 99;
 
 // A column is called "rna:TP53" only while another file has that name too.
 const keyOf = ({ name, file }) => JSON.stringify([file ?? null, file && name.startsWith(`${file}:`) ? name.slice(file.length + 1) : name]);
@@ -16,7 +15,7 @@ const unlessEmpty = (found) => (Object.keys(found).length ? found : undefined);
 export class Study {
   files = []; // Each with its role, which is a field of the upload.
   stored = null; // The data set of the files.
-  isKept = false; // Whether that was trained on, and so is not ours to delete.
+  isKept = false; // Whether that and the test rows were trained on, and so are not ours to delete.
   plain = null; // How the server reads it with the choices, but with no views named.
   answer = null; // And with all of them.
   read = {};
@@ -28,7 +27,8 @@ export class Study {
   measurements = {};
   training = { name: undefined, test: "usual", promote: "unless_worse", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
   design = { split: "auto", horizon: undefined };
-  testRows = null; // A stored data set, from the last model.
+  testRows = null; // The data set of the test file.
+  address = null; // Of the page that it was loaded for.
   others = {}; // Options of the last model that the form has no control for.
   #uploads = 0;
 
@@ -58,7 +58,7 @@ export class Study {
   add(files) {
     const names = new Set(files.map(({ name }) => name));
     const added = files.map((file) => ({ file, role: /\.gmt(\.gz)?$/i.test(file.name) ? "gene_sets" : "view_files" }));
-    for (const entry of added) entry.role = this.files.find(({ file }) => file.name === entry.file.name)?.role ?? entry.role;
+    for (const entry of added) Object.assign(entry, this.files.find(({ file }) => file.name === entry.file.name), { file: entry.file });
     this.files = [...this.files.filter(({ file }) => !names.has(file.name)), ...added];
     const labels = this.#chooseLabels();
     const bare = ({ file }, words) => file.name.toLowerCase().replace(words, "");
@@ -71,8 +71,9 @@ export class Study {
     if (this.files.length) this.#chooseLabels();
   }
 
-  // The table of samples is the one that is called so, or else the smallest.
+  // The table of samples is the one that the user chose; else the one that is called so, or the smallest.
   #chooseLabels() {
+    for (const entry of this.files) if (entry.role === "file" && !entry.isChosen) entry.role = "view_files";
     const merit = ({ file, role }) => [role === "file", role === "view_files", !OF_TESTS.test(file.name), OF_SAMPLES.test(file.name), -file.size];
     const better = (a, b) => merit(a).map((value, at) => merit(b)[at] - value).find(Boolean) ?? 0;
     return Object.assign(this.files.toSorted(better)[0], { role: "file" });
@@ -84,24 +85,43 @@ export class Study {
 
   setFileRole(entry, role) {
     for (const other of this.files) if (role !== "view_files" && other.role === role) other.role = "view_files";
-    entry.role = role;
+    Object.assign(entry, { role, isChosen: true });
   }
 
-  async upload(onProgress) {
+  // Has the server read the files with the choices. An upload that was deleted meanwhile is sent again.
+  async examine(isCurrent, onProgress) {
+    try {
+      if (this.stored) return await this.#preview(isCurrent);
+    } catch (error) {
+      if (!this.#canUploadAgain(error)) throw error;
+    }
+    await this.#upload(onProgress);
+    return this.#preview(isCurrent);
+  }
+
+  #canUploadAgain = (error) => error.notice?.code === "dataset_unknown" && this.files.length > 0;
+
+  async #upload(onProgress) {
     this.discard();
     const own = this.#uploads;
     if (!this.files.some(({ role }) => role === "file")) throw new Error("Choose which file has the labels.");
-    const uploads = this.files.filter(({ role }) => role !== "holdout_file").map(({ role, file }) => [role, file]);
-    const dataset = await post("datasets", form(uploads, { read: this.read }), onProgress);
-    if (own === this.#uploads) return void (this.stored = this.plain = dataset);
-    forget(dataset);
-    throw new Error("Other files were chosen meanwhile.");
+    const store = (uploads) => post("datasets", form(uploads, { read: this.read }), onProgress);
+    const stored = [await store(this.files.filter(({ role }) => role !== "holdout_file").map(({ role, file }) => [role, file]))];
+    try {
+      if (this.testFile) stored.push(await store([["file", this.testFile]]));
+      if (own !== this.#uploads) throw new Error("Other files were chosen meanwhile.");
+    } catch (error) {
+      stored.forEach(forget);
+      throw error;
+    }
+    [this.stored, this.testRows = null] = stored;
   }
 
   discard() {
-    if (this.stored && !this.isKept) forget(this.stored);
+    if (!this.isKept) [this.stored, this.testRows].filter(Boolean).forEach(forget);
     this.#uploads++;
-    this.stored = this.plain = this.answer = null;
+    this.isKept = false;
+    this.stored = this.testRows = this.plain = this.answer = null;
   }
 
   forgetChoices() {
@@ -110,7 +130,7 @@ export class Study {
   }
 
   // Choices name columns, and the columns follow from the choices. So it asks until they agree.
-  async preview(isCurrent) {
+  async #preview(isCurrent) {
     const ask = async (options) => {
       const found = await post(`datasets/${this.stored.id}/preview`, options);
       if (!isCurrent()) throw new Error("Other choices were made meanwhile.");
@@ -134,10 +154,13 @@ export class Study {
   }
 
   roleOf(column) {
-    const { id_column = this.plain.id_column, group_column = this.plain.group_column } = this.roles;
-    const fixed = [["target", this.target], ["id", id_column], ["group", group_column], ["time", this.roles.time_column], ["duration", this.roles.duration_column]].find(([, name]) => column.isOwn && name === column.name);
-    if (fixed) return fixed[0];
+    const { id_column, group_column, time_column, duration_column } = this.roles;
+    const among = (roles) => column.isOwn && Object.keys(roles).find((role) => roles[role] === column.name);
+    const chosen = among({ target: this.target, id: id_column, group: group_column, time: time_column, duration: duration_column });
+    if (chosen) return chosen;
     if (column.isOwn && this.covariates.has(column.name)) return "covariate";
+    const detected = !this.ticks.has(keyOf(column)) && among({ id: this.plain.id_column, group: this.plain.group_column });
+    if (detected) return detected;
     return (this.ticks.get(keyOf(column)) ?? (!column.left_out || column.left_out === "dropped")) ? "feature" : "unused";
   }
 
@@ -147,10 +170,23 @@ export class Study {
     for (const other of ["id_column", "group_column", "time_column", "duration_column"]) if (other !== role && this.roles[other] === name) delete this.roles[other];
     this.covariates.delete(name);
     this.roles[role] = name ?? undefined;
+    if (role === "group_column") this.design.split = "auto";
+  }
+
+  declareIndependent() {
+    delete this.roles.group_column;
+    this.design.split = "random";
+  }
+
+  // The target can only give way to another, and the files are joined on their ids.
+  rolesFor(column) {
+    const named = ["target", "id", "group", "time", "duration"];
+    if (this.plain.view_files.some((join) => join.column === column.name)) return [this.roleOf(column)];
+    return this.roleOf(column) === "target" ? named : [...named, "covariate", "feature", "unused"];
   }
 
   setRole(column, role) {
-    for (const [key, name] of Object.entries(this.roles)) if (name === column.name) delete this.roles[key];
+    for (const [key, name] of Object.entries(this.roles)) if (key !== "target" && name === column.name) delete this.roles[key];
     this.covariates.delete(column.name);
     this.ticks.delete(keyOf(column));
     if (role === "covariate") this.covariates.add(column.name);
@@ -171,10 +207,6 @@ export class Study {
     const features = this.columns.filter((column) => this.roleOf(column) === "feature").length;
     const sizes = PANEL_SIZES.filter((size) => size < features);
     this.training.panel = isWanted ? (sizes.length ? sizes : [1]) : null;
-  }
-
-  askForShuffles(isWanted) {
-    this.training.permutations = isWanted ? SHUFFLES : null;
   }
 
   // Choices about a column that is gone, or has another role, wait until it is back.
@@ -212,24 +244,27 @@ export class Study {
     return {
       ...this.#columnOptions(), target: this.plain.target, views, algorithm, panel, permutations, learning_curve,
       measurements: unlessEmpty(Object.fromEntries(Object.entries(this.measurements).filter(([view]) => isMeasured(view)))),
-      nested: { nested: true, quick: false }[test], holdout: typeof test === "number" && !this.testFile && !this.testRows ? test : undefined,
+      nested: { nested: true, quick: false }[test], holdout: typeof test === "number" && !this.testRows ? test : undefined,
+      holdout_dataset_id: this.testRows?.id,
       ...this.others,
     };
   }
 
-  // The test rows are stored too, so that the study can be trained again as it was.
+  // The one that the user typed, or else one that the server knows to be free.
+  get name() {
+    return this.training.name ?? this.answer?.free_name ?? "";
+  }
+
   async train(onProgress) {
-    const [wasKept, dataset, { name, promote }] = [this.isKept, this.stored, this.training];
-    const options = { ...this.#options(), dataset_id: dataset.id, name: name?.trim() || undefined, promote };
-    let test;
+    await this.examine(() => true, onProgress); // Another model may have taken the free name since.
+    const [wasKept, stored] = [this.isKept, [this.stored, this.testRows].filter(Boolean)];
+    const options = { ...this.#options(), dataset_id: this.stored.id, name: this.name.trim() || undefined, promote: this.training.promote };
     this.isKept = true;
     try {
-      test = this.testFile && (await post("datasets", form([["file", this.testFile]], { read: this.read }), onProgress));
-      return await post("train", { ...options, holdout_dataset_id: (test ?? this.testRows)?.id });
+      return await post("train", options);
     } catch (error) {
-      this.isKept = wasKept;
-      if (test) forget(test);
-      if (!this.stored && !wasKept) forget(dataset);
+      if (this.stored) this.isKept = wasKept;
+      else if (!wasKept) stored.forEach(forget);
       throw error;
     }
   }

@@ -7,52 +7,68 @@ import { attempt, bar, button, card, choice, dropZone, el, failure, field, fill,
 import { EXAMPLES, exampleFiles } from "./examples.js";
 import { readingOptions } from "./reading.js";
 import { Study } from "./study.js";
-import { count, counted, stem } from "./words.js";
+import { count, counted, stem, worded } from "./words.js";
 
 const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene sets"], ["holdout_file", "test rows"]];
-const SPLITS = [["auto", "of new subjects, or later"], ["random", "like a random sample of these"]];
-const SHOWN_BY_CONTROLS = ["view_file_joined", "view_file_partly_joined", "counts_detected", "intensities_detected"];
+const INDEPENDENT = Symbol("no groups");
+const SHOWN_BY_CONTROLS = ["view_file_joined", "view_file_partly_joined", "counts_detected", "intensities_detected", "target_guessed"];
 
-export async function trainPage(datasetId, signal) {
+// The study that is being filled in. It waits while the user looks at other pages.
+let draft = null;
+
+function replaceDraft(next) {
+  draft?.discard();
+  draft = next;
+}
+
+// A page that the browser keeps for Back still needs its upload.
+addEventListener("pagehide", ({ persisted }) => persisted || replaceDraft(null));
+
+// `load` gives a study to start from.
+export async function trainPage(load, signal) {
   const { algorithm, types } = (await get("openapi.json")).components.schemas.TrainRequest.properties;
   const known = { algorithms: algorithm.enum, types: types.additionalProperties.enum };
-  const area = el("div.stack");
-  const status = el("div");
-  let study;
-
-  function begin(next) {
-    study?.discard();
-    study = next;
-    fill(area, studyForm(study, known, signal));
-  }
-  function beginWith(files) {
-    const next = new Study();
-    next.add(files);
-    begin(next);
-  }
+  const [area, status] = [el("div.stack"), el("div")];
   const fetched = async ({ name, path }) => new File([await send("GET", path)], name);
   const example = (names) => attempt(status, "Loading…", async () => beginWith(await Promise.all(exampleFiles(names).map(fetched))));
-  signal.addEventListener("abort", () => study?.discard());
-  // A page that the browser keeps for Back still needs its upload.
-  addEventListener("pagehide", ({ persisted }) => persisted || study?.discard(), { signal });
-  if (datasetId) begin(await storedStudy(datasetId));
+  const opening = el("section.card", {},
+    dropZone("Drop the files of a study, or choose them", "CSV, Excel, AnnData, MuData, GEO, GCT, MATLAB, Parquet and more", beginWith, "large"),
+    el("div.row", {}, hint("Or try an example:"), Object.entries(EXAMPLES).map(([label, names]) => button(label, () => example(names)))),
+    status);
+  const startOver = button("Start over", () => {
+    history.replaceState(null, "", "#/");
+    show(replaceDraft(null));
+  });
 
+  function show() {
+    startOver.hidden = !draft;
+    fill(area, draft ? studyForm(draft, known, signal) : opening);
+  }
+  function beginWith(files) {
+    replaceDraft(new Study());
+    show(draft.add(files));
+  }
+  if (load && draft?.address !== location.hash) replaceDraft(Object.assign(await load(), { address: location.hash }));
+  show();
   return el("div.stack", {},
-    el("h1", {}, "Train a classifier"),
+    el("div.row", {}, el("h1", {}, "Train a classifier"), startOver),
     el("p.intro", {}, "Give it one table with a label column, or a table of labels and a file for each view. It tunes itself, and tells you which views matter."),
-    el("section.card", {},
-      dropZone("Drop the files of a study, or choose them", "CSV, Excel, AnnData, MuData, GEO, GCT, MATLAB, Parquet and more", beginWith, "large"),
-      el("div.row", {}, hint("Or try an example:"), Object.entries(EXAMPLES).map(([label, names]) => button(label, () => example(names)))),
-      status),
     area,
   );
 }
 
+const datasetOf = (id) => get(`datasets/${encodeURIComponent(id)}`);
+
 // With the choices of its last model, among the newest thousand.
-async function storedStudy(id) {
-  const [dataset, { models }] = await Promise.all([get(`datasets/${encodeURIComponent(id)}`), get("models?light=true&limit=1000")]);
+export async function storedStudy(id) {
+  const { models } = await get("models?light=true&limit=1000");
   const last = models.find(({ dataset_id }) => dataset_id === id);
-  return Study.of(dataset, last && (await get(modelPath(last.id))).request);
+  return last ? studyOfModel(last.id) : Study.of(await datasetOf(id));
+}
+
+export async function studyOfModel(id) {
+  const { dataset_id, request } = await get(modelPath(id));
+  return Study.of(await datasetOf(dataset_id), request);
 }
 
 function filesTable(study, onChange) {
@@ -79,7 +95,7 @@ function filesTable(study, onChange) {
 function studyForm(study, known, signal) {
   const [files, reading, findings, roles, classes, starting] = Array.from({ length: 6 }, () => el("div.stack"));
   const train = el("button.primary", {}, "Train");
-  const obstacle = el("p.hint");
+  const obstacle = el("p.bad.grow");
   const columns = columnsCard(study, known.types, reread);
   const asking = askingCard(study, known.algorithms, reread, el("div.row", {}, train, obstacle), starting);
   const form = el("form.stack", { hidden: true, onsubmit });
@@ -93,15 +109,11 @@ function studyForm(study, known, signal) {
     form.ariaBusy = "true";
     fill(starting);
     settled = attempt(reading, "Reading…", async (onProgress) => {
-      const work = async () => {
-        if (!study.stored) await study.upload(onProgress);
-        await study.preview(() => own === turn);
-      };
-      const error = study.stored || study.files.length ? await work().catch((error) => error) : null;
+      const error = study.stored || study.files.length ? await study.examine(() => own === turn, onProgress).catch((error) => error) : null;
       if (own !== turn) return;
       const { answer } = study;
       problem = error ?? (answer?.problem && Object.assign(new Error(answer.problem), { notice: answer.notices.at(-1) }));
-      await show();
+      show();
     });
   }
   function upload() {
@@ -111,33 +123,40 @@ function studyForm(study, known, signal) {
     reread();
   }
 
-  async function show() {
+  function show() {
     const { plain, answer } = study;
     fill(files, filesTable(study, upload));
     form.hidden = !plain;
     form.ariaBusy = null;
     train.disabled = Boolean(problem);
-    fill(obstacle, problem && "It cannot start yet: see the message under Files.");
+    fill(obstacle, problem && `It cannot start yet. ${problem.notice ? worded(problem.notice) : problem.message}`);
     const guessed = plain?.notices.filter(({ code }) => code === "target_guessed");
     const waysOn = el("div.row", {}, button("Try again", reread), plain && button("Forget my choices", () => reread(study.forgetChoices())));
-    fill(findings, problem ? [failure(problem), waysOn] : notices(answer?.notices.filter(({ code }) => !SHOWN_BY_CONTROLS.includes(code))));
+    fill(findings, problem ? [failure(problem), waysOn] : notices(answer?.notices.filter(({ code }) => !SHOWN_BY_CONTROLS.includes(code) && !code.startsWith("tied_by"))));
     if (!plain) return;
     const own = plain.own_columns.map((column) => [column, column]);
     const { design } = study;
     const horizon = el("input", { type: "number", step: "any", min: 0, value: design.horizon ?? "", "aria-label": "Horizon" });
     horizon.onchange = () => reread((design.horizon = horizon.valueAsNumber || undefined));
-    const role = (label, key, none) => field(label, choice([[null, none], ...own], study.roles[key] ?? plain[key] ?? null,
-      (chosen) => reread(study.choose(key, chosen)), { "aria-label": label }));
-    fill(roles, el("div.fields", {}, role("Target", "target", "detect"), role("Sample id", "id_column", "detect"), role("Groups", "group_column", "detect")),
-      el("div.fields", {},
-        field("New rows will be", choice(SPLITS, design.split, (chosen) => reread((design.split = chosen)), { "aria-label": "New rows will be" })),
-        role("Test on later rows by", "time_column", "none"), role("Time to the event", "duration_column", "none"),
+    // What was detected is named in the first option, so that choosing it again changes nothing.
+    const role = (label, key, none, more = []) => {
+      const found = !study.roles[key] && plain[key];
+      const chosen = key === "group_column" && design.split === "random" ? INDEPENDENT : (study.roles[key] ?? null);
+      const onChoose = (name) => reread(name === INDEPENDENT ? study.declareIndependent() : study.choose(key, name));
+      return field(label, choice([[null, found ? `${found} (detected)` : none], ...more, ...own], chosen, onChoose, { "aria-label": label }));
+    };
+    const tie = answer?.notices.find(({ code }) => code.startsWith("tied_by"));
+    fill(roles,
+      el("div.fields", {}, role("Target", "target", "detect"), role("Sample id", "id_column", "detect"),
+        role("Groups", "group_column", "detect", [[INDEPENDENT, "none: the rows are independent"]])),
+      tie && notices([tie]),
+      el("div.fields", {}, role("Test on later rows by", "time_column", "none"), role("Time to the event", "duration_column", "none"),
         study.roles.duration_column && field("Horizon", horizon)),
       guessed.map(({ finding, fields }) => (fields.aside ? notices([finding]) : hint(finding))));
     const largest = Math.max(...plain.class_counts.map(({ rows }) => rows));
     fill(classes, plain.class_counts.length > 0 && table(["Class", "Rows"], plain.class_counts.map(({ label, rows }) => [String(label), bar(rows, largest, count(rows))]), "short"));
     columns.update();
-    await asking.update();
+    asking.update();
   }
 
   function onsubmit(event) {
@@ -147,8 +166,9 @@ function studyForm(study, known, signal) {
       await settled;
       if (problem) throw problem;
       const model = await study.train(onProgress);
+      if (draft === study) draft = null;
       if (signal.aborted) return;
-      history.replaceState(null, "", `#/train/${model.dataset_id}`); // So that Back finds these choices.
+      history.replaceState(null, "", `#/again/${model.id}`); // So that Back finds these choices.
       location.hash = `#/models/${model.id}`;
     });
   }
@@ -159,7 +179,7 @@ function studyForm(study, known, signal) {
   reread();
   return [
     card("Files", null, files,
-      !study.isKept && dropZone("Add files", "Views, gene sets or test rows", (added) => upload(study.add(added))),
+      dropZone("Add files", study.files.length ? "Views, gene sets or test rows" : "In place of these, with the same choices", (added) => upload(study.add(added))),
       readingOptions(study.read, reread), reading, findings),
     form,
   ];

@@ -13,7 +13,7 @@ export async function uploadsPage() {
     const { datasets, total } = await get(`datasets?light=true&limit=${PAGE}&offset=${offset}`);
     if (offset && !datasets.length) return load(offset - PAGE);
     const remove = ({ id, name }) => confirm(`Delete ${name ?? id}? Its models stay.`) && attempt(status, "Deleting…", async () => {
-      await send("DELETE", `datasets/${id}`);
+      await send("DELETE", `datasets/${id}`).catch((error) => error.status === 404 || Promise.reject(error));
       await load(offset);
     });
     const rows = datasets.map((d) => [

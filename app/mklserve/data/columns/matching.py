@@ -168,7 +168,7 @@ def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: boo
         )
         sources = {schema.columns[p].source for p in needed}
         if files := [f for f in schema.view_files if f in sources]:
-            hint += f" The model was trained with view_files: {listing(files)}."
+            hint += f" In training they came in the view files {listing(files)}."
         spare = Names(sorted({*table.names}.difference(schema.names)))
         near = nearest_pair(Names([schema.columns[p].own_name for p in needed]), [spare])
         if near and not schema.names_samples:

@@ -84,8 +84,10 @@ def id_columns(
 
 
 def naming_column(table: Table, others: Collection[str]) -> int | None:
-    found = id_columns(table, others=others)
-    return next((a.position for a in found if a.rank > Rank.NUMBERS and _is_unique(a)), None)
+    """Its cells are only given back, so a few repeats or blanks do no harm."""
+    found = (axis for axis in id_columns(table, others=others) if axis.rank > Rank.NUMBERS)
+    varied = (a for a in found if _is_named(a.title) or 2 * len(a.names) > len(a.names.names))
+    return next((axis.position for axis in varied), None)
 
 
 def _is_named(heading: str) -> bool:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from mklserve.catalog import NEGLIGIBLE
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation.measures import brier
-from mklserve.learn.held_out import HeldOut
+from mklserve.learn.held_out import HeldOut, Variant
 from mklserve.options import LearningOptions, as_list
+
+ALL_COLUMNS = Variant("all columns")
 
 
 def sizes(options: LearningOptions) -> list[int]:

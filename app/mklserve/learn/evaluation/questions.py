@@ -45,7 +45,8 @@ def training_count(options: LearningOptions, samples: Samples) -> int:
     n_repeats, n_sizes = repeats(options, samples), len(panels.sizes(options)) or 1
     draws = n_repeats * (1 + len(learning_curve.SHARES) * options.learning_curve)
     draws += options.permutations or 0
-    return 1 + options.folds * (draws * n_sizes + n_repeats * bool(options.covariates))
+    beside = n_repeats * (bool(options.covariates) + bool(options.panel))
+    return 1 + options.folds * (draws * n_sizes + beside)
 
 
 def sharing_time(plan: Plan, count: int) -> Plan:
@@ -60,6 +61,7 @@ def ask(
     plan: Plan,
     budget: int,
     covariates: Covariates | None,
+    unrestricted: Plan | None,
     spread: Spread,
     progress: Callable[[float], None],
 ) -> Asked:
@@ -78,7 +80,7 @@ def ask(
         for _ in range(options.permutations or 0)
     ]
     runs = [
-        Run(ModelRecipe(plan, budget, True, covariates), labels, draws),
+        Run(ModelRecipe(plan, budget, True, covariates, unrestricted), labels, draws),
         *(Run(plain, labels, each) for each in on_parts),
         *(Run(plain, each, [draw(replace(samples, labels=each))]) for each in shuffles),
     ]

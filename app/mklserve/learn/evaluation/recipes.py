@@ -17,6 +17,7 @@ class ModelRecipe:
     budget: int
     judges_views: bool = False
     covariates: Covariates | None = None
+    unrestricted: Plan | None = None  # Beside a panel, the model that reads all the columns.
 
     def __call__(self, samples: Samples, splits: Splits) -> list[Answers]:
         sizes = panels.sizes(self.plan.options)
@@ -27,6 +28,9 @@ class ModelRecipe:
         if sizes:
             by_fold = zip(*by_plan, strict=True)
             folds = [_with_best_panel(dict(zip(sizes, own, strict=True))) for own in by_fold]
+        if self.unrestricted:
+            whole = outer_folds(samples, self.unrestricted, splits, self.budget, Wanted())
+            folds = [_beside_all_columns(*pair) for pair in zip(folds, whole, strict=True)]
         if self.covariates is None:
             return [fold.answers for fold in folds]
         known = self.covariates.outer_folds(samples, splits, self.budget)
@@ -46,3 +50,8 @@ def _with_best_panel(by_size: dict[int, OuterFold]) -> OuterFold:
         panels={size: fold.features_read for size, fold in by_size.items()},
     )
     return replace(best, answers=answers)
+
+
+def _beside_all_columns(fold: OuterFold, whole: OuterFold) -> OuterFold:
+    variants = {**fold.answers.variants, panels.ALL_COLUMNS: whole.answers.probabilities}
+    return replace(fold, answers=replace(fold.answers, variants=variants))

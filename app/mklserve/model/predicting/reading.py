@@ -119,12 +119,20 @@ def _view_in_place_of_table(schema: Schema, table: Table, files: Mapping[str, Ta
     return view_of(table, {v: n for v, n in free.items() if has_features_down(table, Names(n))})
 
 
+def is_ready(schema: Schema, table: Table, options: PredictOptions) -> bool:
+    """Whether the table's numbers are its features, and nothing else is wanted of its cells."""
+    return not options.read.missing and options.id_column is None and is_encoded(schema, table)
+
+
 def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     read = options.read
-    if not read.missing and is_encoded(schema, table):
+    if is_ready(schema, table, options):
         return NewRows(table.block, warnings=scale_warnings(schema, table.block)[0])
     match = match_columns(schema, table, options.allow_absent_views)
-    if options.find_ids and match.id_position is None and table.origin.named:
+    if options.id_column is not None:
+        named = ColumnIndex(table.names).require(options.id_column, "id_column")
+        match = replace(match, id_position=named)
+    elif options.find_ids and match.id_position is None and table.origin.named:
         read_names = {table.names[p] for p in match.sources.values() if p < len(table.names)}
         match = replace(match, id_position=naming_column(table, {schema.target, *read_names}))
     cells = Cells(match.table, schema.reading(read).missing)

@@ -1,11 +1,13 @@
 """The columns that did most for each row's label.
 
 A quick estimate for all the features picks the candidates. Each candidate's effect is then measured
-exactly, by predicting the row again with that column at its typical value.
+exactly, by predicting the row again with that column at its typical value. A gap is no
+reason, since its effect only tells of how it was filled.
 """
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from mklserve.model.predicting.reading import NewRows
 from mklserve.model.state import ModelState
 
 _FEWEST_CANDIDATES = 16
+_LEAST_LEAD = 0.02
 _ENTRIES_AT_ONCE = 4_000_000
 
 
@@ -56,6 +59,7 @@ def reasons(
     with single_threaded_blas():
         answered = np.flatnonzero(sum(scored.shares.values(), np.zeros(len(choices))))
         readable = np.setdiff1d(answered, [row - first_row for row in rows.errors])
+        readable = readable[~_is_toss_up(state, scored)[readable]]
         for block in spans(len(readable), step):
             some = readable[block]
             terms = [
@@ -65,12 +69,21 @@ def reasons(
                 terms, features[some], typical, contrast[some], part_of, nameable, n_candidates
             )
             for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
-                found[row] = [
+                order = np.argsort(-sizes, kind="stable")
+                measured = (
                     {**value_of(first_row + row, own[i]), "effect": float(sizes[i])}
-                    for i in np.argsort(-sizes, kind="stable")[:count]
+                    for i in order
                     if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
-                ]
+                )
+                found[row] = [*islice((r for r in measured if r["value"] is not None), count)]
     return found
+
+
+def _is_toss_up(state: ModelState, scored: Scored) -> Array:
+    """Whether all the classes are about as likely, so that nothing did much for any."""
+    if state.classifier.calibration is None:
+        return np.asarray(np.ptp(scored.scores, axis=1) == 0)
+    return np.asarray(np.ptp(scored.probabilities(), axis=1) < _LEAST_LEAD)
 
 
 def _measure(

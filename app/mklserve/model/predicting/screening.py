@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.data.columns.codes import MISSING_CODES, lie_far_outside
-from mklserve.data.columns.encoding import is_encoded
 from mklserve.data.columns.ranges import Ranges, in_round_numbers
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.classifier import Classifier
-from mklserve.model.predicting.reading import LazyFeatures, NewRows, blocks_of, read_rows
+from mklserve.model.predicting.reading import LazyFeatures, NewRows, blocks_of, is_ready, read_rows
 from mklserve.notices import GUESSES_AT_CELLS, Notice, listing, notice
 from mklserve.options import PredictOptions
 
@@ -41,7 +40,7 @@ def screened_rows(
 ) -> NewRows:
     """The one way in for new rows. Without a classifier, nothing tells which columns matter, so
     only faults of whole columns are refused."""
-    if not options.read.missing and _is_usual(schema, table):
+    if is_ready(schema, table, options) and _is_usual(schema, table.block):
         return NewRows(table.block)
     rows = _with_codes_missing(schema, read_rows(schema, table, options))
     refuse_any(rows.warnings, GUESSES_AT_CELLS)
@@ -70,13 +69,11 @@ def screened_rows(
     return replace(rows, errors={**errors, **rows.errors})
 
 
-def _is_usual(schema: Schema, table: Table) -> bool:
+def _is_usual(schema: Schema, values: Matrix) -> bool:
     """Plain numbers within training's ranges, as most requests are, have nothing to be screened."""
-    if schema.ranges is None or not isinstance(table.block, np.ndarray):
+    if schema.ranges is None or any(block.kind != "plain" for block in schema.measured):
         return False
-    if not is_encoded(schema, table) or any(block.kind != "plain" for block in schema.measured):
-        return False
-    return not ((table.block < schema.ranges.low) | (table.block > schema.ranges.high)).any()
+    return not ((values < schema.ranges.low) | (values > schema.ranges.high)).any()
 
 
 def _scalar_blocks(ranges: Ranges, rows: NewRows) -> Iterator[tuple[int, Array]]:

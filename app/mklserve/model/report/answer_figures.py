@@ -1,10 +1,11 @@
 """The charts of a study's questions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from mklserve.model.report.charts import N_COLOURS, Axis, Chart, Series
+from mklserve.model.report.charts import Axis, Chart, Series
 from mklserve.schemas import (
     LearningPoint,
     PanelResult,
@@ -13,6 +14,8 @@ from mklserve.schemas import (
     Survival,
     ViewWeight,
 )
+
+_MOST_VIEWS = 12  # Their names would overlap beyond it.
 
 
 def answer_charts(report: Report) -> dict[str, Chart | None]:
@@ -40,7 +43,7 @@ def _incidence(survival: Survival) -> Chart:
 
 
 def _views(views: Sequence[ViewWeight]) -> Chart | None:
-    shown = sorted(views, key=lambda view: -(view.loss_without or 0))[:N_COLOURS]
+    shown = sorted(views, key=lambda view: -(view.loss_without or 0))[:_MOST_VIEWS]
     if not shown:
         return None
     series = [Series("", [0, 0], [-len(shown), 1], "guide")]
@@ -67,8 +70,10 @@ def _views(views: Sequence[ViewWeight]) -> Chart | None:
         ),
     ]
     places = Axis("", -len(shown), 1, "")
-    some = f", for the first {len(shown)} of {len(views)} views" if len(shown) < len(views) else ""
-    return Chart(f"Paired differences, with 95% intervals{some}", losses, places, series, table)
+    chart = Chart("Paired differences, with 95% intervals", losses, places, series, table)
+    if len(shown) < len(views):
+        return replace(chart, caveat=f"The figure shows {len(shown)} of the {len(views)} views.")
+    return chart
 
 
 def _accuracies(

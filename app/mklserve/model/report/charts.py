@@ -66,6 +66,7 @@ class Chart:
     y: Axis
     series: Sequence[Series]
     table: Sequence[Sequence[object]] = ()  # With its header, where the points alone would not do.
+    caveat: str = ""
 
     left, right, top, bottom = _LEFT, _RIGHT, _TOP, _BOTTOM
 

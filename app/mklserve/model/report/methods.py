@@ -35,14 +35,15 @@ def methods_paragraph(state: ModelState, report: Report, listed: Listed | None) 
 def _data(state: ModelState) -> list[str]:
     schema, views = state.schema, state.classifier.views
     counts = state.classifier.router.class_counts
-    inputs = [counted(len(schema.used), "variable")] * bool(schema.used)
-    inputs += [counted(len(schema.grams), "precomputed kernel")] * bool(schema.grams)
-    named = f" ({joined(list(views))})" * (len(views) <= _MOST_NAMED)
+    amounts = {"variable": len(schema.used), "precomputed kernel": len(schema.grams)}
+    inputs = joined([counted(amount, noun) for noun, amount in amounts.items() if amount])
+    if len(views) > 1:
+        inputs += f" in {len(views)} views"
+    if 1 < len(views) <= _MOST_NAMED:
+        inputs += f" ({joined(list(views))})"
     sentences = [
         f"We trained a classifier of {schema.target} ({len(state.classes)} classes) on "
-        f"{counted(state.summary.n_rows, 'sample')} with {joined(inputs)}"
-        + f" in {len(views)} views{named}" * (len(views) > 1)
-        + "."
+        f"{counted(state.summary.n_rows, 'sample')} with {inputs}."
     ]
     if counts is not None and len(counts) <= _MOST_NAMED and counts.sum() == state.summary.n_rows:
         sizes = [f"{label} (n = {n:,.0f})" for label, n in zip(state.classes, counts, strict=True)]
@@ -64,7 +65,7 @@ def _data(state: ModelState) -> list[str]:
             )
     for kind, how in _NORMALISATIONS.items():
         if names := [block.name for block in schema.measured if block.kind == kind]:
-            sentences.append(how.format(f" ({joined(names)})" * (names != ["all"])))
+            sentences.append(how.format("" if names == ["all"] else f" ({joined(names)})"))
     if any(column.flagged for column in schema.scalars.values()):
         sentences.append("Missing numbers were replaced by the training median and flagged.")
         if state.classifier.donors:
@@ -78,7 +79,7 @@ def _data(state: ModelState) -> list[str]:
 def _learning(state: ModelState, report: Report, params: dict[str, object]) -> list[str]:
     kinds = Counter(kernel.spec["type"] for kernel in state.weights.kernels)
     algorithm = state.weights.algorithm.upper().replace("CONV", "Conv")
-    source = f" ({_PAPER})" * (state.weights.algorithm in ("conv-mkl", "smsd-mkl"))
+    source = f" ({_PAPER})" if state.weights.algorithm in ("conv-mkl", "smsd-mkl") else ""
     symbols = {"alpha": "α", "beta": "β", "p": "p", "zeta": "ζ"}
     values = [
         f"{s} = {v:.3g}" for n, s in symbols.items() if isinstance(v := params.get(n), int | float)
@@ -99,8 +100,7 @@ def _learning(state: ModelState, report: Report, params: dict[str, object]) -> l
             f"The setting was chosen among {len(tuning.trials)} by {tuning.folds}-fold "
             f"cross-validation on {counted(tuning.rows, 'sample')}, for "
             f"{tuning.scoring.replace('_', ' ')}"
-            + ", within a time budget" * tuning.stopped_by_time_budget
-            + "."
+            + (", within a time budget." if tuning.stopped_by_time_budget else ".")
         )
     if (fit := state.summary.fit) and fit.method in ("regions", "low-rank"):
         how = f"separately in {fit.regions} regions of the data"
@@ -111,23 +111,23 @@ def _learning(state: ModelState, report: Report, params: dict[str, object]) -> l
 
 def _result(found: Evaluation) -> str:
     low, high = found.interval
-    interval = "Clopper–Pearson interval" + " on the effective sample size" * (
-        (found.effective_rows or found.rows) < found.rows
-    )
+    interval = "Clopper–Pearson interval"
+    if (found.effective_rows or found.rows) < found.rows:
+        interval += " on the effective sample size"
     result = (
         f"{found.accuracy:.1%} (95% {interval} {low:.1%} to {high:.1%}), against "
         f"{found.baseline or 0:.1%} for always predicting the commonest class"
     )
     if found.auc is None or found.auc_interval is None:
         return result
-    mean = "mean one-versus-rest " * (len(found.classes) > 2)
+    mean = "mean one-versus-rest " if len(found.classes) > 2 else ""
     return f"{result}, and the {mean}AUC was {in_decimals(found.auc, found.auc_interval)}"
 
 
 def _design(state: ModelState, report: Report, found: Evaluation) -> str:
     design, samples = found.design, counted(found.rows, "sample")
     if design is None:  # An earlier release kept no record of it.
-        nested = "nested " * bool(report.tuning and not found.seen_by_tuning)
+        nested = "nested " if report.tuning and not found.seen_by_tuning else ""
         return f"In {nested}cross-validation on {samples}"
     split = ["was stratified by class" if design.folds == 1 else "were stratified by class"]
     if design.grouped:
@@ -141,11 +141,11 @@ def _design(state: ModelState, report: Report, found: Evaluation) -> str:
         parts = "one part" if design.folds == 1 else f"{design.folds} parts"
         how = f"that {joined(split)}" if design.stratified or design.tie else "drawn at random"
         return f"On {samples} that were left out of a fit by the same method, in {parts} {how}"
+    nested = "nested " if design.kind == "nested" else ""
+    repeated = f", repeated {design.repeats} times" if design.repeats > 1 else ""
     return (
-        f"In {'nested ' * (design.kind == 'nested')}{design.folds}-fold cross-validation "
-        f"on {samples}"
-        + f", repeated {design.repeats} times" * (design.repeats > 1)
-        + f", with folds that {joined(split)}"
+        f"In {nested}{design.folds}-fold cross-validation on {samples}{repeated}, with folds that "
+        f"{joined(split)}"
     )
 
 
@@ -202,7 +202,8 @@ def _questions(state: ModelState, report: Report) -> list[str]:
                 f"Its size was the smallest whose Brier score was within {NEGLIGIBLE} of the best."
             )
     if test := report.permutation:
-        how = ", within or between groups as their labels allowed" * bool(state.schema.group_column)
+        is_grouped = state.schema.group_column
+        how = ", within or between groups as their labels allowed" if is_grouped else ""
         sentences.append(
             f"Repeating the procedure on {test.count:,} permutations of the labels{how} gave "
             f"p = {test.p_value:.3g} for the AUC."

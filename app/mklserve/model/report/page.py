@@ -36,7 +36,6 @@ def render(state: ModelState, listed: Listed | None) -> str:
         report=report,
         fit=state.summary.fit or (listed and listed.fit),
         notices=listed.notices if listed else state.summary.notices,
-        technical=("zeta_lowered", "beta_lowered", "kernels_zero"),
         lead=lead,
         how_good=accuracy.how_good(report.headline, tests, 0.95, report.notes),
         questions=filter(None, [*questions.questions(report), questions.columns(ranking)]),

@@ -30,6 +30,8 @@ def study_answers(prepared: Prepared, asked: Asked, panel: int | None) -> StudyA
             PanelResult(size=size, chosen=size == panel, **_figures(held_out, probabilities))
             for size, probabilities in by_size.items()
         ]
+        whole = _figures(held_out, held_out.variants[panels.ALL_COLUMNS])
+        answers.all_columns = PanelResult(size=len(prepared.schema.used), chosen=False, **whole)
     if asked.learning_curve:
         answers.learning_curve = [
             LearningPoint(rows=rows, **_figures(part, part.ranking))

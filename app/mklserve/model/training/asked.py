@@ -87,19 +87,21 @@ def panel_columns(
     """Those that a panel is picked from."""
     specs = options.kernels if isinstance(options.kernels, list) else []
     if schema.grams:
-        raise InvalidInputError("panel picks columns, and precomputed kernels have none.")
+        raise InvalidInputError("A panel picks columns, and precomputed kernels have none.")
     if any(spec.view or spec.columns for spec in specs):
-        raise InvalidInputError("panel picks the kernels' columns, so no kernel can name its own.")
+        raise InvalidInputError(
+            "A panel picks the kernels' columns, so no kernel can name its own."
+        )
     columns = sorted({c for some in views.values() for c in some} & {*schema.used}) or schema.used
     if worded := [
         schema.names[c] for c in columns if schema.columns[c].kind in ("text", "sequence")
     ]:
         raise InvalidInputError(
-            f"panel cannot pick among text or sequences. Drop {listing(worded)}."
+            f"A panel cannot pick among text or sequences. Leave out {listing(worded)}."
         )
     if (size := max(as_list(options.panel))) > len(columns):
         raise InvalidInputError(
-            f"panel: {size} is more than the {counted(len(columns), 'column')} to pick from."
+            f"A panel of {size} cannot be picked from {counted(len(columns), 'column')}."
         )
     return columns
 

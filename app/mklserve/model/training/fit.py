@@ -169,9 +169,9 @@ def _learn(
         testing: Testing = "nested" if is_nested else "first look"
         return train(samples, plan, budget, testing, within(progress, 0, 0.99), spread), None, None
     asking, training = within(progress, 0, 1 - 1 / count), within(progress, 1 - 1 / count, 0.99)
-    covariates = _covariates(prepared, plan)
+    beside = _covariates(prepared, plan), _without_panel(prepared, plan)
     asked = questions.ask(
-        samples, plan, budget, covariates, spread, lambda done: asking(done, "nested evaluation")
+        samples, plan, budget, *beside, spread, lambda done: asking(done, "nested evaluation")
     )
     by_size = panels.by_size(asked.held_out)
     size = panels.fewest_as_good(by_size, asked.held_out) if by_size else None
@@ -207,6 +207,12 @@ def _covariates(prepared: Prepared, plan: Plan) -> Covariates | None:
     options = LearningOptions(params=Params(seed=plan.options.params.seed), **shared)
     layout = layout_of(given.schema, sparse.issparse(given.features))
     return Covariates(given.features, make_plan(options, layout), given.strata)
+
+
+def _without_panel(prepared: Prepared, plan: Plan) -> Plan | None:
+    if not plan.options.panel:
+        return None
+    return replace(prepared, options=plan.options.model_copy(update={"panel": None})).plan
 
 
 def _with_panel(schema: Schema, trained: Trained) -> Schema:
