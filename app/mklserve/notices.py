@@ -413,7 +413,7 @@ WORDINGS = {
         "The model gives every training row the same class.",
         "Lower alpha or beta, or use other kernels.",
     ),
-    "kernels_zero": Wording("Dropped {kernels}: zero on all training rows.", routine=True),
+    "kernels_zero": Wording("Dropped {kernels}: zero on all training rows."),
     "zeta_lowered": Wording(
         "Used zeta = {used} for {kernels}, whose rank leaves no tail at zeta = {zeta}.",
         routine=True,
@@ -508,7 +508,7 @@ WORDINGS = {
     "comparison_sampled": Wording("Compared on a sample of {rows:,} rows."),
     # Predictions.
     "columns_empty": Wording("These columns are empty in every row: {columns}."),
-    "cells_empty": Wording("These columns are empty: {columns}.", routine=True),
+    "cells_empty": Wording("These columns are empty: {columns}."),
     "columns_lacking": Wording(
         "The data lacks {count:#column} of a wide view, taken as missing: {columns}."
     ),

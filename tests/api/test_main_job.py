@@ -277,3 +277,43 @@ def test_the_light_list_leaves_out_only_what_grows_with_the_columns(server):
     )
     assert whole["columns"]
     assert light == whole | {"columns": [], "input_columns": [], "column_types": {}, "request": {}}
+
+
+def test_warnings_hold_only_what_needs_attention(server, site, tmp_path):
+    rows = [f"s{row},{row % 2}.{row},{'ab'[row % 2] if row else ''}" for row in range(12)]
+    (tmp_path / "a.csv").write_text("\n".join(["My study", "id,x,label", *rows]))
+    model = server.train(file=(tmp_path / "a.csv").read_text(), target="label")
+    routine = {each["code"]: each["routine"] for each in model["notices"]}
+    assert (routine["title_skipped"], routine["rows_unlabelled"]) == (True, False)
+    assert [*routine.values()] == sorted(routine.values())
+    assert model["warnings"] == [n["message"] for n in model["notices"] if not n["routine"]]
+    page = server.get(f"/models/{model['id']}/report.html").text
+    assert page.index("without a label") < page.index("What was done") < page.index("Skipped the")
+    told = site.run("report", model["id"], "--url", server.url).stderr
+    assert told.index("note: Skipped the text") < told.index("warning: Left out the rows")
+
+
+def test_ids_come_back_though_one_repeats_or_is_blank(server, iris):
+    header = ",".join(iris["input_columns"])
+
+    def ids(title, cells, **spec):
+        content = "\n".join([f"{title},{header}", *(f"{cell},5,3,1.5,0.2" for cell in cells)])
+        form = {"model_id": iris["id"], "spec": json.dumps(spec)}
+        return server.post("/predict", data=form, files={"file": content}).json().get("ids")
+
+    assert ids("bird", ["a", "b", "a", "c", "d"], find_ids=True) == ["a", "b", "a", "c", "d"]
+    assert ids("ring_number", [71, "", 35], find_ids=True) == ["71", None, "35"]
+    assert (ids("nest", [7, 7], find_ids=True), ids("nest", [7, 7], id_column="nest")) == (
+        None,
+        ["7", "7"],
+    )
+
+
+def test_a_gap_is_no_reason_and_neither_has_a_toss_up_any(server):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    model = server.train({"X": (rng.normal(size=(90, 3)) + y[:, None]).tolist(), "y": y.tolist()})
+    (reasons,) = server.predict(model["id"], X=[[3.5, None, None]], explain=3)["reasons"]
+    assert [reason["column"] for reason in reasons] == ["x0"]
+    sides = {"X": [[row % 2 + row / 1e4] for row in range(90)], "y": [0, 1] * 45}
+    found = server.predict(server.train(sides)["id"], X=[[0.5045], [1]], explain=1)["reasons"]
+    assert [len(each) for each in found] == [0, 1]

@@ -56,7 +56,7 @@ def test_view_files_are_joined_on_ids_whichever_way_they_lie(server, files, mode
     np.testing.assert_allclose(found["scores"], estimator.class_scores(views), atol=1e-6)
     assert model["id_column"] == "sample"
     assert {"rna:g0", "protein:g0", "n0"} < set(model["columns"])
-    assert [warning.partition(" It was joined")[0] for warning in model["warnings"][1:3]] == [
+    assert [warning.partition(" It was joined")[0] for warning in model["warnings"][:2]] == [
         "View file 'protein': 50 samples matched, 10 lack this view, and 0 have no label.",
         "View file 'noise': 60 samples matched, 0 lack this view, and 1 has no label.",
     ]

@@ -158,8 +158,8 @@ def test_very_wide_kernels_do_not_stall_the_solver():
 
 
 def test_a_kernel_of_low_rank_gets_a_lower_zeta():
-    with pytest.warns(UserWarning, match=r"zeta = 1 for 'linear'"):
-        model = ConvMKL([{"type": "linear"}], scale="none", alpha=0.1).fit(IRIS[:, :2], IRIS_Y)
+    model = ConvMKL([{"type": "linear"}], scale="none", alpha=0.1).fit(IRIS[:, :2], IRIS_Y)
+    assert "zeta = 1 for 'linear'" in model.notices_[0].message
     assert model.tail_sums_ == pytest.approx(
         [naive.tail_sum(IRIS[:, :2] @ IRIS[:, :2].T, 1)], rel=1e-5
     )

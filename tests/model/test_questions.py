@@ -232,7 +232,7 @@ def test_a_time_budget_is_shared_by_all_the_searches(monkeypatch):
     [
         (60, {"covariates": ["label"]}, "is the target"),
         (60, {"covariates": ["age"]}, "'age' matches no column"),
-        (60, {"panel": 3}, "3 is more than the 2 columns"),
+        (60, {"panel": 3}, "3 cannot be picked from 2 columns"),
         (12, {"permutations": 10}, "at least 20 rows"),
         (30, {"learning_curve": True}, "at least 40 rows"),
         (60, {"panel": 1, "evaluate": False}, "needs folds"),

@@ -32,7 +32,8 @@ NEW, TRUTH = clinic(60, seed=1)
 
 @pytest.fixture(scope="module")
 def model():
-    return MKLClassifier(nested=False).fit(*clinic(200))
+    """Linear, so that it is known which way a huge value pulls."""
+    return MKLClassifier(kernels=[{"type": "linear"}], nested=False).fit(*clinic(200))
 
 
 def refusal(model, rows, **options):

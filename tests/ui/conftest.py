@@ -1,21 +1,17 @@
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import require
+from tests.ui.steps import chromium
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program = require(
-        shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium is not installed"
-    )
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program)
+        launched = playwright.chromium.launch(executable_path=chromium())
         yield launched
         launched.close()
 

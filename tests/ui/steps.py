@@ -1,7 +1,15 @@
+import shutil
 import tempfile
 from pathlib import Path
 
 from playwright.sync_api import expect
+
+from tests.harness import require
+
+
+def chromium():
+    found = shutil.which("chromium") or shutil.which("chromium-browser")
+    return require(found, "Chromium is not installed")
 
 
 def button(page, name):

@@ -43,7 +43,6 @@ def test_predicting_retesting_and_sharing(page, server, tmp_path):
     control(page, "site").select_option("north")
     button(page, "Predict").click()
     expect(page.get_by_text("Prediction: -ve")).to_be_visible()
-    page.get_by_text("What was done").last.click()
     expect(page.get_by_text("These columns are empty: 'mass, kg'")).to_be_visible()
     typed(control(page, "leak"), "5,750")
     expect(page.get_by_text("Prediction:")).to_have_count(0)

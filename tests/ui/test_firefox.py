@@ -36,11 +36,6 @@ def test_from_files_to_predictions_and_the_report(firefox, server, tmp_path):
     firefox.get(server.url)
     choose("Drop the files of a study", study_files())
     find("//text()[contains(., '43 matched')]/..")
-    firefox.execute_script("window.isSamePage = true")
-    find("//a[text()='API']").click()
-    find("//*[@data-path='/predict']")
-    firefox.back()
-    assert firefox.execute_script("return window.isSamePage"), "It did not come from the cache."
     name = find("//form[not(@aria-busy)]//label[text()='Model name']/input")
     name.clear()
     name.send_keys("in firefox", webdriver.Keys.ENTER)

@@ -1,6 +1,7 @@
 """From files to a model, in headless Chromium."""
 
 import re
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from tests.ui.steps import (
     begin,
     button,
     choose_test,
+    chromium,
     control,
     drop,
     labelled,
@@ -259,7 +261,8 @@ def test_a_panel_shuffles_and_a_curve_from_the_form_to_their_answers(page, serve
     for question in ("Would a few columns do?", "Would more samples help?", "Could it be chance?"):
         labelled(page, question).check()
         settled(page)
-    typed(labelled(page, "Shuffles"), "4\t")
+    typed(labelled(page, "Shuffles"), "4")
+    page.keyboard.press("Tab")
     expect(page.get_by_text("The least p-value that 4 can give is 0.20.")).to_be_visible()
     train(page, server)
     for answer in (
@@ -352,3 +355,24 @@ def test_finding_more_of_a_rare_class(page, server):
     button(page, "Train again, and keep this").click()
     eventually(lambda: page.wait_for_timeout(50) or server.model("screening")["id"] != usual["id"])
     assert server.predict("screening", records=rows)["predictions"] == found
+
+
+def test_back_from_the_api_page_finds_the_form_in_the_browsers_cache(server, tmp_path, browser):
+    """Playwright turns that cache off, and cannot follow a page out of it. So the page itself
+    presses Train when it is shown again."""
+    cached = browser.browser_type.launch(
+        executable_path=chromium(), ignore_default_args=["--disable-back-forward-cache"]
+    )
+    with closing(cached):
+        page = cached.new_page()
+        page.folder = tmp_path
+        begin(page, server, {"from the cache.csv": table().to_csv(index=False)})
+        expect(button(page, "Train")).to_be_enabled()
+        settled(page)
+        page.evaluate(
+            "addEventListener('pageshow', () => document.querySelector('form').requestSubmit())"
+        )
+        page.get_by_role("link", name="API").click()
+        expect(page.locator('[data-path="/predict"]')).to_be_visible()
+        page.evaluate("history.back()")
+        eventually(lambda: server.model("from the cache").get("dataset_id"))

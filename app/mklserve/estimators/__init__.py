@@ -97,7 +97,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     algorithm_, params_ : As finally used.
     objective_, gap_, converged_ : The evidence of the final fit.
     notices_ : All that the service would say, even what is too slight for a Python warning.
-    warnings_ : Their messages.
+    warnings_ : The messages of those that need attention.
     """
 
     kernels: Any = "auto"
@@ -179,7 +179,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.algorithm_, self.params_ = weights.algorithm, dict(summary.params)
         self.objective_, self.gap_ = summary.fit.objective, summary.fit.gap
         self.converged_ = summary.fit.converged
-        self.warnings_ = [each.message for each in summary.notices]
+        self.warnings_ = [each.message for each in summary.notices if not each.routine]
         self.kernel_names_ = [kernel.name for kernel in weights.kernels]
         self.weights_, self.mu_, self.norms_, self.tail_sums_ = np.array(
             [(kernel.weight, kernel.mu, kernel.norm, kernel.tail_sum) for kernel in weights.kernels]
@@ -250,7 +250,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A copy that reads the scale of this cohort, as POST /models/{id}/adapt makes."""
         other = copy.copy(self)
         other.model_ = self._fitted().adapt(new_rows(self, X, PredictOptions()))
-        other.warnings_ = [each.message for each in other.notices_]
+        other.warnings_ = [each.message for each in other.notices_ if not each.routine]
         return other
 
     def kernel_weights(self) -> KernelWeights:
@@ -331,7 +331,8 @@ class SMSDMKL(MKLClassifier):
 
 def _issue(notices: Iterable[Notice]) -> None:
     for each in notices:
-        if not each.routine:
+        # In scikit-learn a NaN in a row is no cause for a warning.
+        if not each.routine and each.code != "cells_empty":
             kind = ConvergenceWarning if each.code == "not_converged" else UserWarning
             warnings.warn(each.worded(_REMEDIES), kind, stacklevel=3)
 

@@ -18,7 +18,7 @@ from mklserve.learn.splits import stratified_order
 
 _KEPT_ROWS, _DRAWS = 500, 20
 _WIDEST = 500  # Among more features one gap hardly moves an answer.
-_USUAL_GAPS = 0.05  # With gaps in this share of its training rows, a model has learned of them.
+USUAL_GAPS = 0.05  # With gaps in this share of its training rows, a model has learned of them.
 _RIDGE, _LIKENESS = 0.05, 0.5  # The second weighs likeness in all else against the predicted value.
 _FARTHEST = 5  # In deviations; an outlier should not choose the donors.
 
@@ -47,7 +47,7 @@ class Donors:
         is_category = (np.bincount(owners, ~samples.indicators) == 0)[owners]
         is_category &= (np.bincount(owners) > 1)[owners] & ~np.isnan(rows).any(axis=0)
         donors = cls(rows, owners, is_read, is_category)
-        is_rare = donors._gaps(rows).mean(axis=0) < _USUAL_GAPS
+        is_rare = donors._gaps(rows).mean(axis=0) < USUAL_GAPS
         return cls(
             np.where(np.isnan(rows), medians(rows), rows), owners, is_read & is_rare, is_category
         )

@@ -27,7 +27,7 @@ export function askingCard(study, algorithms, reread, ...last) {
     const { panel, permutations, learning_curve } = training;
     fill(questions,
       question("Would a few columns do?", panel, (on) => study.askForPanel(on)),
-      panel && hint(`It tries ${[panel].flat().join(", ")} columns, and keeps the fewest that do as well. The model then reads only those, so it does not judge the views.`),
+      panel && hint(`It tries panels of ${[panel].flat().join(", ")}, and keeps the fewest columns that do as well. The model then reads only those, so it does not judge the views.`),
       question("Could it be chance?", permutations, (on) => (training.permutations = on ? SHUFFLES : null)),
       permutations && [
         el("div.fields", {}, field("Shuffles", el("input", { type: "number", min: 1, value: permutations, "aria-label": "Shuffles", onchange: setShuffles }))),

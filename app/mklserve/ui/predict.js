@@ -83,7 +83,7 @@ function typedRow(ask, inputs) {
       el("div.row", {}, el("button.primary", {}, "Predict")), result));
 }
 
-const reasonsOf = (reasons) => reasons.filter(({ effect }) => effect > 0).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : value}`).join("; ");
+const reasonsOf = (reasons) => reasons.filter(({ effect }) => effect > 0).map(({ column, value }) => `${column} = ${typeof value === "number" ? Number(value.toPrecision(5)) : (value ?? "missing")}`).join("; ");
 
 function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar, absent_views, notices: told = [] }) {
   const ranked = probabilities?.[0].map((chance, index) => [classes[index], chance]).sort((a, b) => b[1] - a[1]);

@@ -1,8 +1,8 @@
 """The columns that did most for each row's label.
 
 A quick estimate for all the features picks the candidates. Each candidate's effect is then measured
-exactly, by predicting the row again with that column at its typical value. A gap is no
-reason, since its effect only tells of how it was filled.
+exactly, by predicting the row again with that column at its typical value. A gap is a
+reason only in a column where training saw enough of them to learn what they mean.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix, dense
 from mklserve.learn.classifier import Term, weighted_scores
+from mklserve.learn.donors import USUAL_GAPS
 from mklserve.learn.evidence.effects import contrasts, feature_effects
 from mklserve.learn.evidence.familiarity import typical_row
 from mklserve.learn.parallel import single_threaded_blas, spans
@@ -55,6 +56,7 @@ def reasons(
     n_candidates = min(len(firsts), max(2 * count, _FEWEST_CANDIDATES))
     step = min(256, _ENTRIES_AT_ONCE // (n_candidates * features.shape[1]))
     value_of = _Values(state, rows)
+    often_empty = {c.name for c in schema.columns if c.missing >= USUAL_GAPS * state.summary.n_rows}
     found: list[list[dict[str, Any]]] = [[] for _ in choices]
     with single_threaded_blas():
         answered = np.flatnonzero(sum(scored.shares.values(), np.zeros(len(choices))))
@@ -69,13 +71,13 @@ def reasons(
                 terms, features[some], typical, contrast[some], part_of, nameable, n_candidates
             )
             for row, own, sizes in zip(some, firsts[parts], effects, strict=True):
-                order = np.argsort(-sizes, kind="stable")
-                measured = (
+                named = (
                     {**value_of(first_row + row, own[i]), "effect": float(sizes[i])}
-                    for i in order
+                    for i in np.argsort(-sizes, kind="stable")
                     if np.isfinite(sizes[i]) and (sizes[i] or schema.roles[own[i]] != "words")
                 )
-                found[row] = [*islice((r for r in measured if r["value"] is not None), count)]
+                telling = (r for r in named if r["value"] is not None or r["column"] in often_empty)
+                found[row] = [*islice(telling, count)]
     return found
 
 
