@@ -60,13 +60,9 @@ def notice(code: str, **fields: Any) -> Notice:
 
 def as_fields(notices: Iterable[Notice]) -> dict[str, list[Any]]:
     """The JSON of a reply's `warnings` and `notices`."""
-    found = attention_first(notices)
+    found = sorted(notices, key=lambda each: each.routine)
     warnings = [each.message for each in found if not each.routine]
     return {"warnings": warnings, "notices": [dict(vars(each)) for each in found]}
-
-
-def attention_first(notices: Iterable[Notice]) -> list[Notice]:
-    return sorted(notices, key=lambda each: each.routine)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

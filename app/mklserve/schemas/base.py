@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 
 from mklserve.catalog import ALGORITHMS, BASELINES
-from mklserve.notices import Notice, attention_first
+from mklserve.notices import Notice
 from mklserve.options import Lasting
 
 Status = Literal["queued", "running", "ready", "failed", "cancelled"]
@@ -41,10 +41,9 @@ class Noticed(Reply):
     notices: list[Notice] = []
 
     @model_validator(mode="after")
-    def _with_attention_first(self) -> Self:
+    def _with_earlier_warnings(self) -> Self:
         """Earlier releases stored and sent the messages alone."""
         coded = {each.message for each in self.notices}
-        uncoded = [Notice.uncoded(text) for text in self.warnings if text not in coded]
-        self.notices = attention_first([*uncoded, *self.notices])
-        self.warnings = [each.message for each in self.notices if not each.routine]
+        if uncoded := [Notice.uncoded(text) for text in self.warnings if text not in coded]:
+            self.notices = [*uncoded, *self.notices]
         return self

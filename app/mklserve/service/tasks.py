@@ -39,5 +39,6 @@ class Outcome:
     def added_to(self, summary: dict[str, Any]) -> dict[str, Any]:
         """The values for the job's row, given the summary that it had while it waited."""
         told = {n: summary.get(n, []) + self.summary.get(n, []) for n in ("warnings", "notices")}
+        told["notices"].sort(key=lambda each: each.get("routine", False))
         merged = {**summary, **self.summary, **told}
         return {"summary": merged, "file": self.file, "checksum": self.checksum}
