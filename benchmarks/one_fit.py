@@ -40,6 +40,12 @@ def extra_trees_job(X, y, options):
     return lambda: ExtraTreesClassifier(300, random_state=0, n_jobs=-1).fit(X, y)
 
 
+def forest_job(X, y, options):
+    from sklearn.ensemble import RandomForestClassifier
+
+    return lambda: RandomForestClassifier(500, random_state=0).fit(X, y)
+
+
 def lightgbm_job(X, y, options):
     from lightgbm import LGBMClassifier
 

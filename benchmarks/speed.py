@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.datasets import make_classification
 
@@ -138,6 +139,17 @@ def beside_svc(folder: Path) -> None:
     print_table(("Conv-MKL", "method", *COLUMNS, "SVC's seconds", "its accuracy", "ratio"), rows)
 
 
+def beside_forest(folder: Path) -> None:
+    table = pd.read_csv(folder / "broad" / "spambase.csv.gz").sample(frac=1, random_state=0)
+    y, rows = table.pop("label").factorize()[0], []
+    for n_rows, options in ((500, {"nested": False}), (500, {}), (4000, {})):
+        problem = Problem(table.to_numpy(), y, n_rows)
+        ours = problem.run(**options, out_of_range="answer")["cpu_seconds"]
+        forest = problem.run("forest")["cpu_seconds"]
+        rows.append((n_rows, options or "", f"{ours:.2f}", f"{forest:.2f}", f"{ours / forest:.1f}"))
+    print_table(("rows of spambase", "options", "CPU seconds", "a forest's", "ratio"), rows)
+
+
 def generated(folder: Path) -> None:
     X, y = make_classification(1_020_000, 20, n_informative=10, n_classes=5, random_state=0)
     rows = []
@@ -156,7 +168,10 @@ def generated(folder: Path) -> None:
     print_table(("generated, Conv-MKL", *COLUMNS), rows)
 
 
-PARTS = {part.__name__: part for part in (one_fit, search, paper, beside_svc, generated, serving)}
+PARTS = {
+    part.__name__: part
+    for part in (one_fit, search, paper, beside_svc, beside_forest, generated, serving)
+}
 
 
 def main() -> None:
