@@ -149,8 +149,16 @@ WORDINGS = {
     "records_lack_keys": Wording("Some records lack {columns}, which count as missing there."),
     "long_table": Wording(
         "The table has a row for each sample and {assay!r}. It was read as {samples:#sample}, with "
-        "a column of {value!r} for each. Other columns that vary within a sample were not read.",
+        "a column of {value!r} for each.",
+        "If each row is a sample, set read.long to false.",
         routine=True,
+    ),
+    "long_columns_unread": Wording(
+        "These columns vary within a sample, and were not read: {columns}.", routine=True
+    ),
+    "long_column_varies": Wording(
+        "Column {column!r:.60} was not read, because the rows of a few samples, such as "
+        "{sample!r:.60}, differ in it. If it describes the samples, correct those."
     ),
     "comments_skipped": Wording(
         "Skipped the rows that start with #, at lines {lines}.", routine=True
@@ -565,7 +573,7 @@ WORDINGS = {
     "long_table_faulty": Wording(
         "The table seems to have one row for each {sample!r:.60} and {assay!r:.60}, but {fault}. "
         "Correct that, or give each run an id of its own.",
-        "If each row is a sample, list {assay!r:.60} in keep.",
+        "If each row is a sample, set read.long to false.",
     ),
     "orientation_unknown": Wording(
         "The MATLAB file's matrices are {size} x {size}, so the samples may be the rows or the "

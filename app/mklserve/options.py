@@ -182,6 +182,8 @@ class ReadOptions(Strict):
     """The texts that mean a missing value, in place of NA, N/A, NaN, null and ?."""
     transpose: bool | None = None
     """Whether the samples are the file's columns."""
+    long: Literal[False] | None = None
+    """False keeps the rows of a table that seems to have one for each sample and assay."""
     layer: Label | None = None
     """Of AnnData and MuData: raw, or a key of layers or of obsm, to read in place of X."""
 

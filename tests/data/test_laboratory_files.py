@@ -1,6 +1,7 @@
 """Files as laboratories and their programs write them."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,31 @@ def test_new_rows_are_pivoted_as_in_training_whatever_they_look_like(server):
         assert reply.json()["scores"] == wide["scores"]
 
 
-def test_repeated_assays_are_rows_if_their_column_is_kept(server):
+def test_a_table_can_be_kept_long_and_its_stored_test_rows_follow(server):
     files = {"file": pd.concat([LONG, LONG]).to_csv(index=False)}
-    assert "list 'Assay' in keep" in server.post("/datasets", files=files).json()["detail"]
-    stored = server.post("/datasets", data={"spec": '{"keep": ["Assay"]}'}, files=files).json()
-    assert stored["n_rows"] == 2 * len(LONG)
+    assert "read.long" in server.post("/datasets", files=files).json()["detail"]
+    tested = server.post("/datasets", files={"file": LONG.to_csv(index=False)}).json()["id"]
+    spec = json.dumps({"read": {"long": False}, "holdout_dataset_id": tested, "nested": False})
+    model = server.train(file=files["file"], spec=spec)
+    assert server.get(f"/models/{model['id']}/report").json()["holdout"]["rows"] == len(LONG)
+    assert server.delete(f"/datasets/{tested}?unless_used=true").status_code == 409
+
+
+def test_a_long_table_forgives_letter_case_and_blanks_but_tells_of_a_slip():
+    def read(frame):
+        found = table(frame.to_csv(index=False))
+        return {name: found.values(p) for p, name in enumerate(found.names)}, found.notices
+
+    typed = LONG.assign(
+        Assay=LONG["Assay"].mask(LONG["SampleID"] == "S5", LONG["Assay"].str.lower())
+    )
+    typed.loc[:20, "outcome"] = None
+    assert read(typed)[0] == read(LONG)[0]
+    assert {"P0", "p0"} <= read(LONG.replace({"Assay": {"P1": "p0"}}))[0].keys()
+    typed.loc[0, "outcome"] = "b"
+    assert [each.fields for each in read(typed)[1] if not each.routine] == [
+        {"column": "outcome", "sample": "S0"}
+    ]
 
 
 def test_a_view_file_is_predicted_in_the_code_page_of_training(server):

@@ -1,5 +1,6 @@
 """From files to a model, in headless Chromium."""
 
+import io
 import re
 from contextlib import closing
 
@@ -376,3 +377,46 @@ def test_back_from_the_api_page_finds_the_form_in_the_browsers_cache(server, tmp
         expect(page.locator('[data-path="/predict"]')).to_be_visible()
         page.evaluate("history.back()")
         eventually(lambda: server.model("from the cache").get("dataset_id"))
+
+
+def test_the_form_never_deletes_an_upload_that_is_in_use(page, server):
+    begin(page, server, {"shared.csv": table().to_csv(index=False)})
+    expect(button(page, "Train")).to_be_enabled()
+    page.get_by_role("link", name="Uploads").click()
+    page.get_by_role("row", name="shared.csv").get_by_role("link").click()
+    expect(button(page, "Train")).to_be_enabled()
+    stored = page.url.rpartition("/")[2]
+    server.train({"dataset_id": stored, "nested": False})
+    with page.expect_response(lambda reply: reply.request.method == "DELETE"):
+        button(page, "Start over").click()
+    assert server.get(f"/datasets/{stored}").status_code == 200
+
+
+def test_training_again_hides_no_choice_and_drops_none(page, server):
+    frame = table(room=np.arange(40) // 4)
+    stored = server.post("/datasets", files={"file": frame.to_csv(index=False)}).json()["id"]
+    model = server.train({"dataset_id": stored, "group_column": "room", "costs": {"ill": 3}})
+    page.goto(f"{server.url}/#/again/{model['id']}")
+    button(page, "Leave out costs").click()
+    renamed = "A title\n" + frame.rename(columns={"room": "ward"}).to_csv(index=False)
+    drop(page, "Add files", {"new.csv": renamed})
+    expect(page.get_by_role("alert")).to_contain_text("'room'")
+    labelled(page, "Groups").select_option("ward")
+    asked = train(page, server)["request"]
+    assert (asked["group_column"], asked.get("costs")) == ("ward", None)
+
+
+def test_reading_options_reach_the_test_rows(page, server):
+    def workbook(n_rows):
+        content = io.BytesIO()
+        with pd.ExcelWriter(content, engine="openpyxl") as writer:
+            table(n_rows + 10).to_excel(writer, sheet_name="raw", index=False)
+            table(n_rows).to_excel(writer, sheet_name="clean", index=False)
+        return content.getvalue()
+
+    begin(page, server, {"train.xlsx": workbook(40), "test.xlsx": workbook(20)})
+    expect(button(page, "Train")).to_be_enabled()
+    page.get_by_text("Reading options", exact=True).click()
+    typed(control(page, "Sheet"), "clean\n")
+    expect(page.get_by_text("40 rows, read as xlsx")).to_be_visible()
+    assert server.get(f"/models/{train(page, server)['id']}/report").json()["holdout"]["rows"] == 20

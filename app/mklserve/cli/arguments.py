@@ -124,6 +124,10 @@ REMEDIES = {
     "file_is_labels": "Give its GCT file with --view-file.",
     "no_labels": "Give a file of labels, such as a .cls, and this one with --view-file.",
     "encoding_guessed": _spec("If that is garbled", '"read": {"encoding": "NAME"}'),
+    **dict.fromkeys(
+        ("long_table", "long_table_faulty"),
+        _spec("If each row is a sample", '"read": {"long": false}'),
+    ),
     "sheet_guessed": _spec("For another", '"read": {"sheet": "NAME"}'),
     "decimal_mark_unknown": _spec("For a decimal comma", '"read": {"decimal": ","}'),
     "point_in_doubt": _spec("If it marks thousands", '"read": {"decimal": ","}'),

@@ -148,6 +148,10 @@ def _panels(panels: Sequence[PanelResult], whole: PanelResult | None) -> Section
     lines = [(str(panel.size), panel) for panel in panels]
     if whole:
         lines.append((f"all {whole.size:,}", whole))
+        details.append(
+            "The model on all the columns pools them, as a panel does. One that keeps the views "
+            "apart may do better: train it too, and compare the two."
+        )
         lost = whole.accuracy - chosen.accuracy
         verdict = "Probably" if lost <= _NOTABLE_RISE else "Probably not"
         answer = (

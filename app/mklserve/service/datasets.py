@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, Any, TypeVar
 
-from mklserve.errors import InvalidInputError, NotFoundError, UnavailableError
+from mklserve.data.tables.table import Table
+from mklserve.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
 from mklserve.model.formats.archive import FORMAT_VERSION
-from mklserve.model.training.study import Study
 from mklserve.notices import notice
 from mklserve.options import ColumnOptions, ReadOptions
 from mklserve.schemas import (
@@ -52,11 +52,6 @@ class OpenDataset:
     def reading(self, read: ReadOptions) -> ReadOptions:
         found = {"header": self.header, "encoding": self.encoding}
         return read.model_copy(update={n: v for n, v in found.items() if getattr(read, n) is None})
-
-    def study(self, context: Context) -> Study:
-        return uploaded_study(
-            self.uploads, self.options, self.reading(self.options.read), context.limits
-        )
 
 
 def create(context: Context, uploads: Uploads, request: DatasetRequest) -> Dataset:
@@ -108,12 +103,20 @@ def preview(
             stored.uploads, options, stored.reading(options.read), context.limits
         )
     if isinstance(request, PreviewRequest) and request.holdout_dataset_id:
-        with opened(context, request.holdout_dataset_id) as tested:
-            study = replace(study, holdout=tested.study(context).table)
+        study = replace(study, holdout=test_rows(context, request.holdout_dataset_id, study.table))
     described, row = describe(study, options, context.limits), _row(context, dataset_id)
     if described.problem and must_train:
         raise described.problem
     return _dataset(row, **described.facts, free_name=free_name(context, row.summary["name"] or ""))
+
+
+def test_rows(context: Context, dataset_id: str, training: Table) -> Table:
+    """Read with their own options. But whether and how to pivot them is training's to say."""
+    with opened(context, dataset_id) as stored:
+        read = stored.reading(stored.options.read)
+        if training.origin.pivot or training.origin.read.long is False:
+            read = read.model_copy(update={"long": False})
+        return uploaded_study(stored.uploads, stored.options, read, context.limits).table
 
 
 def _dataset(row: Any, **changes: Any) -> Dataset:
@@ -129,7 +132,9 @@ def page(context: Context, limit: int, offset: int, light: bool = False) -> Data
     return DatasetPage(datasets=found, total=total, limit=limit, offset=offset)
 
 
-def delete(context: Context, dataset_id: str) -> None:
+def delete(context: Context, dataset_id: str, unless_used: bool = False) -> None:
+    if unless_used and context.jobs.mention(dataset_id, _row(context, dataset_id).created_at):
+        raise ConflictError(f"A model was trained or tested on data set {dataset_id}.")
     if not context.litter.is_owed("datasets", storable(dataset_id)):
         context.datasets.delete(_row(context, dataset_id).id)
     finish_deleting(context, "datasets", dataset_id)

@@ -49,7 +49,6 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         columns: Sequence[Column] = describe_columns(
             survey, range(len(table.names)), table.declared, about
         )
-        warnings.append(error.notice or notice("cannot_train", cause=str(error)))
         found: dict[str, Any] = {
             "target": None,
             "class_counts": [],
@@ -116,6 +115,9 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         ],
         **as_fields(warnings),
     }
+    if problem:  # It stays the last of the notices.
+        told = as_fields([problem.notice or notice("cannot_train", cause=str(problem))])
+        facts |= {name: facts[name] + last for name, last in told.items()}
     return Description(facts, problem)
 
 

@@ -79,8 +79,8 @@ def labelled_study(
             )
         elif uploads.file is None:
             inline = inline_table(request, context.limits)
-            if request.y is None:
-                inline = widened(inline, context.limits, [*request.known_names, *request.keep])
+            if request.y is None and read.long is not False:
+                inline = widened(inline, context.limits, request.known_names)
         study = uploaded_study(uploads, request, read, context.limits, inline)
     if request.dataset_id is None:
         refuse_guesses(study)
@@ -182,8 +182,7 @@ def _holdout_table(
             raise InvalidInputError(
                 "Give only one of holdout, holdout_dataset_id and holdout_file."
             )
-        with datasets.opened(context, request.holdout_dataset_id) as stored:
-            return stored.study(context).table
+        return datasets.test_rows(context, request.holdout_dataset_id, study.table)
     if uploads.holdout_file is None:
         return None
     table = study.table

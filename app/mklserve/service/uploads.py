@@ -93,7 +93,7 @@ def uploaded_study(
                 name = _table_of_samples(inside, options.known_names)
                 file, views = members[name], {n: t for n, t in inside.items() if n != name} | views
             has_ids = bool(views) or options.id_column is not None
-            expected = Expected(options.known_names, has_ids=has_ids, kept=options.keep)
+            expected = Expected(options.known_names, has_ids=has_ids)
             table = read_table(file, read, limits, expected)
     gene_sets = read_gene_sets(uploads.gene_sets, limits) if uploads.gene_sets else None
     return Study(table, views, gene_sets)

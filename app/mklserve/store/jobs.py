@@ -160,6 +160,11 @@ class JobStore:
             total = connection.execute(sa.select(sa.func.count()).where(*conditions)).scalar_one()
             return connection.execute(newest_first.limit(limit).offset(offset)).all(), total
 
+    def mention(self, dataset_id: str, since: float) -> bool:
+        """Whether any job since then has this id in its summary."""
+        has_id = sa.cast(jobs.c.summary, sa.Text).contains(dataset_id, autoescape=True)
+        return self._first(jobs.c.created_at >= since, has_id) is not None
+
     def counts(self) -> dict[str, int]:
         with self._database.read() as connection:
             counted = sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)

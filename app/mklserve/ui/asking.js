@@ -1,6 +1,6 @@
 // How a model is tested and named, and what else is asked of its study.
 
-import { card, choice, el, field, fill, folded, hint, tickBox } from "./dom.js";
+import { button, card, choice, el, field, fill, folded, hint, notices, tickBox } from "./dom.js";
 import { takeoverNote } from "./names.js";
 import { duration } from "./words.js";
 
@@ -12,7 +12,7 @@ const PROMOTIONS = [["unless_worse", "unless clearly worse"], ["always", "always
 
 export function askingCard(study, algorithms, reread, ...last) {
   const { training } = study;
-  const [test, questions, estimate] = [el("div"), el("div.stack"), el("p", { role: "status" })];
+  const [test, questions, carried, estimate] = [el("div"), el("div.stack"), el("div.stack"), el("p", { role: "status" })];
   const takeover = takeoverNote(() => ({ ...training, name: study.name }));
   const name = el("input", { maxLength: 100, oninput: () => takeover.update((training.name = name.value)) });
   const setting = (label, key, options, then) => field(label, choice(options, training[key], (chosen) => then((training[key] = chosen))));
@@ -34,6 +34,10 @@ export function askingCard(study, algorithms, reread, ...last) {
         hint(`It trains again on each shuffle of the labels. The least p-value that ${permutations} can give is ${(1 / (permutations + 1)).toPrecision(2)}.`),
       ],
       question("Would more samples help?", learning_curve, (on) => (training.learning_curve = on)));
+    const others = Object.entries(study.others).filter(([, value]) => value !== undefined);
+    fill(carried, study.lostTestRows && !hasRows && notices(["The last model's test rows are not here. Add their file to test on them again."]),
+      others.map(([option, value]) => el("div.row", {}, el("p.grow", {}, `As for the last model, ${option}: ${JSON.stringify(value).slice(0, 200)}`),
+        button(`Leave out ${option}`, () => reread(delete study.others[option])))));
     const seconds = study.answer?.estimated_seconds;
     fill(estimate, seconds != null && `Training will take ${duration(seconds)} on one worker.`);
     if (name.value !== study.name) name.value = study.name;
@@ -41,7 +45,7 @@ export function askingCard(study, algorithms, reread, ...last) {
   }
 
   const node = card("Training", null,
-    el("div.fields", {}, field("Model name", name)), takeover.node, questions,
+    el("div.fields", {}, field("Model name", name)), takeover.node, questions, carried,
     folded("More options", el("div.fields", {}, test,
       setting("Take over the name", "promote", PROMOTIONS, takeover.update), setting("Algorithm", "algorithm", algorithms.map((value) => [value, value]), reread))),
     estimate, ...last);

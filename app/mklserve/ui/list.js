@@ -1,6 +1,6 @@
 // All models, and importing one.
 
-import { form, get, post } from "./api.js";
+import { form, get, modelPath, post } from "./api.js";
 import { attempt, badge, button, card, dropZone, el, field, fill, hint, keepFresh, pager, table, tickBox } from "./dom.js";
 import { confirmAndDelete, isActive, modelLink } from "./model.js";
 import { takeoverNote } from "./names.js";
@@ -55,6 +55,8 @@ export async function listPage(signal) {
     ];
   }
 
+  const untickIfDeleted = (id) => get(modelPath(id)).catch(({ status }) => status === 404 && selected.delete(id));
+  await Promise.all([...selected.keys()].map(untickIfDeleted));
   await refresh();
   keepFresh(trouble, signal, refresh, () => (models.some(isActive) ? 1.5 : 3));
   return el("div.stack", {}, el("div.row", {}, el("h1", {}, "Models"), ticked, compare, remove), trouble, status, listing, importCard());

@@ -27,12 +27,12 @@ export function operatingPoint(model, onChange) {
 
   function described({ sensitivity, interval, specificity, costs }) {
     const keep = () => attempt(outcome, "Starting…", async () => {
-      const { id } = await post("train", { like: model.id, costs, name: model.name ?? undefined, promote: "always" });
+      const { id } = await post("train", { like: model.id, costs, name: model.name ?? undefined });
       location.hash = `#/models/${id}`;
     });
     return [
       el("p", {}, `On unseen rows that found ${percent(sensitivity)} of ${label} (${interval.map(percent).join(" to ")}), with false alarms in ${percent(1 - specificity)} of the others. The predictions below now do the same.`),
-      model.dataset_id && el("div.row", {}, button("Train again, and keep this", keep), hint("The new model takes over the name, and answers every program so.")),
+      model.dataset_id && el("div.row", {}, button("Train again, and keep this", keep), hint("The new model answers every program so.")),
     ];
   }
 

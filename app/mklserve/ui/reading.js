@@ -10,6 +10,7 @@ const CHOICES = {
   header: [[true, "yes"], [false, "no"]],
   day_first: [[true, "day first"], [false, "month first"]],
   transpose: [[false, "rows"], [true, "columns"]],
+  long: [[false, "no"]],
   encoding: same(["utf-8", "utf-16", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "big5", "euc-kr", "mac-roman"]),
 };
 

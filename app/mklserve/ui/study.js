@@ -28,6 +28,7 @@ export class Study {
   training = { name: undefined, test: "usual", promote: "unless_worse", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
   design = { split: "auto", horizon: undefined };
   testRows = null; // The data set of the test file.
+  lostTestRows = false; // Whether the last model had some, which are not here.
   address = null; // Of the page that it was loaded for.
   others = {}; // Options of the last model that the form has no control for.
   #uploads = 0;
@@ -51,6 +52,7 @@ export class Study {
     else others.measurements = measurements;
     study.training = { name, test: holdout ?? { true: "nested", false: "quick" }[nested] ?? "usual", promote, algorithm, panel, permutations, learning_curve };
     study.testRows = holdout_dataset_id && (await get(`datasets/${holdout_dataset_id}`).catch(() => null));
+    study.lostTestRows = Boolean(holdout_dataset_id && !study.testRows);
     return study;
   }
 
@@ -120,6 +122,7 @@ export class Study {
   discard() {
     if (!this.isKept) [this.stored, this.testRows].filter(Boolean).forEach(forget);
     this.#uploads++;
+    this.lostTestRows ||= this.isKept && Boolean(this.testRows);
     this.isKept = false;
     this.stored = this.testRows = this.plain = this.answer = null;
   }
@@ -209,10 +212,9 @@ export class Study {
     this.training.panel = isWanted ? (sizes.length ? sizes : [1]) : null;
   }
 
-  // Choices about a column that is gone, or has another role, wait until it is back.
+  // Ticks and types of a column that is gone wait until it is back. A role is sent, and so refused.
   #columnOptions() {
-    const own = new Set(this.plain.own_columns);
-    const roles = Object.fromEntries(Object.entries(this.roles).filter(([, name]) => own.has(name)));
+    const roles = Object.fromEntries(Object.entries(this.roles).filter(([, name]) => name != null));
     const inputs = this.columns.filter((column) => ["feature", "unused"].includes(this.roleOf(column)));
     const ticked = (wanted) => inputs.filter((column) => this.ticks.get(keyOf(column)) === wanted).map(({ name }) => name);
     const covariates = this.columns.filter((column) => this.roleOf(column) === "covariate");
@@ -270,6 +272,7 @@ export class Study {
   }
 }
 
+// Another tab may have trained on it.
 function forget({ id }) {
-  send("DELETE", `datasets/${id}`, null, { outlastsPage: true }).catch(() => {});
+  send("DELETE", `datasets/${id}?unless_used=true`, null, { outlastsPage: true }).catch(() => {});
 }

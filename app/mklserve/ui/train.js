@@ -48,7 +48,11 @@ export async function trainPage(load, signal) {
     replaceDraft(new Study());
     show(draft.add(files));
   }
-  if (load && draft?.address !== location.hash) replaceDraft(Object.assign(await load(), { address: location.hash }));
+  if (load && draft?.address !== location.hash) {
+    const loaded = Object.assign(await load(), { address: location.hash });
+    const isDraft = draft && !draft.isKept && [draft.stored?.id, draft.testRows?.id].includes(loaded.stored.id);
+    if (!isDraft) replaceDraft(loaded);
+  }
   show();
   return el("div.stack", {},
     el("div.row", {}, el("h1", {}, "Train a classifier"), startOver),
@@ -143,7 +147,8 @@ function studyForm(study, known, signal) {
       const found = !study.roles[key] && plain[key];
       const chosen = key === "group_column" && design.split === "random" ? INDEPENDENT : (study.roles[key] ?? null);
       const onChoose = (name) => reread(name === INDEPENDENT ? study.declareIndependent() : study.choose(key, name));
-      return field(label, choice([[null, found ? `${found} (detected)` : none], ...more, ...own], chosen, onChoose, { "aria-label": label }));
+      const gone = study.roles[key] != null && !plain.own_columns.includes(chosen) ? [[chosen, `${String(chosen)} (not found)`]] : [];
+      return field(label, choice([[null, found ? `${found} (detected)` : none], ...more, ...gone, ...own], chosen, onChoose, { "aria-label": label }));
     };
     const tie = answer?.notices.find(({ code }) => code.startsWith("tied_by"));
     fill(roles,
@@ -180,7 +185,7 @@ function studyForm(study, known, signal) {
   return [
     card("Files", null, files,
       dropZone("Add files", study.files.length ? "Views, gene sets or test rows" : "In place of these, with the same choices", (added) => upload(study.add(added))),
-      readingOptions(study.read, reread), reading, findings),
+      readingOptions(study.read, () => (study.testFile ? upload() : reread())), reading, findings),
     form,
   ];
 }

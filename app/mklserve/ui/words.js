@@ -22,7 +22,7 @@ export const stem = (name) => name.replace(/\.(gz|zip)$/i, "").replace(/(?<=.)\.
 
 export const READ_LABELS = {
   delimiter: "Delimiter", decimal: "Decimal mark", header: "Header row", day_first: "Dates", encoding: "Encoding",
-  sheet: "Sheet", missing: "Missing values", transpose: "Samples are", format: "Format", layer: "AnnData layer",
+  sheet: "Sheet", missing: "Missing values", transpose: "Samples are", long: "Long table", format: "Format", layer: "AnnData layer",
 };
 
 // The API's remedies name its fields. Here the user has controls, which are found by a notice's code.
@@ -34,6 +34,8 @@ const REMEDIES = {
   encoding_guessed: `If that is garbled, set ${reading("encoding")}.`,
   encoding_wrong: `Set ${reading("encoding")}.`,
   sheet_guessed: `${reading("sheet")} picks another.`,
+  long_table: `If each row is a sample, set ${reading("long")} to “no”.`,
+  long_table_faulty: `If each row is a sample, set ${reading("long")} to “no”.`,
   rows_ragged: `Quote any cell that holds the delimiter, or set ${reading("delimiter")}.`,
   orientation_unknown: `Set ${reading("transpose")}.`,
   decimal_mark_unknown: `Set ${reading("decimal")}.`,

@@ -53,9 +53,9 @@ async def preview_dataset(request: Request, dataset_id: str) -> Dataset:
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)
-def delete_dataset(request: Request, dataset_id: str) -> None:
-    """Models that were trained on it are not affected."""
-    datasets.delete(context_of(request), dataset_id)
+def delete_dataset(request: Request, dataset_id: str, unless_used: bool = False) -> None:
+    """Models that were trained on it are not affected. With `unless_used`, they make it a 409."""
+    datasets.delete(context_of(request), dataset_id, unless_used)
 
 
 @router.get(

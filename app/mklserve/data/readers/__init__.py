@@ -85,7 +85,7 @@ def read_table(
     )
     if options.transpose and not is_turned:
         return transposed(table, limits, known)
-    return widened(table, limits, [*known, *expected.kept], expected.plan.pivot)
+    return table if options.long is False else widened(table, limits, known, expected.plan.pivot)
 
 
 def read_view_file(

@@ -11,7 +11,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers.archives import head_of, members_of
 from mklserve.data.readers.text import bounded_lines, encoding_of, open_text
 from mklserve.errors import InvalidInputError, MKLServeError
-from mklserve.options import ReadOptions, Selector
+from mklserve.options import ReadOptions
 from mklserve.reading_plan import UNPLANNED, FilePlan
 
 
@@ -24,7 +24,6 @@ class Expected:
     keeps_broken_rows: bool = False
     has_ids: bool = False  # It is to be joined, so a data frame's index is needed.
     is_kernel: bool | None = None  # Known if there is a model.
-    kept: Sequence[Selector] = ()  # Columns that are to stay as they are.
 
 
 @dataclass

@@ -13,18 +13,18 @@ from mklserve.data.limits import Limits
 from mklserve.data.profiles import ASSAY, VALUE
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.spelling import tidy_names
-from mklserve.data.tables.table import Table
+from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import notice
-from mklserve.options import Selector
 from mklserve.reading_plan import Pivot
 
 _SAMPLE = re.compile(r".*(sample|specimen|patient|subject|participant).*|id")
 _WIDEST, _FEWEST_VALUES = 60, 5
+_STRAY_SHARE = 0.1  # A column that varies in fewer of the samples may have a mere slip.
 
 
 def widened(
-    table: Table, limits: Limits, needed: Sequence[Selector] = (), planned: Pivot | None = None
+    table: Table, limits: Limits, needed: Sequence[str] = (), planned: Pivot | None = None
 ) -> Table:
     """With a row for each sample, if it is long. Columns that are `needed` stay columns."""
     if len(table.names) > _WIDEST or not table.origin.named or table.roles:
@@ -32,7 +32,7 @@ def widened(
     index = ColumnIndex(table.names)
     if planned and all(index.find(name) is not None for name in astuple(planned)):
         return _pivoted(table, planned, limits)
-    guessed = _guess(table, {fold(str(name)) for name in needed})
+    guessed = _guess(table, {*map(fold, needed)})
     return _pivoted(table, guessed, limits) if guessed else table
 
 
@@ -66,29 +66,60 @@ def _pivoted(table: Table, pivot: Pivot, limits: Limits) -> Table:
     sample, assay, value = (index.require(name, "The long table") for name in astuple(pivot))
     (ids, rows), (names, columns) = cells.categories(sample), cells.categories(assay)
     if len(blank := np.flatnonzero((rows < 0) | (columns < 0))):
-        fault = f"row {table.row_number(blank[0])} does not name both"
-        raise InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+        raise _faulty(pivot, f"row {table.row_number(blank[0])} does not name both")
+    names, columns = _with_spellings_merged(names, columns, rows)
     limits.check_shape(len(ids), len(names))
     places = np.full((len(names), len(ids)), -1)
     places[columns, rows] = np.arange(table.n_rows)
     if len(twice := np.flatnonzero(places[columns, rows] != np.arange(table.n_rows))):
         row = twice[0]
-        fault = f"{ids[rows[row]]!r:.60} has {names[columns[row]]!r:.60} more than once"
-        raise InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+        raise _faulty(
+            pivot, f"{ids[rows[row]]!r:.60} has {names[columns[row]]!r:.60} more than once"
+        )
+
+    about, unread, strays = {}, [], []
+    for position in (p for p in range(len(table.names)) if p not in (assay, value)):
+        name, (sources, varying) = table.names[position], _by_sample(cells, position, rows)
+        if not len(varying):
+            about[name] = table.column(position).take(sources)
+        elif len(varying) <= _STRAY_SHARE * len(ids):
+            strays.append(notice("long_column_varies", column=name, sample=ids[varying[0]]))
+        else:
+            unread.append(name)
+    measured = [table.column(value).take(pa.array(each, mask=each < 0)) for each in places]
     firsts = np.unique(rows, return_index=True)[1]
-    others = [p for p in range(len(table.names)) if p not in (assay, value)]
-    kept = [p for p in others if np.all((own := cells.categories(p)[1]) == own[firsts][rows])]
-    arrays = [table.column(p).take(firsts) for p in kept]
-    arrays += [table.column(value).take(pa.array(each, mask=each < 0)) for each in places]
-    unread = [table.names[p] for p in others if p not in kept]
-    told = notice(
-        "long_table", assay=pivot.assay, value=pivot.value, samples=len(ids), unread=unread
-    )
-    return Table(
-        tidy_names([*(table.names[p] for p in kept), *names])[0],
+    wide = Table(
+        tidy_names([*about, *names])[0],
         len(ids),
-        arrays=arrays,
-        id_position=kept.index(sample),
+        arrays=[*about.values(), *measured],
+        id_position=[*about].index(table.names[sample]),
         file_rows=firsts + 1 if table.file_rows is None else table.file_rows[firsts],
         origin=replace(table.origin, further_headers=(), pivot=pivot),
-    ).noting(told)
+    ).noting(notice("long_table", assay=pivot.assay, value=pivot.value, samples=len(ids)), *strays)
+    return wide.noting(notice("long_columns_unread", columns=unread)) if unread else wide
+
+
+def _faulty(pivot: Pivot, fault: str) -> InvalidInputError:
+    return InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+
+
+def _with_spellings_merged(
+    names: list[str], columns: Array, rows: Array
+) -> tuple[list[str], Array]:
+    """Assays that differ only in letter case are one, unless a sample has both."""
+    first_of: dict[str, int] = {}
+    firsts = np.array([first_of.setdefault(fold(name), i) for i, name in enumerate(names)])
+    merged = firsts[columns]
+    pairs, counts = np.unique(np.c_[rows, merged], axis=0, return_counts=True)
+    are_distinct = np.isin(merged, pairs[counts > 1, 1])
+    used, renumbered = np.unique(np.where(are_distinct, columns, merged), return_inverse=True)
+    return [names[number] for number in used], renumbered
+
+
+def _by_sample(cells: Cells, position: int, rows: Array) -> tuple[Array, Array]:
+    """For each sample, a row that has its value; and the samples that have several values."""
+    codes, sources = cells.categories(position)[1], np.unique(rows, return_index=True)[1]
+    filled = np.flatnonzero(codes >= 0)
+    sources[rows[filled]] = filled
+    differs = codes[filled] != codes[sources][rows[filled]]
+    return sources, np.unique(rows[filled[differs]])
