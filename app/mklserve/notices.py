@@ -449,7 +449,6 @@ WORDINGS = {
         "class is more common by its weight ({weights}). They overstate the rare classes. For the "
         "true chances, divide each by its weight and rescale.",
         "Or train without class_weight, and give costs when you predict.",
-        routine=True,
     ),
     "class_weight_ignored": Wording(
         "class_weight: there is no class {labels} in y, so it is ignored."

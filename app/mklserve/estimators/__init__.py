@@ -331,8 +331,8 @@ class SMSDMKL(MKLClassifier):
 
 def _issue(notices: Iterable[Notice]) -> None:
     for each in notices:
-        # In scikit-learn a NaN in a row is no cause for a warning.
-        if not each.routine and each.code != "cells_empty":
+        # In scikit-learn, neither a NaN in a row nor class_weight is cause for a warning.
+        if not each.routine and each.code not in ("cells_empty", "classes_weighted"):
             kind = ConvergenceWarning if each.code == "not_converged" else UserWarning
             warnings.warn(each.worded(_REMEDIES), kind, stacklevel=3)
 
