@@ -237,7 +237,10 @@ def main() -> None:
                         postgres.start()
                         users.done["database crash"] += 1
                         print(f"{number} kills", file=sys.stderr)
-                    (link.stalls.set if number % KILLS_BETWEEN_STALLS == 0 else link.stalls.clear)()
+                    if number % KILLS_BETWEEN_STALLS == 0:
+                        link.stalls.set()
+                    else:
+                        link.stalls.clear()
                     # One that started during an outage has ended, as it should.
                     for worker in site.processes:
                         if worker.popen.poll() is not None:

@@ -55,11 +55,6 @@ class Postgres:
             for statement in statements:
                 connection.execute(statement)
 
-    def require_password(self, user):
-        rules = Path(self.folder, "pg_hba.conf")
-        rules.write_text(f"host all {user} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
-        self._run("reload")
-
     def new_database(self, name=None):
         name = name or f"test_{uuid.uuid4().hex}"
         self.execute(f"CREATE DATABASE {name}")

@@ -74,6 +74,7 @@ def create_app(context: Context, is_stopping: Callable[[], bool] = lambda: False
 
 
 def prepared(context: Context) -> uvicorn.Server:
+    """Ready to predict. What only training needs goes on loading in a thread."""
     warm_prediction()
     config = uvicorn.Config(
         create_app(context, lambda: server.should_exit),

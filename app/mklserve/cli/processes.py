@@ -51,6 +51,7 @@ def check_api(host: str, port: int) -> None:
 
 
 def check_worker() -> None:
+    """It runs every few seconds, so it opens no `Context`, which would load the storage too."""
     from mklserve.store.database import Database
     from mklserve.store.migrating import migrate
     from mklserve.store.workers import WorkerStore

@@ -96,7 +96,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     kernel_names_, weights_, mu_, norms_, tail_sums_ : One entry for each kernel.
     algorithm_, params_ : As finally used.
     objective_, gap_, converged_ : The evidence of the final fit.
-    notices_ : All that the service would say, even what is too slight for a Python warning.
+    notices_ : All that the service would say, even what is routine.
     warnings_ : The messages of those that need attention.
     """
 

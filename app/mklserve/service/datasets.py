@@ -103,15 +103,17 @@ def preview(
             stored.uploads, options, stored.reading(options.read), context.limits
         )
     if isinstance(request, PreviewRequest) and request.holdout_dataset_id:
-        study = replace(study, holdout=test_rows(context, request.holdout_dataset_id, study.table))
+        study = replace(
+            study, holdout=stored_holdout(context, request.holdout_dataset_id, study.table)
+        )
     described, row = describe(study, options, context.limits), _row(context, dataset_id)
     if described.problem and must_train:
         raise described.problem
     return _dataset(row, **described.facts, free_name=free_name(context, row.summary["name"] or ""))
 
 
-def test_rows(context: Context, dataset_id: str, training: Table) -> Table:
-    """Read with their own options. But whether and how to pivot them is training's to say."""
+def stored_holdout(context: Context, dataset_id: str, training: Table) -> Table:
+    """An upload of test rows. It is read with its own options, but pivoted as `training` was."""
     with opened(context, dataset_id) as stored:
         read = stored.reading(stored.options.read)
         if training.origin.pivot or training.origin.read.long is False:

@@ -182,7 +182,7 @@ def _holdout_table(
             raise InvalidInputError(
                 "Give only one of holdout, holdout_dataset_id and holdout_file."
             )
-        return datasets.test_rows(context, request.holdout_dataset_id, study.table)
+        return datasets.stored_holdout(context, request.holdout_dataset_id, study.table)
     if uploads.holdout_file is None:
         return None
     table = study.table

@@ -33,7 +33,8 @@ class Uploads:
     names: FileNames = field(default_factory=FileNames)
 
 
-NO_UPLOADS, _NO_PLAN = Uploads(), ReadingPlan()
+NO_UPLOADS = Uploads()
+_NO_PLAN = ReadingPlan()
 
 
 def require_one_source(request: InlineData, **others: object) -> None:

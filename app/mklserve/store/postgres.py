@@ -21,7 +21,7 @@ _MIGRATING = "mklserve-migration"
 
 
 @sa.event.listens_for(sa.Engine, "do_connect")
-def _prepare_nothing(dialect: sa.Dialect, record: object, arguments: Any, options: Any) -> None:
+def _keep_no_session(dialect: sa.Dialect, record: object, arguments: Any, options: Any) -> None:
     """Behind a pooler in transaction mode, the next statement may reach another connection. It is
     set for every engine, because DBOS's migrations make their own."""
     if dialect.driver == "psycopg":

@@ -77,9 +77,11 @@ def _pivoted(table: Table, pivot: Pivot, limits: Limits) -> Table:
             pivot, f"{ids[rows[row]]!r:.60} has {names[columns[row]]!r:.60} more than once"
         )
 
+    firsts = np.unique(rows, return_index=True)[1]
     about, unread, strays = {}, [], []
     for position in (p for p in range(len(table.names)) if p not in (assay, value)):
-        name, (sources, varying) = table.names[position], _by_sample(cells, position, rows)
+        name = table.names[position]
+        sources, varying = _by_sample(cells.categories(position)[1], rows, firsts)
         if not len(varying):
             about[name] = table.column(position).take(sources)
         elif len(varying) <= _STRAY_SHARE * len(ids):
@@ -87,7 +89,6 @@ def _pivoted(table: Table, pivot: Pivot, limits: Limits) -> Table:
         else:
             unread.append(name)
     measured = [table.column(value).take(pa.array(each, mask=each < 0)) for each in places]
-    firsts = np.unique(rows, return_index=True)[1]
     wide = Table(
         tidy_names([*about, *names])[0],
         len(ids),
@@ -116,9 +117,9 @@ def _with_spellings_merged(
     return [names[number] for number in used], renumbered
 
 
-def _by_sample(cells: Cells, position: int, rows: Array) -> tuple[Array, Array]:
+def _by_sample(codes: Array, rows: Array, firsts: Array) -> tuple[Array, Array]:
     """For each sample, a row that has its value; and the samples that have several values."""
-    codes, sources = cells.categories(position)[1], np.unique(rows, return_index=True)[1]
+    sources = firsts.copy()
     filled = np.flatnonzero(codes >= 0)
     sources[rows[filled]] = filled
     differs = codes[filled] != codes[sources][rows[filled]]

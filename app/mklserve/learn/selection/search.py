@@ -35,7 +35,7 @@ _COST_STEP, _COST_RANGE = 4.0, (0.02, 5000.0)
 _LINEAR_COST, _BALANCED_COST = 0.25, 0.125  # A nearly linear model is best when held tightly.
 _AMPLE_COST = 2.0  # The mixed kernels then fit nearly every row, so more would change nothing.
 _FIRST_PENALTY, _TELLING_PENALTY, _LARGEST_PENALTY = 1e-4, 1e-3, 0.3
-_PENALTY_STEP = math.sqrt(10)
+_PENALTY_STEP, _EARLY_PENALTY_STEP = math.sqrt(10), 10
 _SPARSE_P = 1.1  # Pays with many unequal views. Lower values overfit the folds.
 _PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
 _CLEAR_HARM = 0.005
@@ -232,9 +232,10 @@ class Search:
         return _FIRST_PENALTY if is_tuned else None
 
     def _walk_cost(self, start: Trial) -> Trial:
-        """Go up from the first cost, or else down, for as long as each step is better."""
-        is_mixed = start.candidate.kernel_set == MIXED and (start.setting.cost or 0) >= _AMPLE_COST
-        for factor in (1 / _COST_STEP,) if is_mixed else (_COST_STEP, 1 / _COST_STEP):
+        """Go up from the first cost, or else down, for as long as each step is better. From an
+        ample cost, only go down."""
+        is_ample = start.candidate.kernel_set == MIXED and (start.setting.cost or 0) >= _AMPLE_COST
+        for factor in (1 / _COST_STEP,) if is_ample else (_COST_STEP, 1 / _COST_STEP):
             best = start
             while _COST_RANGE[0] <= (cost := factor * (best.setting.cost or 0)) <= _COST_RANGE[1]:
                 step = self._best([best, *self._try(replace(best.setting, cost=cost), best)])
@@ -249,7 +250,7 @@ class Search:
         """A small beta changes little, so the ladder is climbed until it does clear harm."""
         last = best
         while (penalty := last.setting.penalty or math.inf) < _LARGEST_PENALTY:
-            step = _PENALTY_STEP if penalty >= _TELLING_PENALTY else 10
+            step = _PENALTY_STEP if penalty >= _TELLING_PENALTY else _EARLY_PENALTY_STEP
             (last,) = self._try(replace(last.setting, penalty=penalty * step), last) or [last]
             best = self._best([best, last])
             if last.merit < best.merit - _CLEAR_HARM or self._out_of_time:

@@ -169,9 +169,15 @@ def _learn(
         testing: Testing = "nested" if is_nested else "first look"
         return train(samples, plan, budget, testing, within(progress, 0, 0.99), spread), None, None
     asking, training = within(progress, 0, 1 - 1 / count), within(progress, 1 - 1 / count, 0.99)
-    beside = _covariates(prepared, plan), _without_panel(prepared, plan)
+    covariates, without_panel = _covariates(prepared, plan), _without_panel(prepared, plan)
     asked = questions.ask(
-        samples, plan, budget, *beside, spread, lambda done: asking(done, "nested evaluation")
+        samples,
+        plan,
+        budget,
+        covariates,
+        without_panel,
+        spread,
+        lambda done: asking(done, "nested evaluation"),
     )
     by_size = panels.by_size(asked.held_out)
     size = panels.fewest_as_good(by_size, asked.held_out) if by_size else None
