@@ -88,6 +88,31 @@ def test_a_long_table_forgives_letter_case_and_blanks_but_tells_of_a_slip():
     ]
 
 
+@pytest.mark.parametrize("label", ["outcome", "arm"])
+def test_a_slip_in_a_long_tables_label_leaves_no_other_column_to_be_the_target(label):
+    slipped = LONG.assign(sex=np.tile(["f", "f", "m"], 40)).rename(columns={"outcome": label})
+    slipped.loc[0, label] = "b"
+    content = slipped.to_csv(index=False)
+    for options in ({}, {"target": label.upper()}):
+        with pytest.raises(InvalidInputError, match=f"'{label}'.* 'S0' differ"):
+            prepared(content, **options)
+    assert prepared(content, target="sex").classes == ["f", "m"]
+
+
+def test_nor_does_a_label_that_varies_within_every_sample():
+    varying = LONG.assign(sex=np.tile(["f", "f", "m"], 40), outcome=["a"] * 60 + ["b"] * 60)
+    for options in ({}, {"target": "outcome"}):
+        with pytest.raises(InvalidInputError, match=r"'outcome'.* a sample differ"):
+            prepared(varying.to_csv(index=False), **options)
+    unnamed = LONG.rename(columns={"outcome": "arm"})  # Its LOD varies too, and is no label.
+    assert prepared(unnamed.to_csv(index=False)).classes == ["a", "b"]
+
+
+def test_a_flag_on_a_few_rows_of_a_long_table_is_no_rival_to_a_named_label():
+    flagged = LONG.assign(QC_Warning=["WARN"] + ["PASS"] * (len(LONG) - 1))
+    assert prepared(flagged.to_csv(index=False)).classes == ["a", "b"]
+
+
 def test_a_view_file_is_predicted_in_the_code_page_of_training(server):
     view = WIDE.drop(columns="outcome").rename(columns={"P0": "возраст"})
     files = {"view_files": ("v.csv", view.to_csv(index=False).encode("cp1251"))}

@@ -18,6 +18,7 @@ from mklserve.data.tables.spelling import TARGET_NAMES, cell_text, is_blank, loo
 from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
+from mklserve.options import Selector
 from mklserve.schemas import ClassLabel
 
 _FEW_CLASSES, _MOST_KINDS = 20, 4
@@ -107,6 +108,28 @@ def _typed(words: list[str]) -> list[Any]:
     if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", w) and repr(float(w)) == w != "-0.0" for w in words):
         return [float(word) for word in words]
     return words
+
+
+def refuse_varying_target(table: Table, target: Selector | None) -> None:
+    """A long table's column that varies within a sample is not read. If it holds the labels,
+    another column would be guessed in its place."""
+    has_named_label = any(fold(name) in TARGET_NAMES for name in table.own_names)
+
+    def check(column: str, whose: str, is_likely: bool) -> None:
+        could_be_target = is_likely if target is None else fold(column) == fold(str(target))
+        if could_be_target:
+            raise InvalidInputError(
+                f"Column {column!r:.60} may hold the labels, but the rows of {whose} differ in it. "
+                "Give each sample one value there, or name another column as the target."
+            )
+
+    for told in table.origin.notices:
+        if told.code == "long_column_varies":  # In a few samples, so any label may have a slip.
+            column, sample = told.fields["column"], told.fields["sample"]
+            check(column, f"{sample!r:.60}", fold(column) in TARGET_NAMES or not has_named_label)
+        elif told.code == "long_columns_unread":  # In many, as a column about the assays does.
+            for column in told.fields["columns"]:
+                check(column, "a sample", fold(column) in TARGET_NAMES and not has_named_label)
 
 
 def guess_target(cells: Cells, candidates: Sequence[int]) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mklserve.column_names import ColumnIndex
-from mklserve.data.study.labels import guess_target, read_labels
+from mklserve.data.study.labels import guess_target, read_labels, refuse_varying_target
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Role, Table
 from mklserve.errors import InvalidInputError
@@ -63,6 +63,7 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         group = table.group_position
         warnings.append(notice("groups_assumed", column=table.names[group]))
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")
+    refuse_varying_target(table, options.target)
     target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
     time, duration = (
         None if (selector := getattr(options, name)) is None else index.require(selector, name)
