@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     )
     from mklserve.model.model import Model, load
 
-__version__ = "4.0.0"
+__version__ = "5.0.0"
 __all__ = [
     "SMSDMKL",
     "Client",

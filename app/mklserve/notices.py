@@ -58,6 +58,15 @@ def notice(code: str, **fields: Any) -> Notice:
     return Notice(code, f"{finding} {remedy}".rstrip(), finding, kept)
 
 
+def left_out_notices(columns: Iterable[tuple[str, str]]) -> list[Notice]:
+    """From each column's name, and why it is left out. What the user has stated needs none."""
+    by_code: dict[str, list[str]] = {}
+    for name, why in columns:
+        if code := ROLES[why].code:
+            by_code.setdefault(code, []).append(name)
+    return [notice(code, columns=names) for code, names in by_code.items()]
+
+
 def as_fields(notices: Iterable[Notice]) -> dict[str, list[Any]]:
     """The JSON of a reply's `warnings` and `notices`."""
     found = sorted(notices, key=lambda each: each.routine)
@@ -95,6 +104,33 @@ class Wording(NamedTuple):
     remedy: str = ""  # Advice that names a field of the API.
     routine: bool = False
 
+
+class Role(NamedTuple):
+    reason: str
+    code: str | None = None  # Of the notice that names such columns.
+
+
+# Why a column is left out, or is doubtful.
+ROLES = {
+    "identifier": Role("It tells the rows apart, and measures nothing.", "identifiers_left_out"),
+    "subject": Role("It names people or samples.", "identifiers_left_out"),
+    "recoded": Role("Each of its values has just one class.", "recoded_left_out"),
+    "constant": Role("It has the same value in every row.", "constants_left_out"),
+    "empty": Role("It is empty.", "constants_left_out"),
+    "split": Role("It marks rows for training or testing.", "split_left_out"),
+    "annotation": Role("The file says that it is not a feature.", "annotations_left_out"),
+    "decoy": Role("It is a counter, a decoy or a contaminant.", "decoys_left_out"),
+    "sheet": Role("A sample sheet often holds outcomes and batches.", "sheet_columns_unread"),
+    "unused": Role("No view or kernel uses it."),
+    "dropped": Role("You left it out."),
+    "group": Role("Rows that share it stay in the same fold."),
+    "weight": Role("It holds the rows' weights."),
+    "time": Role("New rows may be later than these."),
+    "duration": Role("It holds the time to the event."),
+    "covariate": Role("The model is compared with it."),
+    "names": Role("It may be a category, or name subjects that will not come again."),
+    "counter": Role("It may count the rows, and new rows may lie beyond it."),
+}
 
 _KEEP = "To use a column anyway, list it in keep."
 _RANDOM = "If new rows are like a random sample of these, set split to random."
@@ -272,14 +308,10 @@ WORDINGS = {
         "group has never seen its class, and the model cannot tell the two apart."
     ),
     "tied_by_column": Wording(
-        "Rows that share their {column!r} were taken for one subject, which no split parts.",
-        _RANDOM,
-    ),
-    "tied_by_stem": Wording(
-        "A part of the ids in {column!r} names the subjects, which no split parts.", _RANDOM
+        "Rows that share {what} are treated as one group, and stay in the same fold.", _RANDOM
     ),
     "tied_by_copies": Wording(
-        "Many rows are copies of others, exactly or nearly, and no split parts them.", _RANDOM
+        "Many rows repeat {what}, and such rows stay in the same fold.", _RANDOM
     ),
     "tied_by_time": Wording(
         "Rows that are close in {column!r} are alike, so the model was tested on later rows than "
@@ -293,16 +325,25 @@ WORDINGS = {
     ),
     # Columns.
     "identifiers_left_out": Wording(
-        "Left out {columns}: row numbers or identifiers, by the look of it.", _KEEP, routine=True
+        "Left out {columns:50}: row numbers or ids, which say nothing of new rows.",
+        _KEEP,
+        routine=True,
     ),
-    "subjects_left_out": Wording("Left out {columns}: ids, which repeat.", _KEEP, routine=True),
-    "recoded_left_out": Wording("Left out {columns}: the target in another form.", _KEEP),
+    "recoded_left_out": Wording(
+        "Left out {columns:50}: each value has just one class. That is the target in another form, "
+        "or it names subjects whose class is already known.",
+        _KEEP,
+    ),
     "constants_left_out": Wording(
-        "Left out {columns}: the same value in every row.", _KEEP, routine=True
+        "Left out {columns:50}: empty, or the same value in every row.", _KEEP, routine=True
     ),
-    "empty_left_out": Wording("Left out {columns}: empty.", _KEEP, routine=True),
+    "doubtful_columns": Wording(
+        "New rows may have values of {columns} that training lacks, so {outcome}.",
+        "List a column in keep to make it an ordinary one, or in drop to leave it out.",
+        routine=True,
+    ),
     "annotations_left_out": Wording(
-        "Left out {columns}: by the file's own account, no features.", _KEEP, routine=True
+        "Left out {columns:50}: the file says that these are not features.", _KEEP, routine=True
     ),
     "decoys_left_out": Wording(
         "Left out {columns:#counter, decoy or contaminant|counters, decoys or contaminants}: "
@@ -315,18 +356,19 @@ WORDINGS = {
         "were used alike.",
         _KEEP,
     ),
-    "columns_unused": Wording("No view or kernel uses {columns}.", routine=True),
+    "columns_unused": Wording("No view or kernel uses {columns:50}.", routine=True),
     "target_leak": Wording(
         "Column {column!r} follows the target exactly, and may give the answer away.",
         "If new rows will not have it, list it in drop.",
     ),
     "words_among_numbers": Wording(
-        "Column {column!r} is numeric, so it has {count:#missing cell} for {words:3}.",
-        "If those are categories, say so in types.",
+        "Column {column!r} is numeric, but has words in {count:#cell}: {words:3}. Such a cell is "
+        "read as a word, with no number.",
+        "If the column holds categories, say so in types.",
     ),
     "missing_codes": Wording(
-        "In {columns}, {count:#cell} of nines, such as -999, far outside the other values, count "
-        "as missing."
+        "In {columns}, nines such as -999 lie far from the other values in {count:#cell}. They are "
+        "read as a code, with no number."
     ),
     "formulas_failed": Wording(
         "In {columns}, a spreadsheet's error such as #DIV/0! stands in {count:#cell}, and counts "
@@ -530,6 +572,11 @@ WORDINGS = {
     "rows_mostly_unfamiliar": Wording(
         "{count:,} of the {rows:,} rows are unlike the training rows, where one in a hundred is "
         "usual. Check the units, the normalisation and the batch before you trust the answers."
+    ),
+    "answered_without": Wording(
+        "A model without {columns} answered {rows:#row} ({rows}), where the value is new, later or "
+        "missing.",
+        routine=True,
     ),
     "answered_by_priors": Wording(
         "With no value in any view, the answer is the class priors for {rows:#row} ({rows})."

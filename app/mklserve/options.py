@@ -211,11 +211,18 @@ class ColumnOptions(Strict):
     drop: list[Selector] = []
     """Columns to leave out."""
     keep: list[Selector] = []
-    """Columns to use even if they look like identifiers or are constant."""
+    """Columns to use as ordinary ones, even if they look like identifiers or are doubtful."""
+    as_given: bool = False
+    """Guess nothing: every column is a feature as it is typed, the rows are independent, and no
+    new row is refused for its range."""
     types: dict[str, ColumnKind] = {}
     """Column name or glob to type, in place of the detected one."""
     measurements: Measurement | dict[Label, Measurement] | None = None
     """What the numbers are, for all views or for each. Default: detected."""
+
+    @property
+    def looks_for_ties(self) -> bool:
+        return self.split == "auto" and not self.as_given
 
     @property
     def known_names(self) -> list[str]:

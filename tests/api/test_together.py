@@ -97,7 +97,7 @@ def test_any_model_can_be_read_in_every_way(server, training, asked, has_gaps):
     for part in ("evaluate", "drift"):
         found = send(server, f"{path}/{part}", new, on_error="skip", out_of_range="answer").json()
         assert (found["rows"], [error["row"] for error in found["errors"]]) == (7, [2])
-        assert [notice["message"] for notice in found["notices"]] == found["warnings"]
+        assert [n["message"] for n in found["notices"] if not n["routine"]] == found["warnings"]
     asked = {**asked, "model_id": model["id"], "on_error": "skip", "out_of_range": "answer"}
     reply = send(server, "/predict", new, **asked)
     if not tested and asked.keys() & {"probabilities", "coverage", "costs"}:

@@ -64,8 +64,10 @@ def test_a_slip_in_a_numeric_column_is_reported():
     result = prepared(table(c=[*map(str, SIZES[1:]), "12..5"]))
     assert np.isnan(result.samples.features[-1, 1])
     assert "'12..5'" in result.warnings[-1].message
+    rows = from_records([{"size": 1, "c": "tall"}], NO_LIMITS)
+    np.testing.assert_array_equal(encoded(result.schema, rows), [[1, np.nan, 1]])
     with pytest.raises(InvalidInputError, match="Row 1 of column 'c' holds 'tall'"):
-        encoded(result.schema, from_records([{"size": 1, "c": "tall"}], NO_LIMITS))
+        encoded(prepared(table(c=SIZES)).schema, rows)
 
 
 def test_categories_unseen_missing_and_spelt_otherwise():
@@ -205,7 +207,7 @@ def test_mixed_units_are_reported_and_codes_stay_categories():
 def test_a_column_that_is_half_placeholders_stays_numeric_and_says_so(cells):
     result = prepared(table(c=cells))
     assert result.schema.columns[-1].kind == "numeric"
-    assert "missing cells for" in result.warnings[1].message
+    assert "has words in" in result.warnings[1].message
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_save_then_load_changes_nothing(tmp_path_factory, seed, with_views):
 
 def test_a_pickle_states_its_format_and_a_newer_one_is_refused():
     state = ConvMKL(RBF, alpha=0.1).fit(X, Y).__getstate__()
-    assert state["_format_version"] == state["model_"]["format_version"] == 4
+    assert state["_format_version"] == state["model_"]["format_version"] == 5
     with pytest.raises(UnreadableModelError, match="format 99"):
         ConvMKL().__setstate__({**state, "model_": {"format_version": 99}})
 

@@ -57,12 +57,12 @@ def test_values_at_a_limit_are_values():
     assert column(["<40", ">=40"] * 15)[0].kind == "categorical"
 
 
-def test_nines_are_missing_only_far_outside_the_values():
+def test_nines_are_codes_only_far_outside_the_values():
     found, values = column([-999, -9, 9999, 9999, *VALUES])
-    assert (np.isnan(values).sum(), found.missing) == (4, 4)
-    assert column([-9, *(value - 28 for value in VALUES)])[0].missing == 0
-    assert column([99, 99, *(2 * value for value in VALUES)])[0].missing == 0
-    assert column([-999, *VALUES], read={"missing": []})[0].missing == 0
+    assert (np.isnan(values).sum(), found.codes) == (4, [-999, -9, 9999])
+    assert not column([-9, *(value - 28 for value in VALUES)])[0].codes
+    assert not column([99, 99, *(2 * value for value in VALUES)])[0].codes
+    assert not column([-999, *VALUES], read={"missing": []})[0].codes
 
 
 def test_codes_are_categories():

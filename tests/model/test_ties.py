@@ -55,7 +55,7 @@ CASES = {
         shuffled(VISITS.assign(name=[f"rat{s}_{n % 4}" for n, s in enumerate(SUBJECTS)])),
         ("stem", "name"),
     ),
-    "a measurement": (shuffled(VISITS.assign(age=np.sqrt(SUBJECTS * 17 % 41))), ("column", "age")),
+    "a measurement": (shuffled(VISITS.assign(age=np.sqrt(SUBJECTS * 17 % 41))), ("copies", "age")),
     "the order": (VISITS, ("order", None)),
     "near copies": (shuffled(VISITS), ("copies", None)),
     "exact copies": (shuffled(oversampled()), ("copies", None)),
@@ -72,7 +72,7 @@ def test_a_tie_is_found_and_the_other_figure_stands_beside_it(case):
     assert figures.auc_interval[0] < 0.5
     assert report.seen_before.accuracy > 0.85
     assert report.seen_before.design.tie is None
-    assert f"It is {report.seen_before.accuracy:.1%} on further" in report.headline
+    assert f"It is {report.seen_before.accuracy:.1%} " in report.headline
     at_random = fitted(frame, split="random").report()
     assert (at_random.cross_validation.design.tie, at_random.seen_before) == (None, None)
     assert at_random.cross_validation.accuracy > 0.85
@@ -221,12 +221,12 @@ def test_kernels_that_only_memorise_get_no_importance_and_cost_nothing():
     assert tuned.score(frame[200:], labels[200:]) >= alone.score(frame[200:], labels[200:]) - 0.01
 
 
-def test_subjects_with_one_label_each_are_not_taken_for_the_target_recoded():
+def test_subjects_with_one_label_each_stay_out_and_tie_the_rows():
     X, y, subjects = replicates(subjects=30, copies=10)
     frame = pd.DataFrame(X).assign(cage=[f"c{number}" for number in subjects], label=y)
     found = prepared(from_frame(frame.sample(frac=1, random_state=0)), target="label")
     assert (found.samples.tie.kind, found.samples.tie.column) == ("column", "cage")
-    assert [notice.code for notice in found.warnings] == ["tied_by_column"]
+    assert [notice.code for notice in found.warnings] == ["tied_by_column", "recoded_left_out"]
 
 
 def test_a_column_that_decides_together_with_another_ranks_first():

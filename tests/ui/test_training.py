@@ -321,9 +321,9 @@ def test_what_was_detected_can_be_changed(page, server):
     )
     begin(page, server, {"visits.csv": frame.to_csv(index=False)})
     expect(labelled(page, "Groups")).to_have_value("patient (detected)")
-    expect(page.get_by_text("were taken for one subject")).to_be_visible()
+    expect(page.get_by_text("are treated as one group")).to_be_visible()
     labelled(page, "Groups").select_option(label="none: the rows are independent")
-    expect(page.get_by_text("were taken for one subject")).to_have_count(0)
+    expect(page.get_by_text("are treated as one group")).to_have_count(0)
     labelled(page, "Role of id").select_option("feature")
     settled(page)
     expect(labelled(page, "Role of id")).to_have_value("feature")
@@ -420,3 +420,19 @@ def test_reading_options_reach_the_test_rows(page, server):
     typed(control(page, "Sheet"), "clean\n")
     expect(page.get_by_text("40 rows, read as xlsx")).to_be_visible()
     assert server.get(f"/models/{train(page, server)['id']}/report").json()["holdout"]["rows"] == 20
+
+
+def test_the_form_shows_each_role_with_its_reason_and_a_click_overrules_it(page, server):
+    frame = table(year=2000 + np.arange(40) * 7 % 13, MRN=np.arange(40) * 17 % 41)
+    begin(page, server, {"ward.csv": frame.to_csv(index=False)})
+    expect(labelled(page, "Role of year")).to_have_value("doubtful")
+    expect(page.get_by_text("New rows may be later than these.")).to_be_visible()
+    expect(page.get_by_text("It tells the rows apart, and measures nothing.")).to_be_visible()
+    for role in ("feature", "doubtful", "feature"):
+        labelled(page, "Role of year").select_option(role)
+        settled(page)
+        expect(page.get_by_text("New rows may be later than these.")).to_have_count(
+            int(role == "doubtful")
+        )
+    model = train(page, server)
+    assert (model["doubtful"], "year" in model["columns"]) == ([], True)

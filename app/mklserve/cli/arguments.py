@@ -61,6 +61,9 @@ Keep = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="Use a column that would be left out. May be repeated."),
 ]
+AsGiven = Annotated[
+    bool, typer.Option("--as-given", help="Use every column, and take the rows as independent.")
+]
 Weight = Annotated[str | None, typer.Option(metavar="COL", help="The column of row weights.")]
 ViewFiles = Annotated[
     list[str] | None,
@@ -112,7 +115,7 @@ REMEDIES = {
     "target_unclear": "Name it with --target.",
     "target_is_duration": "Give that with --target, this with --duration, and a --horizon.",
     "versus_optimistic": "Train it with --nested.",
-    **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
+    **{f"tied_by_{kind}": _RANDOM for kind in ("column", "copies", "time")},
     "tied_by_order": f"If you know the subjects, name their column with --group. {_RANDOM}",
     "join_ids_repeat": f"Choose other ids with --id. {_GROUPS}",
     "join_ambiguous": "--id names the table's.",
@@ -132,7 +135,8 @@ REMEDIES = {
     "decimal_mark_unknown": _spec("For a decimal comma", '"read": {"decimal": ","}'),
     "point_in_doubt": _spec("If it marks thousands", '"read": {"decimal": ","}'),
     "date_order_unknown": _spec("For the day first", '"read": {"day_first": true}'),
-    **dict.fromkeys(("identifiers_left_out", "subjects_left_out", "recoded_left_out"), _KEEP),
+    **dict.fromkeys(("identifiers_left_out", "recoded_left_out"), _KEEP),
+    "doubtful_columns": "--keep makes a column an ordinary one, and --drop leaves it out.",
 }
 
 opened = ExitStack()  # Closed when the command ends.

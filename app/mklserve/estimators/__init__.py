@@ -41,7 +41,7 @@ from mklserve.schemas import (
 
 _RANDOM = 'If new rows are like a random sample of these, set split="random".'
 _REMEDIES = {
-    **{f"tied_by_{kind}": _RANDOM for kind in ("column", "stem", "copies", "time")},
+    **{f"tied_by_{kind}": _RANDOM for kind in ("column", "copies", "time")},
     "tied_by_order": f"If you know the subjects, pass them to fit as groups. {_RANDOM}",
     "view_file_may_be_kernel": 'If it is a kernel matrix, set kernels="precomputed".',
     "classes_weighted": "Or fit without class_weight, and give costs to answer().",
@@ -81,7 +81,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         What ties the rows, described in docs/studies.md.
     duration_column, horizon, censored, costs :
         For an event in time, which y names, and for a rare class: docs/outcomes.md.
-    drop, keep, types, measurements, read :
+    drop, keep, as_given, types, measurements, read :
         How the columns are read, described in docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
     out_of_range : What to do with new values far from those of training: docs/data.md.
@@ -96,6 +96,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     kernel_names_, weights_, mu_, norms_, tail_sums_ : One entry for each kernel.
     algorithm_, params_ : As finally used.
     objective_, gap_, converged_ : The evidence of the final fit.
+    doubtful_ : The columns that are read only where training knew their value.
     notices_ : All that the service would say, even what is routine.
     warnings_ : The messages of those that need attention.
     """
@@ -137,6 +138,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     costs: Any = None
     drop: Any = None
     keep: Any = None
+    as_given: bool = False
     types: Any = None
     measurements: Any = None
     read: Any = None
@@ -190,6 +192,10 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def notices_(self) -> list[Notice]:
         return list(self._fitted().state.summary.notices)
+
+    @property
+    def doubtful_(self) -> list[str]:
+        return self._fitted().doubtful
 
     def _seed(self) -> Any:
         state = self.seed if self.random_state is None else self.random_state

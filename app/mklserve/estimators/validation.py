@@ -92,7 +92,9 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
     schema = model.state.schema
     may_differ = options.allow_absent_views or any(role is not None for role in roles)
     leaves_out = any(column.left_out for column in schema.columns)
-    may_differ |= bool(leaves_out or schema.counts or schema.panel) and hasattr(X, "columns")
+    may_differ |= bool(leaves_out or schema.counts or schema.panel or schema.doubtful) and hasattr(
+        X, "columns"
+    )
     if schema.view_files:  # Its views in one table, which may hold the ids too.
         return table_of(X)
     return _table(estimator, X, reset=False, checks_names=not may_differ)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
+from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
 from mklserve.learn.donors import Donors
 from mklserve.learn.evidence.calibration import Calibration
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.patchwork import Scorer
+from mklserve.learn.known import KnownValues
 from mklserve.learn.parallel import single_threaded_blas, spans
 from mklserve.learn.routing import Router, Scored
 from mklserve.learn.selection.refits import Pattern
@@ -45,6 +46,8 @@ class Classifier:
     router: Router
     refits: Mapping[Pattern, Expansion] = field(default_factory=dict)
     donors: Donors | None = None
+    fallback: "Classifier | None" = None  # Without the doubtful columns, and with the same views.
+    known: Sequence[KnownValues] = ()  # A row that lacks any of these is answered by the fallback.
 
     @property
     def calibration(self) -> Calibration | None:
@@ -56,12 +59,35 @@ class Classifier:
         return features_read(self.expansion)
 
     def terms(self, scored: Scored) -> list[Term]:
-        return [Term(self._fit(pattern), shares) for pattern, shares in scored.shares.items()]
+        own = [Term(self._fit(pattern), shares) for pattern, shares in scored.shares.items()]
+        if self.fallback is None:
+            return own
+        return own + self.fallback.terms(replace(scored, shares=scored.fallback_shares))
 
     def _fit(self, pattern: Pattern) -> Scorer:
         return self.refits.get(pattern, self.expansion)
 
+    def has_new_values(self, features: Matrix) -> Array:
+        """Marks the rows that the fallback answers."""
+        is_new = np.zeros(features.shape[0], dtype=bool)
+        for values in self.known:
+            is_new |= ~values.has(features)
+        return is_new
+
     def score(self, features: Matrix, absent: Absences = NONE_ABSENT) -> Scored:
+        if self.fallback is None or not (is_new := self.has_new_values(features)).any():
+            return self._score_with_gaps(features, absent)
+        new, known = np.flatnonzero(is_new), np.flatnonzero(~is_new)
+        other = self.fallback.score(features[new], among(absent, new)).placed(new, len(is_new))
+        if not len(known):
+            return replace(other, shares={}, fallback_shares=other.shares)
+        own = self._score_with_gaps(features[known], among(absent, known)).placed(
+            known, len(is_new)
+        )
+        routes, filled = [*own.routes, *other.routes], np.append(own.filled, other.filled)
+        return Scored(own.scores + other.scores, routes, own.shares, filled, other.shares)
+
+    def _score_with_gaps(self, features: Matrix, absent: Absences) -> Scored:
         scored = self._score(features, absent)
         if self.donors is None:
             return scored

@@ -5,8 +5,8 @@ with the values of training rows that are like it, and the probabilities are ave
 multiple imputation by predictive mean matching (Little, 1988), with a ridge regression.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,9 @@ class Donors:
     owners: Array  # Each feature's column.
     is_filled: Array  # The features whose gaps are filled.
     is_category: Array  # A category's gap is a row of zeros.
+    marks: Sequence[
+        int
+    ] = ()  # A cell that sets one of these features has no number, but is no gap.
 
     @classmethod
     def of(cls, samples: Samples, read: Array) -> "Donors | None":
@@ -46,11 +49,10 @@ class Donors:
         rows = np.where(is_read, features[order[:_KEPT_ROWS]], 0)
         is_category = (np.bincount(owners, ~samples.indicators) == 0)[owners]
         is_category &= (np.bincount(owners) > 1)[owners] & ~np.isnan(rows).any(axis=0)
-        donors = cls(rows, owners, is_read, is_category)
+        donors = cls(rows, owners, is_read, is_category, samples.marks)
         is_rare = donors._gaps(rows).mean(axis=0) < USUAL_GAPS
-        return cls(
-            np.where(np.isnan(rows), medians(rows), rows), owners, is_read & is_rare, is_category
-        )
+        filled = np.where(np.isnan(rows), medians(rows), rows)
+        return replace(donors, rows=filled, is_filled=is_read & is_rare)
 
     def _gaps(self, rows: Array) -> Array:
         """All the features of each column that a row has no value in."""
@@ -59,6 +61,8 @@ class Donors:
         for marks, cells in ((lacks, np.isnan(rows)), (is_set, (rows != 0) & self.is_category)):
             at, features = np.nonzero(cells)
             marks[at, self.owners[features]] = True
+        for feature in self.marks:
+            lacks[:, self.owners[feature]] &= rows[:, feature] == 0
         gaps = lacks[:, self.owners] | (self.is_category & ~is_set[:, self.owners])
         return np.asarray(gaps & self.is_filled)
 

@@ -4,7 +4,7 @@ Splits --a recipe, in each fold--> Answers --gather--> HeldOut --plain functions
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -108,6 +108,22 @@ class HeldOut:
         folds = np.zeros((1, len(labels)), dtype=np.int64)
         return cls(
             "holdout", stratified, rows, labels, groups, folds, scores, probabilities, taught
+        )
+
+    def among(self, samples: Array) -> "HeldOut":
+        """Only the answers for the samples that are marked, without the variants."""
+        at = np.flatnonzero(samples[self.rows])
+        return replace(
+            self,
+            rows=self.rows[at],
+            labels=self.labels[at],
+            groups=part_of(self.groups, at),
+            folds=self.folds[:, at],
+            scores=self.scores[:, at],
+            probabilities=None if self.probabilities is None else self.probabilities[:, at],
+            taught=self.taught[at],
+            variants={},
+            censoring_weights=part_of(self.censoring_weights, at),
         )
 
     @property

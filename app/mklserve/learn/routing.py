@@ -40,6 +40,19 @@ class Scored:
     routes: Sequence[Route]
     shares: Mapping[Pattern, Array]  # What each fit's scores are multiplied by, in each row.
     filled: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # Rows that had donors.
+    fallback_shares: Mapping[Pattern, Array] = field(default_factory=dict)
+
+    def placed(self, rows: Array, n_rows: int) -> "Scored":
+        """As these `rows` among more, whose scores and shares are zero."""
+
+        def spread(values: Array) -> Array:
+            result = np.zeros((n_rows, *values.shape[1:]))
+            result[rows] = values
+            return result
+
+        routes = [route._replace(rows=rows[route.rows]) for route in self.routes]
+        shares = {pattern: spread(values) for pattern, values in self.shares.items()}
+        return Scored(spread(self.scores), routes, shares, rows[self.filled])
 
     def probabilities(self) -> Array:
         result = np.empty(self.scores.shape)

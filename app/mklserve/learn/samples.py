@@ -1,6 +1,6 @@
 """Labelled rows, as the learning core takes them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -18,6 +18,7 @@ class Tie:
     was_found: bool = False  # If not, the user named it.
     # Tuning on a tie that is only inferred gains nothing on new subjects, and loses on known ones.
     binds_tuning: bool = True
+    of_subjects: bool = True  # Whether its column is known to hold ids.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Samples:
     times: Array | None = None  # No fold is tested on rows that are earlier than it trained on.
     tie: Tie | None = None
     censoring_weights: Array | None = None  # Part of `row_weights`; figures count these alone.
+    marks: Sequence[int] = ()  # The features that say what a cell held in place of a number.
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -97,6 +97,11 @@ class Model:
     def has_probabilities(self) -> bool:
         return self.state.classifier.calibration is not None
 
+    @property
+    def doubtful(self) -> list[str]:
+        """The columns that are read only where training knew their value."""
+        return [self.state.schema.names[position] for position in self.state.schema.doubtful]
+
     def kernel_weights(self) -> KernelWeights:
         return self.state.weights.model_copy(deep=True)
 

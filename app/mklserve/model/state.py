@@ -106,3 +106,9 @@ class ModelState:
     summary: Summary
     provenance: Provenance | None
     costs: Array | None = None  # Of missing each class, for requests that give none.
+
+
+def doubtful_read(schema: Schema, classifier: Classifier) -> dict[str, str]:
+    """The doubtful columns that the model reads where it knows their value, and why each is so."""
+    positions = (int(schema.owners[known.features[0]]) for known in classifier.known)
+    return {schema.names[position]: schema.doubtful[position] for position in positions}

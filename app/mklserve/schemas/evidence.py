@@ -101,6 +101,8 @@ class Tie(Reply):
 
     kind: Literal["column", "stem", "copies", "time", "order"]
     column: str | None
+    of_subjects: bool = True
+    """False if the column may be an ordinary category."""
 
 
 class Design(Reply):
@@ -362,7 +364,8 @@ class Report(StudyAnswers, Noticed):
     headline: str = ""
     """The figure to quote, in a sentence that says whom it holds for."""
     seen_before: Evaluation | None = None
-    """With a tie that was found: on random folds. It holds for more rows of the same subjects."""
+    """With a tie that was found, or doubtful columns: the figures for more rows of the same
+    subjects, and for values that training knew."""
     one_column: OneColumn | None = None
     """A column that alone does about as well as the whole model."""
     views: list[ViewWeight]

@@ -87,6 +87,9 @@ class Model(Job):
     """All that it was sent: the width and order of X at prediction."""
     column_types: dict[str, str] = {}
     """Of the used columns that are not numeric."""
+    doubtful: list[str] = []
+    """Those of `columns` that are read only where training knew their value. A row need not have
+    them."""
     id_column: str | None = None
     n_rows: int
     params: dict[str, Any]
@@ -156,6 +159,9 @@ class ColumnInfo(Reply):
     """Its view, or else the one that is suggested for it."""
     file: str | None = None
     """The view file that it is from."""
+    doubtful: bool = False
+    reason: str | None = None
+    """Why it is left out or doubtful, in a sentence."""
 
 
 class ViewInfo(Reply):
@@ -197,6 +203,7 @@ class Dataset(Noticed):
     class_counts: list[ClassCount]
     columns: list[ColumnInfo]
     dropped_columns: list[str]
+    doubtful: list[str] = []
     kernels: list[str]
     """The names of its precomputed kernels."""
     suggested_views: dict[str, list[str]]

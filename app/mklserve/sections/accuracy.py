@@ -1,5 +1,6 @@
 """How good a model is: on the whole, for each class, and for each group."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from mklserve.notices import counted
@@ -10,6 +11,7 @@ from mklserve.sections.parts import (
     decimal,
     in_decimals,
     in_points,
+    joined,
     label_text,
     percent,
     with_bar,
@@ -80,13 +82,18 @@ def _tie_of(figures: Evaluation) -> Tie | None:
 
 
 def headline(
-    tests: list[Measure], seen_before: Evaluation | None = None, one_column: OneColumn | None = None
+    tests: list[Measure],
+    seen_before: Evaluation | None = None,
+    one_column: OneColumn | None = None,
+    doubtful: Mapping[str, str] | None = None,
 ) -> str:
+    """`doubtful` has the columns that the model reads only where it knows their value, and why."""
     if not tests:
         return "Its accuracy was not measured, because no folds were run and no rows were held out."
-    sentences = [_result(tests[0])]
-    if seen_before and (tie := _tie_of(tests[-1].figures)):
-        sentences.append(f"It is {percent(seen_before.accuracy)} {_WHOM[tie.kind][1]}.")
+    doubtful, folds = doubtful if doubtful and seen_before else {}, tests[-1].figures
+    sentences = [_result(tests[0], doubtful if tests[0].figures is folds else {})]
+    if seen_before:
+        sentences.append(f"It is {percent(seen_before.accuracy)}{_whom(folds, doubtful)[1]}.")
     if one_column:
         sentences.append(
             f"The column {one_column.column} alone gives {percent(one_column.accuracy)}, so check "
@@ -95,9 +102,27 @@ def headline(
     return " ".join(sentences)
 
 
-def _result(measure: Measure) -> str:
-    figures, tie = measure.figures, _tie_of(measure.figures)
-    whom = f" {_WHOM[tie.kind][0].format(tie.column)}" if tie else ""
+def _whom(figures: Evaluation, doubtful: Mapping[str, str]) -> tuple[str, str]:
+    """Whom a figure holds for, and whom the one on random folds does."""
+    tie, new, known = _tie_of(figures), "", ""
+    if tie and tie.kind == "column" and not tie.of_subjects:
+        doubtful = {str(tie.column): "names", **doubtful}
+    elif tie:
+        new, known = (f" {words.format(tie.column)}" for words in _WHOM[tie.kind])
+        doubtful = {name: why for name, why in doubtful.items() if name != tie.column}
+    if doubtful:
+        names, adjectives = [*doubtful], {"names": "new", "time": "later", "counter": "later"}
+        unknown = " or ".join(f"{adjectives[why]} {name}" for name, why in doubtful.items())
+        if len(names) > 2:
+            names = [names[0], f"{len(names) - 1} other columns"]
+            unknown = f"new value of {' or '.join(names)}"
+        new += f" {'with' if new else 'for'} a {unknown}"
+        known += f" {'with' if known else 'for'} a known {joined(names)}"
+    return new, known
+
+
+def _result(measure: Measure, doubtful: Mapping[str, str] | None = None) -> str:
+    figures, whom = measure.figures, _whom(measure.figures, doubtful or {})[0]
     accuracy = (
         f"{percent(figures.accuracy)} {measure.name} accuracy{whom}, against "
         f"{percent(figures.baseline)} for always answering the commonest class."

@@ -1,7 +1,7 @@
 """How an upload is read, for someone who is about to train on it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,15 +9,15 @@ import numpy as np
 
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Column, Survey
-from mklserve.data.columns.bookkeeping import decoy_columns
 from mklserve.data.columns.detection import describe_columns
+from mklserve.data.columns.guesses import decoy_columns
 from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, LimitExceededError, MKLServeError
 from mklserve.model.training.prepare import prepare
 from mklserve.model.training.study import Study
-from mklserve.notices import as_fields, notice
+from mklserve.notices import ROLES, as_fields, notice
 from mklserve.options import FitOptions
 from mklserve.schemas import DatasetRequest
 from mklserve.service.resources import estimated_seconds
@@ -35,6 +35,7 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
     """Even where it cannot be trained on, so that other options can be chosen."""
     options = FitOptions(**{n: value for n, value in request if n in FitOptions.model_fields})
     table, problem, in_view = study.table, None, dict[int, str]()
+    doubtful: Mapping[int, str] = {}
     try:
         table = study.joined(options, limits)
         of_test_rows = study.view_files if table.view_files else {}
@@ -61,7 +62,7 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         schema, named = prepared.schema, prepared.options.views or {}
         views = {} if study.gene_sets or options.panel else named
         in_view = {int(p): view for view, some in reversed(views.items()) for p in some}
-        read = {*schema.used}
+        read, doubtful = {*schema.used}, schema.doubtful
         found = {
             "views": [{"name": n, "columns": len(read.intersection(c))} for n, c in named.items()],
             "measurements": {block.name: block.kind for block in schema.measured},
@@ -94,10 +95,13 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
                 "left_out": c.left_out,
                 "view": in_view.get(position) or c.source or view_of.get(position),
                 "file": c.source,
+                "doubtful": position in doubtful,
+                "reason": (why := c.left_out or doubtful.get(position)) and ROLES[why].reason,
             }
             for position, c in enumerate(columns)
         ],
         "dropped_columns": [column.name for column in columns if column.left_out],
+        "doubtful": [columns[position].name for position in doubtful],
         "kernels": list(table.grams),
         "suggested_views": suggested,
         "view_files": [

@@ -21,6 +21,7 @@ def data_summary(
         **read_columns(schema),
         "input_columns": schema.names,
         "leaks": [c.name for c in schema.columns if c.left_out in ("subject", "recoded", "sheet")],
+        "doubtful": [schema.names[position] for position in schema.doubtful],
         "id_column": schema.id_column,
         "measurements": {block.name: block.kind for block in schema.measured},
         "n_rows": n_rows,

@@ -1,6 +1,7 @@
 // Each column's role, type and view. Any number can be searched and paged.
 
 import { button, card, choice, el, field, fill, hint, pager, table, tickBox } from "./dom.js";
+import { INPUT_ROLES } from "./study.js";
 import { count, counted } from "./words.js";
 
 const PAGE = 12;
@@ -24,24 +25,24 @@ export function columnsCard(study, types, reread) {
   let offset = 0;
 
   const found = () => study.columns.filter(({ name }) => name.toLowerCase().includes(search.value.trim().toLowerCase()));
-  const isInput = (column) => ["feature", "unused"].includes(study.roleOf(column));
+  const isInput = (column) => INPUT_ROLES.includes(study.roleOf(column));
   function tick(columns, used) {
     const role = used ? "feature" : "unused";
-    for (const column of columns) if (isInput(column) && study.roleOf(column) !== role) study.setRole(column, role);
+    for (const column of columns) if (isInput(column) && study.isUsed(column) !== used) study.setRole(column, role);
     update();
     reread();
   }
 
   function row(column, hasViews) {
-    const { name, left_out, missing } = column;
+    const { name, reason, missing } = column;
     const role = study.roleOf(column);
-    const box = Object.assign(tickBox(`Use ${name}`, role === "feature", (used) => tick([column], used)), { disabled: !isInput(column) });
+    const box = Object.assign(tickBox(`Use ${name}`, study.isUsed(column), (used) => tick([column], used)), { disabled: !isInput(column) });
     const roles = column.isOwn ? choice(same(study.rolesFor(column)), role, (chosen) => reread(study.setRole(column, chosen)), { "aria-label": `Role of ${name}` }) : role;
     const type = choice(same(types), study.typeOf(column), (chosen) => reread(study.setType(column, chosen)), { "aria-label": `Type of ${name}` });
     const own = el("input", { value: study.viewOf(column), list: "view-names", maxLength: 200, "aria-label": `View of ${name}`, onkeydown: leaveOnEnter });
     own.onchange = () => reread(study.move([column], own.value));
-    const rest = role === "feature" ? [type, count(missing ?? 0), hasViews ? own : "–"] : [role === "unused" ? (left_out ?? "dropped") : "–", "–", "–"];
-    return [el("label.check", {}, box, name), roles, ...rest];
+    const rest = study.isUsed(column) ? [type, count(missing ?? 0), hasViews ? own : "–"] : ["–", "–", "–"];
+    return [el("label.check", {}, box, name), el("div", {}, roles, reason && hint(reason)), ...rest];
   }
 
   function summarise() {
@@ -51,7 +52,9 @@ export function columnsCard(study, types, reread) {
     const taken = Object.entries(measurements).slice(0, MOST_VIEWS_NAMED).map(([name, kind]) =>
       field(name === "all" ? "The numbers are" : `The numbers of ${name} are`,
         choice(MEASUREMENTS, kind, (chosen) => reread((study.measurements[name] = chosen)), { "aria-label": `Measurements of ${name}` })));
-    fill(summary, el("p", {}, `Using ${count(columns.filter(({ left_out }) => !left_out).length)} of ${counted(columns.length, "column")}.${listed}`), el("div.fields", {}, taken));
+    const asGiven = el("label.check", {}, tickBox("Take the table as given", study.design.as_given, (chosen) => reread((study.design.as_given = chosen))),
+      "Take the table as given: use every column, and treat the rows as independent");
+    fill(summary, el("p", {}, `Using ${count(columns.filter(({ left_out }) => !left_out).length)} of ${counted(columns.length, "column")}.${listed}`), el("div.fields", {}, taken), asGiven);
     fill(viewNames, views.map(({ name }) => el("option", { value: name })));
   }
 
@@ -67,7 +70,7 @@ export function columnsCard(study, types, reread) {
   }
 
   const node = card("Columns",
-    "A view is a set of columns that were measured together, and is judged as a whole. A covariate, such as age or site, is not read by the model, which is judged against it. The buttons act on all the columns that are found.",
+    "A view is a set of columns that were measured together, and is judged as a whole. A covariate, such as age or site, is not read by the model, which is judged against it. A doubtful column is read only where training knew its value. The buttons act on all the columns that are found.",
     summary,
     el("div.fields", {}, field("Find columns", search), el("div.row", {}, button("Tick", () => tick(found(), true)), button("Untick", () => tick(found(), false))), assigning),
     listing, viewNames);

@@ -6,6 +6,7 @@ import { form, get, post, send } from "./api.js";
 const OTHER = "other columns";
 const OF_SAMPLES = /label|clinical|pheno|meta(?!bol)|sample|study|class|target|outcome|train|\.cls$/i;
 const OF_TESTS = /test|valid(ation)?|hold-?out/i;
+export const INPUT_ROLES = ["feature", "doubtful", "unused"];
 const PANEL_SIZES = [5, 10, 30];
 
 // A column is called "rna:TP53" only while another file has that name too.
@@ -26,20 +27,21 @@ export class Study {
   moves = new Map(); // To another view.
   measurements = {};
   training = { name: undefined, test: "usual", promote: "unless_worse", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
-  design = { split: "auto", horizon: undefined };
+  design = { split: "auto", horizon: undefined, as_given: false };
   testRows = null; // The data set of the test file.
   lostTestRows = false; // Whether the last model had some, which are not here.
   address = null; // Of the page that it was loaded for.
   others = {}; // Options of the last model that the form has no control for.
   #uploads = 0;
+  #wereDoubtful = new Set(); // Until the user chose another role.
 
   // `request` is that of the last model that was trained on it.
   static async of(dataset, request = dataset.options) {
     const { read = {}, types = {}, drop = [], keep = [], covariates = [], target, id_column, group_column, views, measurements,
-      time_column, duration_column, horizon, split = "auto", like,
+      time_column, duration_column, horizon, split = "auto", as_given = false, like,
       name, promote = "unless_worse", algorithm = "auto", nested, holdout, holdout_dataset_id, panel = null, permutations = null, learning_curve = false,
       dataset_id, ...others } = request;
-    const study = Object.assign(new Study(), { stored: dataset, isKept: true, read, roles: { target, id_column, group_column, time_column, duration_column }, design: { split, horizon }, others });
+    const study = Object.assign(new Study(), { stored: dataset, isKept: true, read, roles: { target, id_column, group_column, time_column, duration_column }, design: { split, horizon, as_given }, others });
     const columns = new Map([...dataset.own_columns.map((name) => [name, { name }]), ...dataset.columns.map((column) => [column.name, column])]);
     const keyed = (pairs) => new Map(pairs.filter(([name]) => columns.has(name)).map(([name, value]) => [keyOf(columns.get(name)), value]));
     const members = Object.entries(views ?? {}).flatMap(([view, names]) => [names].flat().map((name) => [name, view]));
@@ -164,8 +166,11 @@ export class Study {
     if (column.isOwn && this.covariates.has(column.name)) return "covariate";
     const detected = !this.ticks.has(keyOf(column)) && among({ id: this.plain.id_column, group: this.plain.group_column });
     if (detected) return detected;
+    if (column.doubtful && !this.ticks.has(keyOf(column))) return "doubtful";
     return (this.ticks.get(keyOf(column)) ?? (!column.left_out || column.left_out === "dropped")) ? "feature" : "unused";
   }
+
+  isUsed = (column) => ["feature", "doubtful"].includes(this.roleOf(column));
 
   // A target that was only guessed stays the target, so that no other is guessed in silence.
   choose(role, name) {
@@ -185,16 +190,18 @@ export class Study {
   rolesFor(column) {
     const named = ["target", "id", "group", "time", "duration"];
     if (this.plain.view_files.some((join) => join.column === column.name)) return [this.roleOf(column)];
-    return this.roleOf(column) === "target" ? named : [...named, "covariate", "feature", "unused"];
+    if (this.roleOf(column) === "target") return named;
+    return [...named, "covariate", ...INPUT_ROLES.filter((role) => role !== "doubtful" || column.doubtful || this.#wereDoubtful.has(column.name))];
   }
 
   setRole(column, role) {
     for (const [key, name] of Object.entries(this.roles)) if (key !== "target" && name === column.name) delete this.roles[key];
     this.covariates.delete(column.name);
     this.ticks.delete(keyOf(column));
+    if (column.doubtful) this.#wereDoubtful.add(column.name);
     if (role === "covariate") this.covariates.add(column.name);
     else if (["feature", "unused"].includes(role)) this.ticks.set(keyOf(column), role === "feature");
-    else this.choose(role === "target" ? role : `${role}_column`, column.name);
+    else if (role !== "doubtful") this.choose(role === "target" ? role : `${role}_column`, column.name);
   }
 
   typeOf = (column) => this.types.get(keyOf(column)) ?? column.type;
@@ -207,7 +214,7 @@ export class Study {
   }
 
   askForPanel(isWanted) {
-    const features = this.columns.filter((column) => this.roleOf(column) === "feature").length;
+    const features = this.columns.filter(this.isUsed).length;
     const sizes = PANEL_SIZES.filter((size) => size < features);
     this.training.panel = isWanted ? (sizes.length ? sizes : [1]) : null;
   }
@@ -215,12 +222,12 @@ export class Study {
   // Ticks and types of a column that is gone wait until it is back. A role is sent, and so refused.
   #columnOptions() {
     const roles = Object.fromEntries(Object.entries(this.roles).filter(([, name]) => name != null));
-    const inputs = this.columns.filter((column) => ["feature", "unused"].includes(this.roleOf(column)));
+    const inputs = this.columns.filter((column) => INPUT_ROLES.includes(this.roleOf(column)));
     const ticked = (wanted) => inputs.filter((column) => this.ticks.get(keyOf(column)) === wanted).map(({ name }) => name);
     const covariates = this.columns.filter((column) => this.roleOf(column) === "covariate");
     const typed = [...inputs, ...covariates].filter((column) => this.types.has(keyOf(column)));
     return {
-      target: null, id_column: null, group_column: null, ...roles, split: this.design.split, horizon: roles.duration_column && this.design.horizon,
+      target: null, id_column: null, group_column: null, ...roles, split: this.design.split, as_given: Boolean(this.design.as_given), horizon: roles.duration_column && this.design.horizon,
       read: this.read, drop: ticked(false), keep: ticked(true),
       types: Object.fromEntries(typed.map((column) => [column.name, this.typeOf(column)])),
       covariates: unlessEmpty(covariates.map(({ name }) => name)),
@@ -229,7 +236,7 @@ export class Study {
 
   // Once a column has been moved, every one is named, or the server would leave the rest of its file out.
   #views() {
-    const features = this.columns.filter((column) => this.roleOf(column) === "feature");
+    const features = this.columns.filter(this.isUsed);
     if (this.plain.files?.gene_sets || !features.some((column) => this.moves.has(keyOf(column)))) return unlessEmpty(this.plain.suggested_views);
     const views = new Map();
     for (const column of features) {

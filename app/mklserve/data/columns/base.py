@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
@@ -12,6 +13,15 @@ from mklserve.data.tables.table import Array, Matrix
 from mklserve.errors import InvalidInputError
 from mklserve.notices import WORDINGS, Notice, listing, notice
 from mklserve.options import DEFAULT_KMER, ReadOptions
+
+NOT_A_CELL = ""  # No cell is empty, so among a column's `words` this can stand for another feature.
+
+
+class Words(NamedTuple):
+    """A column of categories, texts or sequences."""
+
+    features: Matrix  # Sparse, with a row for each distinct text and a last one for a gap.
+    codes: Array  # Each row's text; -1 for a gap.
 
 
 @dataclass
@@ -24,6 +34,7 @@ class Survey:
     limits: Limits
     kmer_lengths: Collection[int] = (DEFAULT_KMER,)
     warnings: list[Notice] = field(default_factory=list)
+    as_given: bool = False  # Whether to guess at nothing but each column's type.
     _counted: dict[int, tuple[dict[str, int], int]] = field(default_factory=dict)
 
     def name(self, position: int) -> str:
@@ -150,3 +161,7 @@ class WordColumn(Column):
     def features(self, reading: Reading, texts: list[str]) -> Matrix:
         """One row for each of these distinct texts, and a last one for a missing cell."""
         raise NotImplementedError
+
+    def encoded(self, reading: Reading, source: int) -> Words:
+        texts, codes = reading.cells.categories(source)
+        return Words(sparse.csr_array(self.features(reading, texts)), codes)

@@ -8,27 +8,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mklserve.data.columns.base import Survey
+from mklserve.data.study.ids import heading_of
 from mklserve.data.tables.numbers import LIMIT
 from mklserve.data.tables.table import Array
 
 # A lone 9 is too often a real count.
 MISSING_CODES = (-9, *(sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)))
 
-_CODE_NAME = re.compile(r"(?i:(^|[ ._-])((zip|post|postal)?code|zip|icd\d*))$|[a-z]Code$")
 _PADDED = r"^\s*0\d+\s*$"
 _PROBED_ROWS, _WIDEST_PROBED = 200, 2000  # Wider tables are of measurements.
 _MOST_BANDS = 10
 
 
 def named_as_code(name: str, values: Array) -> bool:
-    if not _CODE_NAME.search(name):
+    if heading_of(name) not in ("code", "id"):
         return False
     known = values[~np.isnan(values)]
     return bool(np.all(known % 1 == 0) and 2 < len(np.unique(known)) <= len(known) / 2)
 
 
 def written_as_codes(survey: Survey, positions: Sequence[int], values: Array) -> set[int]:
-    """The columns with leading zeros, or of bands such as <40 and >=40."""
+    """The columns of bands such as <40 and >=40, or in which leading zeros are usual."""
     table, rows = survey.cells.table, survey.rows[:_PROBED_ROWS]
     found = set[int]()
     for column, position in enumerate(positions if len(positions) <= _WIDEST_PROBED else ()):
@@ -42,7 +42,8 @@ def written_as_codes(survey: Survey, positions: Sequence[int], values: Array) ->
             are_lost = len(distinct) < len(words) or len(limits) == len(words)
             is_code = are_lost and len(words) <= _MOST_BANDS
         else:
-            is_code = bool(np.all(distinct % 1 == 0))
+            padded = sum(count for word, count in words.items() if re.match(_PADDED, word))
+            is_code = not np.any(distinct % 1) and padded > max(1, len(own) / 10)
         found |= {position} if is_code else set()
     return found
 

@@ -1,5 +1,6 @@
 """Learns a Schema from the training rows: what each column is, and which are better left out."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -7,24 +8,16 @@ from itertools import chain
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns import KINDS
 from mklserve.data.columns.base import Column, Survey
-from mklserve.data.columns.bookkeeping import decoy_columns, marks_split
 from mklserve.data.columns.grams import describe_grams
+from mklserve.data.columns.guesses import DOUBTS, decoy_columns, guess_roles
 from mklserve.data.columns.numeric import NumericColumn
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import enforce
-from mklserve.data.study.ids import is_named_as_id
 from mklserve.data.study.roles import Roles
-from mklserve.data.tables.table import Table
+from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
-from mklserve.notices import Notice, notice
+from mklserve.notices import left_out_notices, notice
 from mklserve.options import ColumnOptions, Selector
-
-_REASONS = {
-    "identifier": "identifiers_left_out",
-    "constant": "constants_left_out",
-    "empty": "empty_left_out",
-    "split": "split_left_out",
-}
 
 
 @dataclass(frozen=True)
@@ -34,6 +27,7 @@ class Needs:
     kinds: Mapping[int, str] = field(default_factory=dict)
     selections: Sequence[Sequence[int]] = ()  # Each must keep a column, if only a constant one.
     constants: bool = False
+    named: Collection[int] = ()  # By `keep`, or in full by a view or a kernel.
 
 
 def input_positions(table: Table, target: int | None) -> list[int]:
@@ -41,7 +35,10 @@ def input_positions(table: Table, target: int | None) -> list[int]:
     return [position for position in range(len(table.names)) if position not in beside]
 
 
-def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Needs) -> Schema:
+def learn_schema(
+    survey: Survey, labels: Array, roles: Roles, options: ColumnOptions, needs: Needs
+) -> Schema:
+    """`labels` are those of the training rows. What `options` state is never overruled."""
     table = survey.cells.table
     positions = input_positions(table, roles.target)
     index = ColumnIndex([table.names[position] for position in positions])
@@ -57,35 +54,51 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
     told |= {positions[column]: kind for column, kind in needs.kinds.items()}
     set_aside = dict.fromkeys(select(options.drop, "drop"), "dropped") | roles.set_aside
     kept = set(select(options.keep, "keep")) - set(set_aside)
-    if about := sorted({*table.annotations}.intersection(positions) - kept - {*set_aside}):
-        set_aside |= dict.fromkeys(about, "annotation")
-        survey.warnings.append(
-            notice("annotations_left_out", columns=[table.names[p] for p in about])
-        )
-    if decoys := [p for p in decoy_columns(table) if p not in kept and p not in set_aside]:
-        set_aside |= dict.fromkeys(decoys, "decoy")
-        survey.warnings.append(notice("decoys_left_out", columns=[table.names[p] for p in decoys]))
+    unread = dict.fromkeys(() if options.as_given else decoy_columns(table), "decoy")
+    unread |= dict.fromkeys(table.annotations, "annotation")
+    set_aside = {p: why for p, why in unread.items() if p not in kept} | set_aside
+    set_aside.pop(roles.target, None)
     table.require_readable(p for p in (*positions, roles.target) if p not in set_aside)
     columns = describe_columns(survey, positions, {**table.declared, **told}, set_aside)
-    for i, (position, column) in enumerate(zip(positions, columns, strict=True)):
-        if not column.left_out and position not in told and marks_split(survey, position, column):
-            columns[i] = column = replace(column, left_out="split")
-        excuses = {"constant": needs.constants, "identifier": position in told}
-        if position in kept or (position not in set_aside and excuses.get(column.left_out or "")):
-            columns[i] = replace(column, left_out=None)
+    for i, position in enumerate(positions):
+        is_asked = position in kept or (options.as_given and position not in set_aside)
+        if is_asked or (needs.constants and columns[i].left_out == "constant"):
+            columns[i] = replace(columns[i], left_out=None)
     for selection in needs.selections:
-        _keep_if_none_left(columns, selection, ("constant",))
-    if not table.origin.textual:  # A program that sends one rising column means it.
-        unnamed = [
-            i for i, c in enumerate(columns) if c.kind == "numeric" and not is_named_as_id(c.name)
-        ]
-        if all(column.left_out for column in columns):
-            _keep_if_none_left(
-                columns, [i for i in unnamed if positions[i] not in set_aside], _REASONS
-            )
+        if all(columns[i].left_out for i in selection):
+            for i in (i for i in selection if columns[i].left_out == "constant"):
+                columns[i] = replace(columns[i], left_out=None)
 
-    survey.warnings += _left_out(
-        [c for p, c in zip(positions, columns, strict=True) if p not in set_aside]
+    used = {p: c for p, c in zip(positions, columns, strict=True) if not c.left_out}
+    guesses = {} if options.as_given else guess_roles(survey, used, labels)
+    is_anything_left = any(guesses.get(p) not in ("identifier", "split", "recoded") for p in used)
+    # A program that sends one rising column, and nothing else, means it.
+    are_numbers_meant = not (is_anything_left or table.origin.textual)
+    doubtful = {}
+    for position, guess in guesses.items():
+        i = bisect_left(positions, position)
+        is_named = position in kept or i in needs.named
+        is_meant = position in kept or position in told
+        is_meant |= are_numbers_meant and columns[i].kind == "numeric"
+        if guess == "recoded" and not is_named and table.origin.named and is_anything_left:
+            columns[i] = replace(columns[i], left_out=guess)
+        elif guess in ("recoded", "groups classes"):
+            survey.warnings.append(notice("target_leak", column=columns[i].name))
+        elif guess in DOUBTS and table.origin.named and not is_named and not columns[i].source:
+            doubtful[i] = guess
+        elif guess in ("identifier", "split") and not is_meant:
+            columns[i] = replace(columns[i], left_out=guess)
+
+    unused = {column.name for column in columns if column.left_out}
+    survey.warnings[:] = [  # Unlike these two, the other notices may say why a column was lost.
+        n
+        for n in survey.warnings
+        if n.code not in ("categories_many", "categories_alike") or n.fields["column"] not in unused
+    ]
+    survey.warnings += left_out_notices(
+        (column.name, column.left_out)
+        for position, column in zip(positions, columns, strict=True)
+        if column.left_out and position != roles.id
     )
     if table.origin.labels_only and not table.view_files:
         raise InvalidInputError(notice("file_is_labels"))
@@ -102,6 +115,8 @@ def learn_schema(survey: Survey, roles: Roles, options: ColumnOptions, needs: Ne
         next(detected, None) if roles.id is None else table.names[roles.id],
         None if roles.group is None else table.names[roles.group],
         describe_grams(table, survey.rows),
+        doubtful=doubtful,
+        as_given=options.as_given,
     )
     one_hot = sum(len(c.words) for c in schema.worded.values() if c.kind == "categorical")
     enforce(table.n_rows * one_hot, survey.limits.max_cells, "cells", "max_cells")
@@ -132,20 +147,3 @@ def describe_columns(
         p: replace(found[p], key=key) for p, key in survey.cells.table.keys.items() if p in found
     }
     return [found[position] for position in positions]
-
-
-def _keep_if_none_left(
-    columns: list[Column], some: Sequence[int], reasons: Collection[str]
-) -> None:
-    if all(columns[i].left_out for i in some):
-        for i in some:
-            if columns[i].left_out in reasons:
-                columns[i] = replace(columns[i], left_out=None)
-
-
-def _left_out(columns: Sequence[Column]) -> list[Notice]:
-    return [
-        notice(code, columns=names)
-        for reason, code in _REASONS.items()
-        if (names := [column.name for column in columns if column.left_out == reason])
-    ]

@@ -2,25 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.columns.base import Reading, ScalarColumn
+from mklserve.data.columns.base import Reading, ScalarColumn, Words
 from mklserve.data.columns.grams import gram_features
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Array, Matrix, Table, side_by_side
 
 _LARGEST_NUMBER = 1e100  # Squares and sums of anything smaller stay finite.
-
-
-class Words(NamedTuple):
-    """A column of categories, texts or sequences."""
-
-    features: Matrix  # Sparse, with a row for each distinct text and a last one for a gap.
-    codes: Array  # Each row's text; -1 for a gap.
 
 
 @dataclass(frozen=True)
@@ -91,13 +83,12 @@ def is_encoded(schema: Schema, table: Table) -> bool:
 def encode(
     schema: Schema, reading: Reading, sources: Mapping[int, int], allow_absent_views: bool = False
 ) -> Encoded:
-    table, categories = reading.cells.table, cache(reading.cells.categories)
+    table = reading.cells.table
     values, places = _scalars(schema, reading, sources)
     words = {}
     for position, column in schema.worded.items():
         if position in sources:
-            texts, codes = categories(sources[position])
-            words[position] = Words(sparse.csr_array(column.features(reading, texts)), codes)
+            words[position] = column.encoded(reading, sources[position])
         else:  # A panel does not read it.
             zeros = np.broadcast_to(0, table.n_rows)
             words[position] = Words(sparse.csr_array((1, len(column.words))), zeros)

@@ -47,7 +47,7 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
         if gaps := _few_of_many(schema, lacking):
             names = [] if schema.names_samples else [schema.names[p] for p in sorted(gaps)]
             warnings.append(notice("columns_lacking", count=len(gaps), columns=names))
-        _check_lacking(schema, table, lacking - gaps, allow_absent_views)
+        _check_lacking(schema, table, lacking - gaps - {*schema.doubtful}, allow_absent_views)
         table = table.with_column("", [None] * table.n_rows)
     blank = len(table.names) - 1
     sources = {p: blank if at is None else at for p, at in found.items() if p not in zeros}
@@ -152,7 +152,11 @@ def _check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> Non
 
 def _check_lacking(schema: Schema, table: Table, lacking: set[int], allowed: bool) -> None:
     """Columns may be lacking only as whole views."""
-    whole = {v: parts.columns for v, parts in schema.views.items() if lacking >= {*parts.columns}}
+    whole = {
+        view: parts.columns
+        for view, parts in schema.views.items()
+        if lacking >= {*parts.columns}.difference(schema.doubtful)
+    }
     if len(whole) == len(schema.views):
         whole = {}
     excused = {p for columns in whole.values() for p in columns} if allowed else set()

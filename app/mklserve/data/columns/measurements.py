@@ -20,6 +20,7 @@ _JUDGED_ROWS, _JUDGED_CELLS, _CHECKED_ROWS = 500, 5_000_000, 50
 _LEAST_SPREAD = 0.5  # Of the logarithms in a column. Below it they would change little.
 _LEAST_DEPTH = 1000  # A document has fewer words.
 _LARGEST_PIXEL = 255
+_WIDEST_TABLE = 100  # Of business figures, which are whole and uneven too.
 _TELLING_ROWS = 10
 _STRAY_NEGATIVES = 0.05  # Of the cells, as codes or a subtracted background make them.
 
@@ -58,12 +59,34 @@ def _kind(values: Array) -> str:
         return "plain"
     logs = np.log(np.where(common > 0, common, np.nan))
     spread = float(np.median(np.nanstd(logs, axis=0)))
-    if _has_one_total(known) and spread >= _LEAST_SPREAD and _unevenness(known) > 4:
+    may_be_counts = known.shape[1] > _WIDEST_TABLE or _share_a_unit(known)
+    if (
+        may_be_counts
+        and _has_one_total(known)
+        and spread >= _LEAST_SPREAD
+        and _unevenness(known) > 4
+    ):
         # Rows of unit length, as of weighted words, vary far less from their least to their most.
         return "counts" if np.median(_spans(known)) > 50 else "plain"
-    if _are_reads(known) and _are_uneven(known, spread):
-        return "counts"
+    if may_be_counts and _are_reads(known) and _are_uneven(known, spread):
+        return "counts" if known.shape[1] > _WIDEST_TABLE or _rise_together(known) else "plain"
     return "intensities" if spread >= _LEAST_SPREAD and _are_intensities(known, logs) else "plain"
+
+
+def _share_a_unit(values: Array) -> bool:
+    """Not if one column is most of nearly every row's total, as an income or a year is."""
+    is_most = 2 * values > values.sum(axis=1, keepdims=True)
+    return bool(is_most.mean(axis=0).max() < 0.9)
+
+
+def _rise_together(values: Array) -> bool:
+    """A deeper sample has more of everything, so the usual column goes with the rest of its row."""
+    common = values[:, (np.mean(values > 0, axis=0) > 0.5) & (np.ptp(values, axis=0) > 0)]
+    own, rest = np.log1p(common), np.log1p(values.sum(axis=1, keepdims=True) - common)
+    products = np.mean((own - own.mean(axis=0)) * (rest - rest.mean(axis=0)), axis=0)
+    # By chance a correlation is about one over the root of the number of rows.
+    by_chance = own.std(axis=0) * rest.std(axis=0) / np.sqrt(len(values))
+    return bool(2 * np.sum(products > 2 * by_chance) > common.shape[1])
 
 
 def _has_one_total(values: Array) -> bool:

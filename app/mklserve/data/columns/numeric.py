@@ -1,7 +1,7 @@
 """Numbers. A table may have very many, so they are learned and encoded a block at a time."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from mklserve.data.columns.base import Reading, ScalarColumn, Survey
+from mklserve.data.columns.base import NOT_A_CELL, Reading, ScalarColumn, Survey, WordColumn, Words
 from mklserve.data.columns.codes import missing_codes, named_as_code, written_as_codes
-from mklserve.data.study.ids import is_named_as_id, may_count_rows, numbers_identify
 from mklserve.data.tables.numbers import NO_NUMBER, SIGNS, Numbers
+from mklserve.data.tables.spelling import cell_text
 from mklserve.data.tables.table import Array, Matrix, side_by_side
 from mklserve.notices import Notice, notice
 
@@ -26,12 +26,16 @@ _FEWEST_MEASURED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class NumericColumn(ScalarColumn):
+class NumericColumn(ScalarColumn, WordColumn):
+    """A cell such as 999 or "not done" may mean a missing value, or something of its own. So it has
+    no number, and sets a mark. The `words` are the marks: each of `codes`, and then NOT_A_CELL for
+    any word."""
+
     kind: ClassVar[str] = "numeric"
 
     decimal: str | None = None  # None if training saw no comma, and so had nothing to decide.
-    excused: Sequence[str] = ()  # Texts that training took as missing, so that prediction does too.
-    codes: Sequence[float] = ()  # Numbers that training took as missing, such as -999.
+    excused: Sequence[str] = ()  # The words that training had.
+    codes: Sequence[float] = ()  # Nines far from the other values, such as -999.
     unit: str | None = None  # That every cell had in training, and any cell may have.
 
     @classmethod
@@ -92,7 +96,13 @@ class NumericColumn(ScalarColumn):
         for position, (count, words) in excused.items():
             if position not in found:
                 continue
-            found[position] = replace(found[position], excused=words)
+            own = found[position]
+            found[position] = replace(
+                own,
+                excused=words,
+                words=[*own.words, NOT_A_CELL],
+                missing=own.missing - int(count),
+            )
             survey.warnings.append(
                 notice(
                     "words_among_numbers",
@@ -115,40 +125,40 @@ class NumericColumn(ScalarColumn):
         table, rows = survey.cells.table, survey.rows
         values = values if len(rows) == table.n_rows else values[rows]
         missing, constant = _gaps_and_constants(values)
-        guesses = not sparse.issparse(values) and survey.read.missing is None
-        codes = missing_codes(values) if guesses else {}
+        guesses = not (sparse.issparse(values) or survey.as_given)
+        codes = missing_codes(values) if guesses and survey.read.missing is None else {}
         if codes:
-            counts = {c: int(np.isin(values[:, c], own).sum()) for c, own in codes.items()}
-            missing = [count + counts.get(column, 0) for column, count in enumerate(missing)]
+            count = sum(int(np.isin(values[:, c], own).sum()) for c, own in codes.items())
             names = [table.names[positions[column]] for column in codes]
-            told_of = notice("missing_codes", count=sum(counts.values()), columns=names)
-            survey.warnings.append(told_of)
-        rising = (
-            np.zeros(len(positions), bool) if sparse.issparse(values) else may_count_rows(values)
-        )
+            survey.warnings.append(notice("missing_codes", count=count, columns=names))
         found = {}
         for column, position in enumerate(positions):
-            name = table.names[position]
-            left_out = "empty" if missing[column] == len(rows) else "constant" * constant[column]
-            # Without names, only the first column of a file is likely to number the rows.
-            may_count = rising[column] and (
-                table.origin.named or (table.origin.textual and not position)
-            )
-            if not left_out and (may_count or is_named_as_id(name)):
-                cells = values[:, [column]]
-                cells = (cells.toarray() if sparse.issparse(cells) else cells).ravel()
-                left_out = "identifier" * numbers_identify(name, cells, rows, may_count)
-            is_free = not left_out and position not in told and not sparse.issparse(values)
-            if is_free and named_as_code(name, values[:, column]):
+            name, own = table.names[position], codes.get(column, ())
+            if guesses and position not in told and named_as_code(name, values[:, column]):
                 continue
+            left_out = "empty" if missing[column] == len(rows) else "constant" * constant[column]
             found[position] = cls(
                 name=name,
                 left_out=left_out or None,
                 missing=missing[column],
                 decimal=marks[column],
-                codes=codes.get(column, ()),
+                codes=own,
+                words=[*map(cell_text, own)] or (),
             )
         return found
+
+    def roles(self) -> Iterable[str]:
+        return ["indicator"] * len(self.words)
+
+    def encoded(self, reading: Reading, source: int) -> Words:
+        table = reading.cells.table
+        values = reading.cells.rough_numbers([source], np.arange(table.n_rows))[:, 0]
+        marks = np.where(np.isnan(values), -1, 0)
+        for number, code in enumerate(self.codes, 1):
+            marks[values == code] = number
+        if self.excused and table.places[source] >= table.block_width:
+            marks[reading.cells.numbers([source]).unread[:, 0]] = len(self.words)
+        return Words(sparse.eye_array(len(self.words) + 2, len(self.words), k=-1).tocsr(), marks)
 
     @classmethod
     def values_of_all(cls, columns: Sequence[Self], reading: Reading, sources: Array) -> Matrix:
@@ -182,17 +192,16 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
     for i in np.flatnonzero(numbers.unread.any(axis=0) | numbers.signs.any(axis=0)).tolist():
         is_foreign = np.array([False, *(columns[i].unit not in (None, sign) for sign in SIGNS)])
         rows = np.flatnonzero(numbers.unread[:, i] | is_foreign[numbers.signs[:, i]])
-        excused = set(columns[i].excused)
         texts = reading.cells.texts(sources[i]).take(rows).to_pylist()
         unit = f", in {columns[i].unit}" if columns[i].unit else ""
         reading.refuse_texts(
-            rows[[text not in excused for text in texts]],
+            rows[[not _is_word(text, columns[i]) for text in texts]],
             columns[i].name,
             sources[i],
             f"but the column is numeric{unit}. Give a number, or leave the cell empty.",
         )
     for i in (i for i, column in enumerate(columns) if column.excused):
-        # A model of an earlier release has learned cells such as <0.01 as gaps.
+        # Format 3 excused cells such as <0.01, and its models have learned them as missing.
         is_excused = pc.is_in(reading.cells.texts(sources[i]), pa.array(columns[i].excused))
         resolved.values[is_excused.to_numpy(zero_copy_only=False), i] = np.nan
     reading.warnings += _spreadsheet_errors(columns, reading, sources, resolved.values)
@@ -210,6 +219,12 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
     if contested and not reading.read.decimal:
         reading.warnings.append(notice("decimal_marks_differ", columns=contested))
     return resolved.values
+
+
+def _is_word(text: str, column: NumericColumn) -> bool:
+    """Where training had words, a new one is no error. A number in another unit still is."""
+    is_other_unit = column.unit and any(map(str.isdigit, text))
+    return text in column.excused or (NOT_A_CELL in column.words and not is_other_unit)
 
 
 def _spreadsheet_errors(

@@ -1,13 +1,14 @@
 """Where each number lay in training, and how far beyond that a new one may lie."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from mklserve.data.columns.codes import MISSING_CODES
 from mklserve.data.tables.table import Array, Matrix
 
 _FEWEST_ROWS = 20  # The range of fewer says little.
@@ -23,6 +24,7 @@ class Ranges:
 
     low: Array
     high: Array
+    missing_codes: Sequence[float] = MISSING_CODES  # Far outside a range, these count as missing.
 
     @classmethod
     def of(cls, values: Matrix, unchecked: Collection[int]) -> "Ranges | None":
@@ -40,10 +42,12 @@ class Ranges:
             counts_up = np.all(np.diff(own) >= 0) and 2 * len(np.unique(own)) > len(own)
             if not np.any(own % 1 > 0) and (are_years[column] or counts_up):
                 high[column] = np.inf
-        return cls(low, high).only(is_checked)
+        # An age of 99 or a price of 999 may be real, but nothing measures -999.
+        return cls(low, high, [code for code in MISSING_CODES if code < 0]).only(is_checked)
 
     def only(self, is_checked: Array) -> "Ranges":
-        return Ranges(*np.where(is_checked, [self.low, self.high], np.nan))
+        low, high = np.where(is_checked, [self.low, self.high], np.nan)
+        return replace(self, low=low, high=high)
 
     def widened(self, reach: float) -> tuple[Array, Array]:
         """By `reach` times their width. Positive numbers are widened by their ratio too: upwards

@@ -94,6 +94,9 @@ class Schema:
     ranges: Ranges | None = None  # They refuse rows, and never change an answer.
     adaptation: Adaptation | None = None
     event: Event | None = None
+    # The used columns in which new rows may have values that training lacks, and why.
+    doubtful: Mapping[int, str] = field(default_factory=dict)
+    as_given: bool = False  # If so, no row is refused for its range.
 
     @cached_property
     def names(self) -> list[str]:
@@ -123,12 +126,22 @@ class Schema:
 
     @cached_property
     def worded(self) -> dict[int, WordColumn]:
-        return {p: c for p in self.used if isinstance(c := self.columns[p], WordColumn)}
+        """With the numeric columns that have marks."""
+        found = ((p, c) for p in self.used if isinstance(c := self.columns[p], WordColumn))
+        return {p: c for p, c in found if c.words or c.kind != "numeric"}
 
     @cached_property
     def flagged(self) -> list[int]:
         """Among the scalars, those that also get a feature for being missing."""
         return [i for i, column in enumerate(self.scalars.values()) if column.flagged]
+
+    @property
+    def marks(self) -> list[int]:
+        """The features that say what a numeric column held in place of a number."""
+        first = len(self.scalars) + len(self.flagged)
+        return list(
+            (first + np.flatnonzero(np.isin(self.owners[first:], [*self.scalars]))).tolist()
+        )
 
     @cached_property
     def is_plain(self) -> bool:
@@ -136,6 +149,7 @@ class Schema:
         numeric = all(column.kind == "numeric" and not column.left_out for column in self.columns)
         return numeric and not (
             self.flagged
+            or self.worded
             or self.grams
             or self.plan.missing
             or self.counts

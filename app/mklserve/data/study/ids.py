@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -12,21 +12,25 @@ from mklserve.column_names import fold
 from mklserve.data.tables.cells import Cells, is_number
 from mklserve.data.tables.table import Array, Table
 
+Heading = Literal["person", "row", "id", "number", "code"]
+
 _STUDIED = "subj(ect)?|patient|participant|donor|individual|volunteer|speaker|animal|mouse|rat"
-_SUBJECT = f"{_STUDIED}|pat|pt|person|respondent|employee|customer|client|user|member|student"
+_PERSON = f"{_STUDIED}|pat|pt|person|respondent|employee|user|member|student"
+_SAMPLE = "sample|specimen|case|record|chart|accession|serial|ring|tag|nhs"
 _NUMBER = r"id|no|nr|num|number|code|key|#"
-_OF_SUBJECTS = re.compile(
-    rf"({_SUBJECT})[ .-]?({_NUMBER}|name)\.?|id|mrn|usubjid|pid|rid|eid|ssn|medical record .*"
-)
-_SUBJECT_ALONE = re.compile(_STUDIED)
-_NAME = re.compile(
-    r"(.*[ .-])?(id|uuid|guid|identifier|mrn|barcode)|id[ .-].*|index|idx|no\.?|#"
-    rf"|(sample|specimen|case|record|chart|accession|serial|ring|tag|nhs)[ .-]?({_NUMBER})\.?"
-    r"|row([ .]?(id|no|num|number|names?))?|unnamed: [\d.]+|\.\.\.1"
-)
+# The first that fits. A measurement may have the heading of a "number" too, as NO is a gas.
+_HEADINGS: dict[Heading, str] = {
+    "person": rf"({_PERSON})[ .-]?({_NUMBER}|name)\.?|({_SAMPLE})[ .-]?({_NUMBER})\.?|{_STUDIED}"
+    "|id|mrn|usubjid|ssn|medical record .*",
+    "row": r"row([ .]?(id|no|num|number|names?))?|unnamed: [\d.]+|\.\.\.1",
+    "id": r"(.*[ .-])?(id|uuid|guid|identifier|mrn|barcode)|id[ .-].*"
+    rf"|(customer|client)[ .-]?({_NUMBER}|name)\.?",
+    "number": r"index|idx|no\.?|#|pid|rid|eid",
+    "code": r"(.*[ .-])?((zip|post|postal)?code|zip|icd\d*)",
+}
+_HEADING = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _HEADINGS.items()))
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 _MOST_TOKENS = 12
-_FEWEST_COUNTED = 10
 
 
 def ids_of(table: Table, position: int) -> list[str | None]:
@@ -58,17 +62,15 @@ def repeated(ids: Iterable[str | None]) -> list[str]:
     return [name for name, count in Counter(ids).items() if name is not None and count > 1]
 
 
-def _words(name: str) -> str:
-    """EmployeeID and employee_id are both "employee id"."""
-    return fold(re.sub(r"(?<=[a-z])(?=I[Dd]$|N[oru])", " ", name))
+def heading_of(name: str) -> Heading | None:
+    """What a heading nominates its column for. The cells decide."""
+    words = fold(re.sub(r"(?<=[a-z])(?=I[Dd]$|N[oru]|Code$)", " ", name))  # As in EmployeeID.
+    found = _HEADING.fullmatch(words)
+    return cast(Heading, found.lastgroup) if found else None
 
 
 def is_named_as_id(name: str) -> bool:
-    return bool(_NAME.fullmatch(words := _words(name)) or _OF_SUBJECTS.fullmatch(words))
-
-
-def is_named_as_subject(name: str) -> bool:
-    return bool(_OF_SUBJECTS.fullmatch(words := _words(name)) or _SUBJECT_ALONE.fullmatch(words))
+    return heading_of(name) not in (None, "code") and not re.fullmatch(_STUDIED, fold(name))
 
 
 def stems_of(ids: Sequence[str]) -> tuple[list[list[str]], list[list[str]]]:
@@ -79,22 +81,6 @@ def stems_of(ids: Sequence[str]) -> tuple[list[list[str]], list[list[str]]]:
     starts = [[e[: s[min(n, len(s)) - 1][1]] for e, s in pairs] for n in range(1, count)]
     ends = [[e[s[-min(n, len(s))][0] :] for e, s in pairs] for n in range(1, count)]
     return starts, ends
-
-
-def may_count_rows(values: Array) -> Array:
-    """For each column, whether its first values rise: a quick test that few pass."""
-    first = values[:_FEWEST_COUNTED]
-    return np.asarray(~np.any(first[1:] <= first[:-1], axis=0))
-
-
-def numbers_identify(name: str, values: Array, rows: Array, may_count: bool) -> bool:
-    known = values[~np.isnan(values)]
-    if not (np.isfinite(known).all() and np.array_equal(known, np.round(known))):
-        return False
-    if is_named_as_id(name) and len(np.unique(known)) >= max(3, 0.9 * len(values)):
-        return True
-    rising = may_count and len(known) >= _FEWEST_COUNTED and np.all(np.diff(known) > 0)
-    return bool(rising and np.ptp(known) < 1.5 * (np.ptp(rows[~np.isnan(values)]) + 1))
 
 
 def words_identify(name: str, known: int, distinct: int) -> bool:

@@ -36,6 +36,12 @@ class Labels:
     def counts(self) -> Array:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.classes))
 
+    def unspelt(self) -> Array:
+        """The codes, with one for all the labels that differ only in spelling, if two remain."""
+        keys = [loose_key(cell_text(label)) for label in self.classes]
+        distinct, merged = np.unique(keys, return_inverse=True)
+        return np.append(merged, -1)[self.codes] if len(distinct) > 1 else self.codes
+
     def why_not_classes(self) -> str | None:
         if self.are_classes:
             return None

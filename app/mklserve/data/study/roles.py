@@ -59,7 +59,7 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
         return table.roles.get(role) if selector is None else index.require(selector, option)
 
     group = find("group", options.group_column, "group_column", "groups")
-    if group is None and table.group_position is not None and options.split != "random":
+    if group is None and table.group_position is not None and options.looks_for_ties:
         group = table.group_position
         warnings.append(notice("groups_assumed", column=table.names[group]))
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")

@@ -77,6 +77,17 @@ class Cells:
             self._blank_codes(values.data if sparse.issparse(values) else values)
         return values
 
+    def rough_numbers(self, positions: Sequence[int], rows: Array) -> Array:
+        """Of some rows, with either decimal mark. NaN where a cell is no number."""
+        places, values = self.table.places[positions], np.empty((len(rows), len(positions)))
+        if (in_block := places < self.table.block_width).any():
+            assert self.table.block is not None
+            block = self.table.block[np.ix_(rows, places[in_block])]
+            values[:, in_block] = block.toarray() if sparse.issparse(block) else block
+        if others := np.array(positions)[~in_block].tolist():
+            values[:, ~in_block] = self.numbers(others).rows(rows).either()
+        return values
+
     def expect_unit(self, position: int, unit: str) -> None:
         """From now on, `numbers` reads this column without it."""
         if self._units.get(position) != unit:

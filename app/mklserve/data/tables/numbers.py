@@ -70,6 +70,10 @@ class Numbers:
         comma = None if self.comma is None else self.comma[:, at]
         return Numbers(self.point[:, at], comma, self.unread[:, at], self.signs[:, at])
 
+    def rows(self, which: Array) -> "Numbers":
+        comma = None if self.comma is None else self.comma[which]
+        return Numbers(self.point[which], comma, self.unread[which], self.signs[which])
+
     def overwrite_typed(self, column: int, originals: Sequence[Any]) -> None:
         """A cell that came as a number is that number, whatever its text would suggest."""
         rows = [i for i, v in enumerate(originals) if isinstance(v, int | float) and abs(v) < 1e300]

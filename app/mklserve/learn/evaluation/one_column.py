@@ -59,7 +59,7 @@ def _columns(samples: Samples, rows: Array, owners: Array, n_scalars: int) -> di
     columns = dict(zip(owners[numbers].tolist(), scalars, strict=True))
     categorical = np.setdiff1d(owners[samples.indicators], owners[:n_scalars])
     for column in categorical[:_MOST_COLUMNS].tolist():
-        one_hot = dense(features[:, np.flatnonzero(owners == column)])
+        one_hot = dense(features[:, np.flatnonzero((owners == column) & samples.indicators)])
         columns[column] = one_hot @ np.arange(1, 1 + one_hot.shape[1])
     return columns
 

@@ -119,6 +119,19 @@ class Neighbours:
         return np.asarray(np.unique(codes, return_inverse=True)[1])
 
 
+def shares_class(codes: Array, labels: Array) -> bool:
+    """Whether rows with one value have one class more often than rows with adjacent values do. If
+    not, the value says no more of the class than any measurement would."""
+    counts = np.zeros((codes.max() + 1, labels.max() + 1))
+    np.add.at(counts, (codes, labels), 1)
+    sizes = counts.sum(axis=1)
+    shares, repeats = counts / sizes[:, None], sizes > 1
+    equal = np.sum(counts * (counts - 1), axis=1)[repeats] / (sizes * (sizes - 1))[repeats]
+    adjacent = np.sum(shares[1:] * shares[:-1], axis=1)
+    error = math.sqrt(equal.var() / len(equal) + adjacent.var() / len(adjacent))
+    return bool(equal.mean() - adjacent.mean() > 3 * error)
+
+
 def _telling_features(features: Matrix, count: int, rng: np.random.Generator) -> Array:
     if sparse.issparse(features):
         return np.argsort(-np.bincount(features.indices, minlength=features.shape[1]))[:count]

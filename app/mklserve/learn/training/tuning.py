@@ -38,6 +38,7 @@ class Tuned:
     candidate: Candidate
     refits: Refits | None = None  # None if rows that lack views get no fits of their own.
     search: SearchRecord | None = None
+    merit: float | None = None  # In the folds, if a search chose the setting, now or earlier.
     # The rest is known only if the plan evaluates.
     router: Router | None = None
     searched_rows: int = 0
@@ -72,8 +73,9 @@ def tune(samples: Samples, plan: Plan, budget: int, testing: Testing, progress: 
         lambda fraction: progress(searched * fraction, "searching"),
     )
     record = choice.search.record(choice.best) if tunes(options) else None
+    merit = choice.best.merit if record or options.params.kernel_set else None
     if not evaluates(options):
-        return Tuned(choice.best.candidate, choice.refits, record)
+        return Tuned(choice.best.candidate, choice.refits, record, merit)
 
     progress(searched, "assessing")
     router = choice.router(np.arange(len(samples)))
@@ -96,6 +98,7 @@ def tune(samples: Samples, plan: Plan, budget: int, testing: Testing, progress: 
         choice.best.candidate,
         choice.refits,
         record,
+        merit,
         router,
         len(splits.rows),
         held_out,

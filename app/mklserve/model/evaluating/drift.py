@@ -199,6 +199,8 @@ class _Comparison:
         """Of a text, only whether it is there: new texts always have fewer of the known terms."""
         schema, n_old = self._state.schema, self._old.shape[0]
         for position, column in schema.worded.items():
+            if position in schema.scalars:
+                continue
             assert self._encoded is not None
             lacks = self._encoded.words[position].codes[self._rows] < 0
             features = np.flatnonzero(schema.owners == position)
@@ -206,9 +208,11 @@ class _Comparison:
                 usual = np.asarray(abs(self._old[:, features]).sum(axis=1)).ravel() == 0
                 findings = {"missing cells": self._shares(usual[:, None], lacks[:, None])}
             else:
-                named = features[[word is not None for word in column.words]]
+                named = features[[*map(bool, column.words)]]
                 old, new = (dense(rows[:, named]) > 0 for rows in (self._old, self._new))
-                lacked = dense(self._old[:, features[len(named) :]]).sum(axis=1) > 0
+                lacked = (
+                    dense(self._old[:, features[[w is None for w in column.words]]]).sum(axis=1) > 0
+                )
                 # A category that one row alone has would have been new, but for that row.
                 was_new: Array = ~old.any(axis=1) & ~lacked
                 if len(named) < MOST_CATEGORIES or n_old == self._state.summary.n_rows:

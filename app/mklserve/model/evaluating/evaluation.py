@@ -74,7 +74,7 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
             repeats=n_repeats,
             stratified=answers.stratified,
             grouped=groups is not None,
-            tie=Tie(kind=answers.tie.kind, column=answers.tie.column) if answers.tie else None,
+            tie=Tie.model_validate(answers.tie, from_attributes=True) if answers.tie else None,
         ),
         "effective_rows": dependence.effective_rows(right, right.fewest),
         "average_precision": _precisions(answers, basic.classes),

@@ -16,7 +16,7 @@ import numpy as np
 from mklserve.data.limits import Limits, enforce
 from mklserve.errors import LimitExceededError, UnreadableModelError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Stored = dict[str, Any]
 

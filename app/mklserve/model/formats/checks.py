@@ -2,6 +2,7 @@
 trust every shape and index, so those are checked before anything runs."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import orjson
@@ -25,6 +26,7 @@ def check_model(state: ModelState, limits: Limits) -> None:
         with np.errstate(all="ignore"):
             _check_schema(state, limits)
             _check_classifier(state)
+            _check_fallback(state)
             _try_out(state)
     except LimitExceededError:
         raise
@@ -115,6 +117,7 @@ def _check_classifier(state: ModelState) -> None:
         _require(classifier.calibration, "the donors")
         _numbers(donors.rows, (max(1, len(donors.rows)), width), "the donors")
         _require(np.array_equal(donors.owners, state.schema.owners), "the donors")
+        _indices(np.array(donors.marks, dtype=np.int64), width, "the donors")
         for marks in (donors.is_filled, donors.is_category):
             _require(marks.dtype == bool and marks.shape == (width,), "the donors")
     if known := state.familiarity:
@@ -130,6 +133,19 @@ def _check_classifier(state: ModelState) -> None:
         if (origin := state.provenance) and known.groups is not None:
             _indices(known.groups, len(origin.group_names), "the sample's groups")
         _require(not origin or len(origin.sample_ids) in (0, n_rows), "the sample's ids")
+
+
+def _check_fallback(state: ModelState) -> None:
+    classifier = state.classifier
+    _require({*state.schema.doubtful} <= {*state.schema.used}, "the doubtful columns")
+    for known in classifier.known:
+        _indices(known.features, _width(state), "the known values")
+        _numbers(known.values, (max(1, len(known.values)),), "the known values")
+    if fallback := classifier.fallback:
+        is_alike = (fallback.calibration is None) == (classifier.calibration is None)
+        _require(is_alike and fallback.views == classifier.views, "the second model")
+        _require(fallback.fallback is None, "the second model")
+        _check_classifier(replace(state, classifier=fallback))
 
 
 def _check_calibration(calibration: Calibration | None, n_classes: int) -> None:

@@ -18,11 +18,11 @@ _SCALARS = ("numeric", "boolean", "date")
 
 
 def current_model(stored: Stored) -> Stored:
-    return _converted(stored, [_model_from_1, _model_from_2, _model_from_3])
+    return _converted(stored, [_model_from_1, _model_from_2, _model_from_3, _from_4])
 
 
 def current_job(stored: Stored) -> Stored:
-    return _converted(stored, [_job_from_1, _job_from_2, _job_from_3])
+    return _converted(stored, [_job_from_1, _job_from_2, _job_from_3, _from_4])
 
 
 def _converted(stored: Stored, steps: Sequence[Callable[[Stored], Stored]]) -> Stored:
@@ -39,6 +39,11 @@ def _converted(stored: Stored, steps: Sequence[Callable[[Stored], Stored]]) -> S
 
 def _uncoded(warnings: Sequence[str]) -> list[Stored]:
     return as_fields(map(Notice.uncoded, warnings))["notices"]
+
+
+def _from_4(old: Stored) -> Stored:
+    """The default of each field that format 5 added gives the answers of format 4."""
+    return old
 
 
 def _model_from_3(old: Stored) -> Stored:

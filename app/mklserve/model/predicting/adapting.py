@@ -65,7 +65,9 @@ def _matching(schema: Schema, old: Array, new: Array) -> Adaptation:
             before, now = (np.log(np.where(v > 0, v, np.nan)[:, logged]) for v in (old, new))
             factor[logged] = np.exp(np.nanmean(before, axis=0) - np.nanmean(now, axis=0))
             shift[logged] = 0
-    is_changed = np.array([column.kind == "numeric" for column in schema.scalars.values()])
+    is_changed = np.array(
+        [c.kind == "numeric" and p not in schema.doubtful for p, c in schema.scalars.items()]
+    )
     is_changed &= (factor > 0) & np.isfinite(factor + shift)
     is_changed &= 2 * np.sum(~np.isnan(new), axis=0) >= _FEWEST_ROWS
     steps = np.sum(np.diff(np.sort(old, axis=0), axis=0) > 0, axis=0)

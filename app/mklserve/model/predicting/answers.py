@@ -17,7 +17,7 @@ from mklserve.learn.routing import Scored
 from mklserve.model.predicting.reading import NewRows, blocks_of
 from mklserve.model.predicting.reasons import reasons
 from mklserve.model.predicting.screening import screened_rows
-from mklserve.model.state import ModelState
+from mklserve.model.state import ModelState, doubtful_read
 from mklserve.notices import Notice, as_fields, listing, notice
 from mklserve.options import PredictOptions
 from mklserve.schemas import ClassLabel
@@ -139,7 +139,7 @@ def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
         if options.on_error == "fail":
             raise InvalidInputError(f"Row {overflowed[0] + 1} {complaint}")
         errors = {**dict.fromkeys(overflowed.tolist(), f"The row {complaint}"), **errors}
-    warnings = [*rows.warnings, *_doubts(state, table, rows, by_row.get("remoteness"), errors)]
+    warnings = [*rows.warnings, *_doubts(state, table, rows, by_row, errors)]
     return Answer(state, table, options, rows, by_row, errors, warnings)
 
 
@@ -152,6 +152,8 @@ def _answer(
     scored.scores[overflowed] = 0
     choices = _choices(state, scored, options.costs)
     by_row: dict[str, Any] = {"overflowed": overflowed, "scores": scored.scores, "choices": choices}
+    if state.classifier.fallback:
+        by_row["has_new_values"] = state.classifier.has_new_values(features)
     if state.familiarity:
         by_row["remoteness"] = _remoteness(state, state.familiarity, features, scored)
     if options.probabilities:
@@ -213,14 +215,17 @@ def _doubts(
     state: ModelState,
     table: Table,
     rows: NewRows,
-    remoteness: Array | None,
+    by_row: Mapping[str, Any],
     errors: Mapping[int, str],
 ) -> list[Notice]:
     def numbered(some: Any) -> list[int]:
         found = [row for row in np.arange(table.n_rows)[some].tolist() if row not in errors]
         return [table.row_number(row) for row in found]
 
-    warnings = []
+    warnings, remoteness = [], by_row.get("remoteness")
+    if "has_new_values" in by_row and (new := numbered(by_row["has_new_values"])):
+        names = [*doubtful_read(state.schema, state.classifier)]
+        warnings.append(notice("answered_without", columns=names, rows=new))
     if remoteness is not None and remoteness.max() > _FAR and (far := numbered(remoteness > _FAR)):
         warnings.append(notice("rows_far", rows=far))
     if remoteness is not None and len(odd := numbered(remoteness > 1)) > max(2, table.n_rows / 2):

@@ -51,7 +51,7 @@ def inputs_of(state: ModelState) -> Inputs:
 
 def _categories(column: Column) -> list[str] | None:
     if isinstance(column, WordColumn) and column.kind == "categorical":
-        return [word for word in column.words if word is not None]
+        return [word for word in column.words if word]
     return ["true", "false"] if column.kind == "boolean" else None
 
 

@@ -142,7 +142,7 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     warnings = [
         *table.notices,
         *match.warnings,
-        *reading.warnings,
+        *(n for n in reading.warnings if not _is_expected(schema, n)),
         *_empty_columns(schema, encoded),
         *of_scale,
     ]
@@ -167,6 +167,11 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     return NewRows(made, encoded.absent, warnings, reading.errors, match, encoded, shallow)
 
 
+def _is_expected(schema: Schema, told: Notice) -> bool:
+    doubtful = (schema.names[position] for position in schema.doubtful)
+    return told.code == "categories_unknown" and told.fields["column"] in doubtful
+
+
 def in_panel(schema: Schema, features: Matrix) -> Matrix:
     """With zeros for all that a panel does not read, so that it can change no answer."""
     if schema.panel is None:
@@ -187,7 +192,7 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
     n_rows, counts = encoded.values.shape[0], encoded.gap_counts()
     absent = {
         p for v, rows in encoded.absent.items() if rows.all() for p in schema.views[v].columns
-    }.union({*schema.used}.difference(schema.read))
+    }.union({*schema.used}.difference(schema.read), schema.doubtful)
     empty = [schema.names[p] for p, count in counts.items() if count == n_rows and p not in absent]
     code = "columns_empty" if n_rows >= _TELLING_ROWS else "cells_empty"
     return [notice(code, columns=empty)] if empty else []

@@ -59,14 +59,13 @@ def reasons(
     often_empty = {c.name for c in schema.columns if c.missing >= USUAL_GAPS * state.summary.n_rows}
     found: list[list[dict[str, Any]]] = [[] for _ in choices]
     with single_threaded_blas():
-        answered = np.flatnonzero(sum(scored.shares.values(), np.zeros(len(choices))))
+        all_terms = state.classifier.terms(scored)
+        answered = np.flatnonzero(sum((term.shares for term in all_terms), np.zeros(len(choices))))
         readable = np.setdiff1d(answered, [row - first_row for row in rows.errors])
         readable = readable[~_is_toss_up(state, scored)[readable]]
         for block in spans(len(readable), step):
             some = readable[block]
-            terms = [
-                Term(scorer, shares[some]) for scorer, shares in state.classifier.terms(scored)
-            ]
+            terms = [Term(scorer, shares[some]) for scorer, shares in all_terms]
             parts, effects = _measure(
                 terms, features[some], typical, contrast[some], part_of, nameable, n_candidates
             )
@@ -149,6 +148,8 @@ class _Values:
                 else encoded.values[row, encoded.places[feature]]
             )
             value = None if np.isnan(number) else number
+            if value is None and position in schema.worded:  # It may hold a code or a word.
+                value = self._texts(position)[row].as_py()
         else:
             value = self._texts(position)[row].as_py()
         return {"column": schema.names[position], "value": value}

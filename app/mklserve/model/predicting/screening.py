@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from mklserve.data.columns.codes import MISSING_CODES, lie_far_outside
+from mklserve.data.columns.codes import lie_far_outside
 from mklserve.data.columns.ranges import Ranges, in_round_numbers
 from mklserve.data.columns.schema import Schema
 from mklserve.data.tables.table import Table
@@ -44,7 +44,7 @@ def screened_rows(
         return NewRows(table.block)
     rows = _with_codes_missing(schema, read_rows(schema, table, options))
     refuse_any(rows.warnings, GUESSES_AT_CELLS)
-    if options.out_of_range == "answer":
+    if options.out_of_range == "answer" or schema.as_given:
         return rows
     far, shifted = _beyond_ranges(schema, rows)
     cohort = _other_cohort(schema, table, rows, far, shifted)
@@ -92,7 +92,7 @@ def _with_codes_missing(schema: Schema, rows: NewRows) -> NewRows:
         at, features = are_out.nonzero()
         odd, (low, high) = values[at, features], (ranges.low[features], ranges.high[features])
         sent = odd if schema.adaptation is None else schema.adaptation.undone(odd, features)
-        is_code = np.isin(sent.round(6), MISSING_CODES) & lie_far_outside(odd, low, high)
+        is_code = np.isin(sent.round(6), ranges.missing_codes) & lie_far_outside(odd, low, high)
         found.append(np.c_[start + at, features][is_code])
     if not found or not len(cells := np.vstack(found)):
         return rows
@@ -239,7 +239,7 @@ def _unknown_categories(
         filled = np.flatnonzero(words.codes >= 0)
         counts = classifier.router.class_counts if classifier else None
         is_closed = counts is None or counts.sum() >= _ROWS_OF_A_CATEGORY * len(known)
-        if words.features[words.codes[filled]].nnz or not is_closed:
+        if words.features[words.codes[filled]][:, [*map(bool, known)]].nnz or not is_closed:
             continue
         if (
             _category_matters(schema, classifier, rows, position, filled[:_TRIED_ROWS])

@@ -4,7 +4,7 @@ from collections import Counter
 
 from mklserve.catalog import NEGLIGIBLE
 from mklserve.learn.kernels.screening import KEPT, SCREENED_BEYOND
-from mklserve.model.state import ModelState
+from mklserve.model.state import ModelState, doubtful_read
 from mklserve.notices import counted
 from mklserve.schemas import Evaluation, Report
 from mklserve.schemas import Model as Listed
@@ -66,6 +66,13 @@ def _data(state: ModelState) -> list[str]:
     for kind, how in _NORMALISATIONS.items():
         if names := [block.name for block in schema.measured if block.kind == kind]:
             sentences.append(how.format("" if names == ["all"] else f" ({joined(names)})"))
+    if read := [*doubtful_read(schema, state.classifier)]:
+        sentences.append(
+            f"New samples may have values of {joined(read)} that training lacks. A second model "
+            "was fitted without these variables, and answers such samples."
+        )
+    if unread := [schema.names[p] for p in schema.doubtful if schema.names[p] not in read]:
+        sentences.append(f"The model does not read {joined(unread)}, which did not improve it.")
     if any(column.flagged for column in schema.scalars.values()):
         sentences.append("Missing numbers were replaced by the training median and flagged.")
         if state.classifier.donors:

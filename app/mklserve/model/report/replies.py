@@ -11,7 +11,7 @@ from mklserve.model.evaluating.evaluation import (
 )
 from mklserve.model.evaluating.operating import Aim
 from mklserve.model.report import bounds
-from mklserve.model.state import Assessment, ModelState
+from mklserve.model.state import Assessment, ModelState, doubtful_read
 from mklserve.notices import as_fields, counted, listing
 from mklserve.schemas import (
     ColumnImportance,
@@ -58,7 +58,12 @@ def report(state: ModelState, rho: float, delta: float, aim: Aim = _USUAL_AIM) -
 def headline_of(state: ModelState) -> str:
     evidence, known = state.evidence, state.evidence.seen_before
     tests = measures(*evaluate_both(evidence, state.classes), evidence.tuning is not None)
-    said = headline(tests, evaluate(known, state.classes) if known else None, evidence.one_column)
+    said = headline(
+        tests,
+        evaluate(known, state.classes) if known else None,
+        evidence.one_column,
+        doubtful_read(state.schema, state.classifier),
+    )
     return f"{said} That was before it was adapted." if state.schema.adaptation else said
 
 

@@ -12,6 +12,7 @@ from mklserve.data.columns.detection import describe_columns, input_positions
 from mklserve.data.columns.encoding import encode
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits, enforce
+from mklserve.data.study.ids import words_identify
 from mklserve.data.study.roles import Roles
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
@@ -55,19 +56,15 @@ def covariate_columns(
     index = ColumnIndex([table.names[p] for p in positions])
     told = {p: k for name, k in options.types.items() if (p := index.find(name)) is not None}
     kinds = {**table.declared, **{positions[p]: kind for p, kind in told.items()}}
-    columns = [
-        replace(column, left_out=None)
-        if column.left_out == "identifier" and column.kind != "categorical"
-        else column
-        for column in describe_columns(survey, positions, kinds, {})
-    ]
-    if useless := [column for column in columns if column.left_out]:
-        why = {"identifier": "names each row"}.get(
-            useless[0].left_out or "", f"is {useless[0].left_out}"
-        )
-        raise InvalidInputError(
-            f"covariates: {useless[0].name!r} {why}, so it can explain nothing."
-        )
+    columns = describe_columns(survey, positions, kinds, {})
+    for position, column in zip(positions, columns, strict=True):
+        seen = survey.words(position)[0] if column.kind == "categorical" else {}
+        names_rows = words_identify(column.name, sum(seen.values()), len(seen))
+        if column.left_out or names_rows:
+            why = "names each row" if names_rows else f"is {column.left_out}"
+            raise InvalidInputError(
+                f"covariates: {column.name!r} {why}, so it can explain nothing."
+            )
     schema = Schema(columns, table.names[roles.target], roles.target)
     trains = np.isin(np.arange(table.n_rows), rows)
     reading = Reading(survey.cells, options.read, trains, is_training=True)

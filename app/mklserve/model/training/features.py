@@ -10,7 +10,6 @@ from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Reading, Survey
 from mklserve.data.columns.detection import Needs, input_positions, learn_schema
 from mklserve.data.columns.encoding import Encoded, encode
-from mklserve.data.columns.leaks import following_the_target
 from mklserve.data.columns.schema import Schema, ViewParts
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.roles import Roles
@@ -66,44 +65,18 @@ def read_features(
     options: FitOptions,
     limits: Limits,
 ) -> Features:
-    """In a table with names, a column that is the target recoded is left out."""
-    features = _read(study, cells, roles, division, options, limits)
-    schema, rows, warnings = features.schema, features.rows, features.survey.warnings
-    given = (features.positions, features.of_rows(rows), rows, division.labels.codes[rows])
-    following, kept = (
-        following_the_target(schema, cells, *given),
-        named_columns(schema.names, options),
-    )
-    recoded = [number for number, tells in following.items() if tells and number not in kept]
-    if recoded and schema.named and len(recoded) < len(schema.used):
-        roles = roles.without([features.positions[number] for number in recoded], "recoded")
-        features = _read(study, cells, roles, division, options, limits)
-        warnings = features.survey.warnings
-        warnings.append(notice("recoded_left_out", columns=[schema.names[n] for n in recoded]))
-    still_read = [number for number in following if not features.schema.columns[number].left_out]
-    warnings += [notice("target_leak", column=schema.names[number]) for number in still_read]
-    return features
-
-
-def _read(
-    study: Study,
-    cells: Cells,
-    roles: Roles,
-    division: Division,
-    options: FitOptions,
-    limits: Limits,
-) -> Features:
     table, warnings = cells.table, list[Notice]()
     rows, specs = division.train, options.kernels if isinstance(options.kernels, list) else []
     views, implied = gather_views(table, roles.target, options, study.gene_sets, warnings)
     positions = input_positions(table, roles.target)
     if unread := unread_sheet(table, roles, options, views, positions):
         roles = roles.without(unread, "sheet")
-        warnings.append(notice("sheet_columns_unread", columns=[table.names[p] for p in unread]))
     named_views = [columns for name, columns in views.items() if name not in implied]
     needs = _needs([table.names[p] for p in positions], options, specs, named_views)
-    survey = Survey(cells, rows, options.read, limits, _kmer_lengths(specs), warnings)
-    schema = learn_schema(survey, roles, options, needs)
+    survey = Survey(
+        cells, rows, options.read, limits, _kmer_lengths(specs), warnings, options.as_given
+    )
+    schema = learn_schema(survey, division.labels.unspelt()[rows], roles, options, needs)
     used = set(schema.used)
     views = {n: columns for n, columns in views.items() if n not in implied or used & {*columns}}
     if options.kernels == "auto":
@@ -156,6 +129,7 @@ def _needs(
             "none" in (spec.scale, options.scale) or KERNEL_TYPES[spec.type].needs_raw_values
             for spec in specs
         ),
+        named_columns(names, options),
     )
 
 
@@ -191,6 +165,7 @@ def _as_read_by(plan: Plan, schema: Schema, warnings: list[Notice]) -> Schema:
         ],
         grams={name: columns for name, columns in schema.grams.items() if name in read},
         views=views,
+        doubtful={p: doubt for p, doubt in schema.doubtful.items() if p not in unused},
     )
 
 
@@ -217,7 +192,7 @@ def _encode(
     if len(schema.views) == 1 and not (schema.grams or cells.table.view_files):
         return replace(schema, views={}), replace(encoded, absent={})
     schema = _without_flags_of_absence(schema, encoded, trains)
-    return schema, encode(schema, Reading(cells, options.read, trains, is_training=True), sources)
+    return schema, replace(encoded, schema=schema)
 
 
 def _without_flags_of_absence(schema: Schema, encoded: Encoded, trains: Array) -> Schema:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from mklserve import __version__
 from mklserve.data.columns.schema import Schema, ViewParts
+from mklserve.learn.classifier import Classifier
 from mklserve.learn.evaluation import panels, questions
 from mklserve.learn.evaluation.covariates import Covariates
 from mklserve.learn.evaluation.one_column import best_column_alone
@@ -20,9 +21,11 @@ from mklserve.learn.evaluation.questions import Asked
 from mklserve.learn.evaluation.views import view_figures
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.held_out import HeldOut
+from mklserve.learn.known import KnownValues
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, make_plan, tunes
 from mklserve.learn.spread import HERE, Spread
+from mklserve.learn.training.doubtful import Doubts
 from mklserve.learn.training.nesting import is_flattered, nests, shares_matrices
 from mklserve.learn.training.train import Trained, train
 from mklserve.learn.training.tuning import Progress, Testing, Tuned, within
@@ -36,6 +39,7 @@ from mklserve.model.state import (
     ModelState,
     Provenance,
     Summary,
+    doubtful_read,
 )
 from mklserve.model.training import results
 from mklserve.model.training.answers import (
@@ -107,6 +111,7 @@ def fit_prepared(
     }
     warnings = [
         *prepared.warnings,
+        *_doubts(schema, trained.classifier),
         *trained.warnings,
         *overlaps,
         *baseline_warnings(in_folds, on_holdout),
@@ -129,7 +134,9 @@ def fit_prepared(
         features = np.intersect1d(features, trained.classifier.features_read)
     familiarity, ids = None, []
     if len(features):
-        familiarity, rows = Familiarity.of(samples, features, options.params.seed)
+        # New rows are likely to share a category with these, but not a subject.
+        alike = samples if samples.tie and samples.tie.of_subjects else samples.untied()
+        familiarity, rows = Familiarity.of(alike, features, options.params.seed)
         familiarity = replace(familiarity, reference=in_panel(schema, familiarity.reference))
         ids = [prepared.ids[row] for row in rows.tolist()] if len(prepared.ids) else []
 
@@ -160,9 +167,43 @@ def _learn(
     prepared: Prepared, budget: int, progress: Progress, spread: Spread
 ) -> tuple[Trained, Asked | None, int | None]:
     """The model; the answers to its questions, if they need folds of their own; a panel's size."""
+    schema, samples = prepared.schema, prepared.samples
+    if not schema.doubtful:
+        return _learn_and_test(prepared, prepared.plan, budget, progress, spread)
+    known = {position: _known_values(schema, samples, position) for position in schema.doubtful}
+    doubts = Doubts(samples, questions.sharing_time(prepared.plan, 2), known)
+    plan = doubts.plan if prepared.expects_known_values else doubts.cautious_plan
+    tested, asked, _ = _learn_and_test(prepared, plan, budget, within(progress, 0, 0.7), spread)
+
+    def other(rows: Samples, plan: Plan, testing: Testing) -> Trained:
+        return train(rows, plan, budget, testing, within(progress, 0.7, 0.99), spread)
+
+    complete = doubts.with_fallback if prepared.expects_known_values else doubts.with_full_model
+    return complete(tested, other), asked, None
+
+
+def _known_values(schema: Schema, samples: Samples, position: int) -> KnownValues:
+    features, column = np.flatnonzero(schema.owners == position), schema.columns[position]
+    own = [*map(bool, schema.worded[position].words)] if column.kind == "categorical" else [0]
+    return KnownValues.of(samples.features, features[own], schema.doubtful[position] != "names")
+
+
+def _doubts(schema: Schema, classifier: Classifier) -> list[Notice]:
+    read = doubtful_read(schema, classifier)
+    unread = [schema.names[p] for p in schema.doubtful if schema.names[p] not in read]
+    outcomes = {
+        "a second model, without them, answers such rows": [*read],
+        "the model was tried without them. It did as well, and does not read them": unread,
+    }
+    return [notice("doubtful_columns", columns=c, outcome=o) for o, c in outcomes.items() if c]
+
+
+def _learn_and_test(
+    prepared: Prepared, plan: Plan, budget: int, progress: Progress, spread: Spread
+) -> tuple[Trained, Asked | None, int | None]:
     options, samples = prepared.options, prepared.samples
     count = questions.training_count(options, samples)
-    plan, is_nested = questions.sharing_time(prepared.plan, count), nests(options, samples)
+    plan, is_nested = questions.sharing_time(plan, count), nests(options, samples)
     binds_tuning = samples.for_tuning() is samples
     search_can_nest = binds_tuning and not options.asked and shares_matrices(samples, plan, budget)
     if not is_nested or search_can_nest:
@@ -300,7 +341,8 @@ def _column_effects(
 def _distance_features(prepared: Prepared, schema: Schema) -> np.ndarray:
     """Counts of words or k-mers are so many that they would drown the other columns."""
     measured = prepared.plan.layout.tabular
-    return np.flatnonzero((measured | ~measured.any()) & np.isin(schema.owners, schema.read))
+    read = [position for position in schema.read if position not in schema.doubtful]
+    return np.flatnonzero((measured | ~measured.any()) & np.isin(schema.owners, read))
 
 
 def _trained_groups(prepared: Prepared) -> list[str]:

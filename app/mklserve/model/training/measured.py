@@ -72,7 +72,9 @@ def _may_detect(options: FitOptions) -> bool:
     specs = options.kernels if isinstance(options.kernels, list) else []
     scales = {options.scale, *(spec.scale for spec in specs)}
     has_bits = any(spec.type in ("jaccard", "tanimoto") for spec in specs)
-    return not (options.kernels == "paper" or has_bits or scales & {"none", "tfidf"})
+    return not (
+        options.as_given or options.kernels == "paper" or has_bits or scales & {"none", "tfidf"}
+    )
 
 
 def depth_warnings(

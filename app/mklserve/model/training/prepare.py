@@ -18,18 +18,15 @@ from mklserve.data.study.ids import sample_ids
 from mklserve.data.study.labels import label_warnings, read_labels
 from mklserve.data.study.roles import find_roles
 from mklserve.data.tables.cells import Cells
-from mklserve.data.tables.spelling import lookalikes
 from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.kernels.precomputed import check_gram
-from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import (
     Plan,
     evaluates,
     grid_size,
     make_plan,
-    tunes,
 )
 from mklserve.model.evaluating.holdout import Holdout, second_table
 from mklserve.model.events import FollowUp
@@ -41,25 +38,20 @@ from mklserve.model.training.asked import (
     covariate_columns,
     with_covariates,
 )
-from mklserve.model.training.features import Features, layout_of, read_features
+from mklserve.model.training.features import layout_of
 from mklserve.model.training.measured import depth_warnings
+from mklserve.model.training.proposal import inspect
 from mklserve.model.training.rows import (
     Division,
-    Ties,
     check_ties,
     class_weights,
-    divide,
     event_of,
     labelled_rows,
 )
-from mklserve.model.training.spellings import merged_spellings
-from mklserve.model.training.stated_ties import stated_ties
 from mklserve.model.training.study import (
     Study,
     join_warnings,
-    named_columns,
 )
-from mklserve.model.training.ties import find_ties
 from mklserve.notices import GUESSES_AT_CELLS, Notice
 from mklserve.options import (
     FitOptions,
@@ -85,6 +77,7 @@ class Prepared:
     is_holdout_drawn: bool = False  # From the training table.
     follow_up: FollowUp | None = None
     costs: Array | None = None
+    expects_known_values: bool = False  # If the user says that new rows are like these.
 
     @cached_property
     def plan(self) -> Plan:
@@ -127,23 +120,13 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     cells, warnings = Cells(table, options.read.missing), table.notices
     roles = with_covariates(table, find_roles(cells, options, warnings), options)
     labelled = labelled_rows(cells, roles, options, limits, warnings)
-    if not labelled.labels.are_classes and lookalikes(labelled.labels.classes):
-        probe = read_features(study, cells, roles, labelled, options, limits)
-        labelled = replace(labelled, labels=merged_spellings(labelled.labels, probe, warnings))
-    told = read_labels(cells, roles.target) if labelled.outcomes else labelled.labels
-    warnings += label_warnings(told, table, roles.target)
-    roles, ties = stated_ties(cells, roles, labelled, options, limits, warnings)
-    division = divide(labelled, ties, options)
+    proposal = inspect(study, cells, roles, labelled, options, limits)
+    schema, division, features = proposal.schema, proposal.division, proposal.features
+    told = read_labels(cells, roles.target) if division.outcomes else division.labels
+    warnings += proposal.notices + label_warnings(told, table, roles.target)
     warnings += join_warnings(table, told.codes >= 0)
-    features = read_features(study, cells, roles, division, options, limits)
-    if found := _hidden_ties(features, division, options):
-        division = divide(labelled, found, options)
-        names_subjects = _subject_to_leave_out(features, found, options)
-        roles = roles.without(names_subjects, "subject")
-        if names_subjects or options.holdout:
-            features = read_features(study, cells, roles, division, options, limits)
 
-    schema, rows, labels, ties = features.schema, features.rows, division.labels, division.ties
+    rows, labels, ties = features.rows, division.labels, division.ties
     trained, grouping = features.of_rows(rows), ties.grouping
     samples = Samples(
         as_shares(schema, trained),
@@ -158,6 +141,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         schema.owners,
         None if ties.times is None else ties.times[rows],
         ties.tie,
+        marks=schema.marks,
     )
     schema = replace(schema, ranges=_ranges(schema, samples), event=event_of(table, roles, options))
     if division.outcomes:
@@ -178,7 +162,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     ids, group_names = sample_ids(table, id_position, rows), grouping.names if grouping else ()
     if id_position is not None:
         schema = replace(schema, names_samples=names_samples(schema.names, ids))
-    if ties.tie and ties.tie.kind == "column" and ties.tie.binds_tuning:
+    if ties.tie and ties.tie.kind == "column" and ties.tie.of_subjects:
         schema = replace(schema, group_column=ties.tie.column)
     holdout = _holdout(study, options, limits, schema, division, features.encoded, warnings)
     if holdout and not study.holdout:
@@ -196,41 +180,21 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         bool(options.holdout),
         _follow_up(schema, division, features.encoded, rows),
         costs_by_class(options.costs, labels.classes),
+        options.split == "random",
     )
     _check_kernels(prepared.plan, samples)
     return prepared
 
 
 def _ranges(schema: Schema, samples: Samples) -> Ranges | None:
-    """Later times are expected, and the shares of counts have tails without end."""
-    time = samples.tie.column if samples.tie and samples.tie.kind == "time" else None
-    scalars = enumerate(schema.scalars.values())
-    unchecked = [i for i, column in scalars if column.kind != "numeric" or column.name == time]
+    """The shares of counts have tails without end."""
+    if schema.as_given:
+        return None
+    scalars = enumerate(schema.scalars.items())
+    unchecked = [i for i, (p, c) in scalars if c.kind != "numeric" or p in schema.doubtful]
     for block in schema.counts:
         unchecked += schema.features_of[block.name].tolist()
     return Ranges.of(samples.features[:, : len(schema.scalars)], unchecked)
-
-
-def _hidden_ties(features: Features, division: Division, options: FitOptions) -> Ties | None:
-    """Held-out rows are searched too, since it is their ties to the others that flatter them."""
-    has_splits = options.holdout or tunes(options) or evaluates(options)
-    if options.split == "random" or not has_splits or not division.ties.may_be_overruled:
-        return None
-    rows = np.sort(np.append(features.rows, division.held_out))
-    with single_threaded_blas():
-        return find_ties(
-            features, rows, division.labels.codes[rows], options.folds, options.params.seed
-        )
-
-
-def _subject_to_leave_out(features: Features, ties: Ties, options: FitOptions) -> list[int]:
-    """The column that was found to name the subjects, unless it is asked for or the only one.
-    With one label for each subject, it may have been taken for the target recoded."""
-    schema = features.schema
-    recoded = [n for n, column in enumerate(schema.columns) if column.left_out == "recoded"]
-    unasked = {*schema.used, *recoded} - named_columns(schema.names, options)
-    read = {features.positions[number] for number in unasked if {*schema.used} - {number}}
-    return [position for position in read if position == ties.subject_position]
 
 
 def _holdout(

@@ -33,7 +33,6 @@ class Ties:
     tie: Tie | None = None
     grouping: Grouping | None = None
     times: Array | None = None
-    subject_position: int | None = None  # Of a column that was found to name the subjects.
     may_be_overruled: bool = True  # By a tie that is found in the features.
 
 
@@ -107,16 +106,14 @@ def require_two_classes(labels: Array) -> None:
 def check_ties(samples: Samples, classes: Sequence[object], options: FitOptions) -> list[Notice]:
     """Raises if no folds can keep to them; returns what is worth knowing of them."""
     tie, labels, groups, warnings = samples.tie, samples.labels, samples.groups, []
-    if tie and tie.was_found:
-        warnings.append(notice(f"tied_by_{tie.kind}", column=tie.column))
     if not (tunes(options) or evaluates(options)):
-        return warnings
+        return []
     if samples.times is not None and np.ptp(samples.times) == 0:
         raise InvalidInputError(
             "The training rows are all of one time, so none is later to test on."
         )
     if groups is None:
-        return warnings
+        return []
     if (count := len(np.unique(groups))) < 2:
         raise InvalidInputError(notice("one_group", column=tie and tie.column))
     if count < options.folds:

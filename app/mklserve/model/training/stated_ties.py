@@ -1,11 +1,15 @@
-"""The ties that the user has named, or that the name of a column states."""
+"""The ties that the user has named, or that a column of repeating ids or codes shows."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.columns.detection import describe_columns, input_positions
 from mklserve.data.limits import Limits
-from mklserve.data.study.ids import is_named_as_id, is_named_as_subject
+from mklserve.data.study.ids import heading_of, is_named_as_id
 from mklserve.data.study.roles import Grouping, Roles, grouping_of, read_groups
 from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError
@@ -13,42 +17,90 @@ from mklserve.learn.arrays import Array, dense
 from mklserve.learn.samples import Tie
 from mklserve.learn.splits import assign_periods
 from mklserve.model.training.rows import Division, Ties
-from mklserve.model.training.study import named_columns
-from mklserve.notices import Notice, listing, notice
+from mklserve.model.training.ties import can_group
+from mklserve.notices import listing
 from mklserve.options import FitOptions
 
-# With fewer values a column is a category, as site_id or the species under "animal" would be.
-_FEWEST_IDS, _FEWEST_SUBJECTS, _FEWEST_SUBJECT_IDS = 10, 6, 3
+_FEWEST_NAMES = 6  # Fewer words are a category, as the species under "animal" would be.
 _MANY_REPEATS = 0.1  # Of the rows. Fewer may be slips in a column of sample ids.
+_CODE = re.compile(r"[^\W\d]+[ -]?\d+")  # As P017 is.
+_PLACE = re.compile(r"(?i)zip|post(al)?[ _]?code")
+
+
+class Repeating(NamedTuple):
+    """They sort with the likeliest to name the subjects last."""
+
+    repeats_often: bool
+    of_subjects: bool  # If not, it is doubtful.
+    distinct: int
+    position: int
+    grouping: Grouping
+
+
+def repeating_ids(cells: Cells, roles: Roles, labelled: Division) -> list[Repeating]:
+    table, rows, found = cells.table, labelled.train, []
+    for position in input_positions(table, roles.target) if table.origin.named else ():
+        if position >= len(table.own_names):
+            break
+        heading = "person" if position == roles.id else heading_of(table.names[position])
+        is_typed = table.places[position] < table.block_width
+        if position in table.unreadable or not (
+            heading or (not is_typed and _starts_with_code(cells, position))
+        ):
+            continue
+        (words, cell_codes), grouping = cells.categories(position), grouping_of(table, position)
+        codes, labels = grouping.codes[rows], labelled.labels.codes[rows]
+        count, n_groups = (
+            len(np.unique(cell_codes[rows][cell_codes[rows] >= 0])),
+            len(np.unique(codes)),
+        )
+        # Where the task is to tell who it is, the id is the target under another name.
+        is_target = count == len(np.unique(labels)) == len(np.unique(np.c_[codes, labels], axis=0))
+        if (
+            n_groups == len(rows)
+            or is_target
+            or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]0*", w) for w in words)
+        ):
+            continue
+        has_ids = is_named_as_id(table.names[position]) or any(map(str.isdigit, "".join(words)))
+        of_subjects = heading == "person" and count >= 3 and (has_ids or position == roles.id)
+        are_codes = (
+            heading == "id"
+            or _PLACE.search(table.names[position])
+            or all(map(_CODE.fullmatch, words))
+        )
+        are_names = heading == "person" and count >= _FEWEST_NAMES
+        if of_subjects or are_names or (are_codes and can_group(cell_codes[rows])):
+            repeats_often = n_groups <= (1 - _MANY_REPEATS) * len(rows)
+            found.append(Repeating(repeats_often, of_subjects, n_groups, position, grouping))
+    return sorted(found)
+
+
+def _starts_with_code(cells: Cells, position: int) -> bool:
+    first = cells.table.column(position).drop_null()[:5].to_pylist()
+    return any(isinstance(cell, str) and _CODE.fullmatch(cell.strip()) for cell in first)
 
 
 def stated_ties(
     cells: Cells,
     roles: Roles,
-    labelled: Division,
+    rows: Array,
+    ids: Repeating | None,
     options: FitOptions,
     limits: Limits,
-    warnings: list[Notice],
-) -> tuple[Roles, Ties]:
-    """Also sets aside every column of ids that repeat, which is never a feature."""
-    table, rows = cells.table, labelled.train
-    positions, repeating = (
-        input_positions(table, roles.target),
-        _repeating_ids(cells, roles, labelled),
-    )
-    kept = {positions[n] for n in named_columns([table.names[p] for p in positions], options)}
-    if unread := [p for p in repeating if p not in kept and p not in roles.set_aside]:
-        warnings.append(notice("subjects_left_out", columns=[table.names[p] for p in unread]))
-    roles, ties = roles.without(unread, "subject"), Ties()
+) -> Ties:
+    """`ids` are the likeliest to name the subjects."""
+    table, ties = cells.table, Ties()
     if roles.group is not None:
         tie = Tie("column", table.names[roles.group])
         ties = Ties(tie, read_groups(table, roles.group, rows), may_be_overruled=False)
-    elif repeating and options.split == "auto":
-        position, grouping = next(iter(repeating.items()))
-        tie = Tie("column", table.names[position], was_found=True)
-        ties = Ties(tie, grouping, may_be_overruled=not _repeats_often(grouping, rows))
+    elif ids:
+        tie = Tie("column", table.names[ids.position], True, of_subjects=ids.of_subjects)
+        is_sure = ids.of_subjects and ids.repeats_often
+        ties = Ties(tie, ids.grouping) if options.looks_for_ties else ties
+        ties = replace(ties, may_be_overruled=not is_sure)
     if roles.time is None:
-        return roles, ties
+        return ties
     times, grouping_kept = _read_times(cells, roles.time, rows, options, limits), ties.grouping
     if ties.grouping and _span_the_periods(ties.grouping.codes[rows], times[rows], options.folds):
         if roles.group is not None:
@@ -58,42 +110,7 @@ def stated_ties(
                 "Give only time_column to test the first, or only group_column for the second."
             )
         grouping_kept = None
-    return roles, Ties(
-        Tie("time", table.names[roles.time]), grouping_kept, times, may_be_overruled=False
-    )
-
-
-def _repeating_ids(cells: Cells, roles: Roles, labelled: Division) -> dict[int, Grouping]:
-    """By their positions, with the likeliest to name the subjects first."""
-    table, rows, groupings = cells.table, labelled.train, {}
-    for position in input_positions(table, roles.target):
-        if position >= len(table.own_names) or not table.origin.named:
-            break
-        name, is_id = table.names[position], is_named_as_id(table.names[position])
-        is_subject = position == roles.id or is_named_as_subject(name)
-        if not (is_id or is_subject) or position in table.unreadable:
-            continue
-        grouping = grouping_of(table, position)
-        codes, labels = grouping.codes[rows], labelled.labels.codes[rows]
-        count = len(np.unique(codes[cells.categories(position)[1][rows] >= 0]))
-        fewest = (
-            _FEWEST_IDS if not is_subject else _FEWEST_SUBJECT_IDS if is_id else _FEWEST_SUBJECTS
-        )
-        # Where the task is to tell who it is, the id is the target under another name.
-        is_target = count == len(np.unique(labels)) == len(np.unique(np.c_[codes, labels], axis=0))
-        if count >= fewest and len(np.unique(codes)) < len(rows) and not is_target:
-            groupings[position] = grouping
-
-    def rank(position: int) -> tuple[bool, bool, int]:
-        grouping = groupings[position]
-        is_subject = is_named_as_subject(table.names[position])
-        return _repeats_often(grouping, rows), is_subject, len(grouping.names)
-
-    return {position: groupings[position] for position in sorted(groupings, key=rank, reverse=True)}
-
-
-def _repeats_often(grouping: Grouping, rows: Array) -> bool:
-    return len(np.unique(grouping.codes[rows])) <= (1 - _MANY_REPEATS) * len(rows)
+    return Ties(Tie("time", table.names[roles.time]), grouping_kept, times, may_be_overruled=False)
 
 
 def _span_the_periods(groups: Array, times: Array, n_folds: int) -> bool:

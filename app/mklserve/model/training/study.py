@@ -108,7 +108,7 @@ def unread_sheet(
 ) -> list[int]:
     """Beside view files, the columns of the table itself that nothing asks for. A sample sheet
     holds outcomes and batches, which a model must not learn from unasked."""
-    if not table.view_files or table.origin.read.format in FEATURES_APART:
+    if not table.view_files or table.origin.read.format in FEATURES_APART or options.as_given:
         return []
     names = [table.names[position] for position in positions]
     asked = named_columns(names, options).union(
