@@ -1,8 +1,9 @@
 """How often sound rows are refused, and how often a column in another unit is caught."""
 
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,53 +11,80 @@ from joblib import Parallel, delayed
 
 from benchmarks import folded
 from benchmarks.common import print_table, run_parts
-from mklserve import MKLClassifier
+from mklserve import MKLClassifier, Model
 from mklserve.errors import InvalidInputError
 
-_ROWS, _SINGLES, _CELLS_ALONE = 750, 30, 40_000
+_ROWS, _SINGLES, _BATCH, _SEEDS = 600, 30, 50, range(2)
 
 
-def _of_split(data: folded.Folded, seed: int) -> list[float]:
+def shared_tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
+    """The broad sets and the ordinary tables."""
+    for path in sorted((folder / "broad").glob("*.csv.gz")):
+        data = folded.table(path, _ROWS)
+        yield path.name.removesuffix(".csv.gz"), data.X, data.y
+    for name, target in pd.read_csv(folder / "ordinary/index.csv")[["name", "target"]].to_numpy():
+        parts = (pd.read_csv(folder / "ordinary" / f"{name}{e}.csv.gz") for e in ("", ".new"))
+        frame = pd.concat(parts, ignore_index=True).dropna(subset=target)
+        yield name, frame.drop(columns=target), frame[target].astype(str).to_numpy()
+
+
+def _raw_views(folder: Path) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
+    for study in sorted((folder / "raw").iterdir()):
+        labels = pd.read_csv(next(study.glob("labels*")), index_col=0)["label"]
+        for path in (p for p in sorted(study.iterdir()) if not p.name.startswith("labels")):
+            view = pd.read_csv(path, index_col=0)
+            view = view if view.index.isin(labels.index).any() else view.T
+            view = view[view.index.isin(labels.index)]
+            yield study.name, view.reset_index(drop=True), labels[view.index].to_numpy()
+
+
+def _answers(model: Model, rows: pd.DataFrame) -> Any:
+    """The labels, or the message of a refusal."""
+    try:
+        return model.predict(rows)
+    except InvalidInputError as error:
+        return str(error)
+
+
+def _of_split(name: str, X: pd.DataFrame, y: np.ndarray, seed: int) -> list[float]:
     warnings.simplefilter("ignore")
-    is_new = np.random.default_rng(seed).random(len(data.y)) < 0.2
-    model = MKLClassifier(nested=False).fit(data.X[~is_new], data.y[~is_new]).model_
-    new = data.X[is_new]
-    right = np.array(model.answer(new, out_of_range="answer").predictions, dtype=object)
+    order = np.random.default_rng(seed).permutation(len(y))
+    new, train = X.iloc[order[: len(y) // 3]], np.sort(order[len(y) // 3 :])
+    model = MKLClassifier(nested=False).fit(X.iloc[train], y[train]).model_
 
-    def refused(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        found = np.full(len(rows), None)
-        with suppress(InvalidInputError):
-            found = np.array(model.answer(rows, on_error="skip").predictions, dtype=object)
-        return np.array([label is None for label in found]), found
+    def refused(size: int, count: int) -> float:
+        starts = range(0, len(new) - min(size, len(new)) + 1, size)[:count]
+        found = [_answers(model, new[start : start + size]) for start in starts]
+        for message in (each for each in found if isinstance(each, str) and size > 1):
+            print(f"{name}, {size} rows: {message}")
+        return float(np.mean([isinstance(each, str) for each in found]))
 
-    count = min(len(new), _CELLS_ALONE // new.shape[1])
-    alone = np.mean([refused(new[row : row + 1])[0][0] for row in range(count)])
-    numeric = {c.name for c in model.state.schema.scalars.values() if c.kind == "numeric"}
-    name = next((c.name for c in model.columns().columns if c.name in numeric), None)
-    if name is None:
-        return [alone, refused(new)[0].any(), np.nan, np.nan]
-    wrong = new.assign(**{name: 1000 * new[name]})
-    singles = [refused(wrong[row : row + 1])[1][0] for row in range(min(_SINGLES, count))]
-    is_refused, found = refused(wrong)
-    are_safe = [label in (None, own) for label, own in zip(singles, right, strict=False)]
-    return [
-        alone,
-        refused(new)[0].any(),
-        np.mean(are_safe),
-        is_refused.any() or all(found == right),
-    ]
+    sound = [refused(len(new), 1), refused(_BATCH, len(new)), refused(1, _SINGLES)]
+    schema = model.state.schema
+    plain = {c.name for p, c in schema.scalars.items() if c.kind == "numeric"}
+    plain -= {*model.doubtful, *(schema.names[p] for b in schema.counts for p in b.columns)}
+    column = next((c.name for c in model.columns().columns if c.name in plain), None)
+    if column is None or new[column].dtype.kind not in "if":
+        return [*sound, np.nan, np.nan]
+
+    def is_safe(rows: pd.DataFrame) -> bool:
+        found = _answers(model, rows.assign(**{column: 1000 * rows[column]}))
+        return repr(column) in found if isinstance(found, str) else found == _answers(model, rows)
+
+    if not (whole := is_safe(new)):
+        print(f"{name}: {column} times 1,000 changes some labels")
+    return [*sound, whole, np.mean([is_safe(new[row : row + 1]) for row in range(10)])]
 
 
 def units(folder: Path) -> None:
-    lines, every = [], []
-    for path in sorted((folder / "broad").glob("*.csv.gz")):
-        data = folded.table(path, _ROWS)
-        figures = Parallel(2)(delayed(_of_split)(data, seed) for seed in range(4))
-        every += figures
-        lines.append([path.name.removesuffix(".csv.gz"), *100 * np.mean(figures, axis=0).round(4)])
-    lines.append(["mean", *100 * np.nanmean(every, axis=0).round(4)])
-    header = ("set", "sound rows refused", "sound files", "× 1,000: rows safe", "files safe")
-    print_table(header, [[name, *(f"{v:.2f}" for v in values)] for name, *values in lines])
+    lines = []
+    for title, tables in (("tables", shared_tables(folder)), ("raw views", _raw_views(folder))):
+        figures = Parallel(2)(delayed(_of_split)(*each, s) for each in tables for s in _SEEDS)
+        lines.append(
+            [title, len(figures), *(f"{100 * m:.2f}" for m in np.nanmean(figures, axis=0))]
+        )
+    refused = ("% refused: files", f"batches of {_BATCH}", "single rows")
+    print_table(("data", "splits", *refused, "× 1,000, % safe: files", "single rows"), lines)
 
 
 if __name__ == "__main__":

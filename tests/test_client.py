@@ -1,6 +1,7 @@
 import signal
 import threading
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,3 +78,21 @@ def test_it_retries_through_a_restart(site):
         client.train(TINY["X"], TINY["y"], **FIXED)
         assert len(client.models()) == 1
     restart.join()
+
+
+def test_a_reply_may_have_values_and_fields_that_the_client_does_not_know(server, iris):
+    later = {"rule": "if_cheaper", "promoted": True, "reason": "", "more": 1}
+    model = {**server.model(iris["id"]), "status": "archived", "promotion": later, "more": 1}
+    told = {"code": "new", "message": "m", "finding": "f", "more": 1}
+    problem = {"title": "t", "status": 422, "code": "invalid_input", "detail": "m", "notice": told}
+
+    def reply(request):
+        is_model = request.method == "GET"
+        return httpx.Response(200 if is_model else 422, json=model if is_model else problem)
+
+    with Client(transport=httpx.MockTransport(reply)) as client:
+        found = client.model("any").model_dump()
+        assert (found["status"], found["promotion"]["rule"]) == ("archived", "if_cheaper")
+        with pytest.raises(errors.InvalidInputError) as raised:
+            client.predict("any", [[1]])
+    assert raised.value.notice.code == "new"

@@ -58,6 +58,10 @@ def notice(code: str, **fields: Any) -> Notice:
     return Notice(code, f"{finding} {remedy}".rstrip(), finding, kept)
 
 
+def of_one_row(code: str, **fields: Any) -> str:
+    return _Words().format(WORDINGS[code].of_row, **fields)
+
+
 def left_out_notices(columns: Iterable[tuple[str, str]]) -> list[Notice]:
     """From each column's name, and why it is left out. What the user has stated needs none."""
     by_code: dict[str, list[str]] = {}
@@ -103,6 +107,7 @@ class Wording(NamedTuple):
     finding: str  # With any advice that holds at every door.
     remedy: str = ""  # Advice that names a field of the API.
     routine: bool = False
+    of_row: str = ""  # What each row that it is about is told.
 
 
 class Role(NamedTuple):
@@ -368,11 +373,13 @@ WORDINGS = {
     ),
     "missing_codes": Wording(
         "In {columns}, nines such as -999 lie far from the other values in {count:#cell}. They are "
-        "read as a code, with no number."
+        "read as a code, with no number.",
+        of_row="Nines such as -999 count as missing in {columns}.",
     ),
     "formulas_failed": Wording(
         "In {columns}, a spreadsheet's error such as #DIV/0! stands in {count:#cell}, and counts "
-        "as missing."
+        "as missing.",
+        of_row="A spreadsheet's error, such as #DIV/0!, counts as missing.",
     ),
     "units_differ": Wording(
         "Column {column!r} is read as text, since its numbers have units that differ: {cells:4}. "
@@ -405,9 +412,13 @@ WORDINGS = {
         "In column {column!r} these look alike, but are separate categories: {categories}."
     ),
     "categories_unknown": Wording(
-        "Column {column!r} has categories that the model does not know: {categories:3}."
+        "Column {column!r} has categories that the model does not know: {categories:3}.",
+        of_row="The model does not know this value of {column!r}.",
     ),
-    "not_boolean": Wording("Column {column!r} is true or false, so {words:3} counts as missing."),
+    "not_boolean": Wording(
+        "Column {column!r} is true or false, so {words:3} counts as missing.",
+        of_row="Column {column!r} is neither true nor false, and counts as missing.",
+    ),
     # Counts and intensities.
     "counts_detected": Wording(
         "The {count:,} columns of {view!r} were taken for counts or proportions: each row is "
@@ -446,9 +457,10 @@ WORDINGS = {
         _ANYWAY,
     ),
     "few_reads": Wording(
-        "In {rows} of the rows, {view!r} has far fewer counts than the {total:,.0f} that were "
-        "usual in training. Rare features then read as zero, which tilts the answers.",
-        f"To go on without such rows, set on_error to skip. {_ANYWAY}",
+        "In {rows:#row}, {view!r} has far fewer counts than the {total:,.0f} that were usual in "
+        "training. Rare features then read as zero, which tilts the answers.",
+        f"If the request was refused, set on_error to skip to go on without such rows. {_ANYWAY}",
+        of_row="It has far fewer counts in {view!r} than the training rows had.",
     ),
     # The fit.
     "not_converged": Wording(
@@ -558,7 +570,16 @@ WORDINGS = {
         "The data lacks {count:#column} of a wide view, taken as missing: {columns}."
     ),
     "range_missing": Wording(
-        "In {columns}, {count:#value} far from those of training, taken as missing."
+        "In {columns}, {count:#value} far from those of training, taken as missing.",
+        of_row="Far outside training's range, and taken as missing: {columns}.",
+    ),
+    "values_far": Wording(
+        "In {rows:#row} ({rows}), {columns} lies far outside training's range. Check the unit.",
+        of_row="Far outside training's range: {columns}. Check the unit.",
+    ),
+    "values_beyond": Wording(
+        "In {rows:#row} ({rows}), {columns} lies beyond training's range, and counts as its edge.",
+        routine=True,
     ),
     "adapted": Wording(
         "The model was adapted to a cohort of {rows:#row}: {columns:#column} got the mean and the "
@@ -567,11 +588,13 @@ WORDINGS = {
     ),
     "rows_far": Wording(
         "Far from every training row, so that the answer is a guess: {rows:#row} ({rows}). Check "
-        "the units, and the order of the columns."
+        "the units, and the order of the columns.",
+        of_row="It is far from every training row, so its answer is a guess.",
     ),
     "rows_mostly_unfamiliar": Wording(
-        "{count:,} of the {rows:,} rows are unlike the training rows, where one in a hundred is "
-        "usual. Check the units, the normalisation and the batch before you trust the answers."
+        "{count:,} of the {total:,} rows are unlike the training rows, where one in a hundred is "
+        "usual. Check the units, the normalisation and the batch before you trust the answers.",
+        of_row="It is unlike the training rows, as most rows of this request are.",
     ),
     "answered_without": Wording(
         "A model without {columns} answered {rows:#row} ({rows}), where the value is new, later or "
@@ -579,11 +602,13 @@ WORDINGS = {
         routine=True,
     ),
     "answered_by_priors": Wording(
-        "With no value in any view, the answer is the class priors for {rows:#row} ({rows})."
+        "With no value in any view, the answer is the class priors for {rows:#row} ({rows}).",
+        of_row="It has no value in any view, so its answer is the class priors.",
     ),
     "views_filled": Wording(
         "Some rows lack {views}, and this model can only fill in typical values for a view.",
         f"Train with evaluate set to true, for a model that does without it. {_ANYWAY}",
+        of_row="It lacks a view, which was filled with typical values.",
     ),
     # Refusals whose remedy is an option.
     "value_out_of_range": Wording(
@@ -597,8 +622,8 @@ WORDINGS = {
         _WAYS_ON,
     ),
     "categories_all_unknown": Wording(
-        "Column {column!r} holds only {categories:4}, where training had {known}, and the answers "
-        "rest on it. Code it as in training.",
+        "Column {column!r} holds only values that the model does not know ({categories:4}), and "
+        "the answers rest on it. Code it as in training.",
         _WAYS_ON,
     ),
     "cohort_differs": Wording(

@@ -1,13 +1,19 @@
 """A retrain cannot break a running application, and every door screens rows alike."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.model.studies import replicates
+from tests.model.test_outcomes import cohort
 from tests.model.test_screening import NEW, TRUTH, clinic, genes
+from tests.releases.stored import FIXTURES
 
 QUICK = {"kernels": [{"type": "rbf"}], "algorithm": "conv-mkl", "params": {"alpha": 0.01}}
 ROWS, LABELS = clinic(120)
+SCRAMBLED = ROWS.assign(glucose=np.roll(ROWS["glucose"], 1), box=np.roll(ROWS["box"], 2))
 
 
 def body(rows=ROWS, labels=LABELS, **options):
@@ -23,6 +29,11 @@ def body(rows=ROWS, labels=LABELS, **options):
         (body(evaluate=False), "no probabilities"),
         (body(labels=np.where(LABELS == "ill", "sick", LABELS)), "lacks the classes"),
         (body(ROWS.assign(pulse=np.arange(120) % 11)), "needs the columns 'pulse'"),
+        (body(pd.concat([ROWS] * 2), np.tile(np.roll(LABELS, 1), 2)), "is clearly worse"),
+        (body(ROWS.assign(g=np.arange(120) // 3), np.roll(LABELS, 1), group_column="g"), "by name"),
+        (body(SCRAMBLED, np.where(np.arange(120) < 2, "unknown", LABELS)), "Brier score"),
+        (body(ROWS[["height", "glucose", "year", "box"]]), "by position"),
+        (body(ROWS.assign(glucose=ROWS["glucose"] / 18)), "cannot answer"),
     ],
 )
 def test_by_default_only_a_sound_retrain_takes_the_name(server, retrain, why):
@@ -30,6 +41,63 @@ def test_by_default_only_a_sound_retrain_takes_the_name(server, retrain, why):
     old, new = (server.train({**each, "name": name}) for each in (body(), retrain))
     assert server.model(name)["id"] == (old if why else new)["id"]
     assert (why or "not clearly worse") in new["promotion"]["reason"]
+    held = server.get(f"/names/{name}").json()["history"][-1]["held_back"]
+    expected = [(new["id"], new["promotion"]["reason"])] * bool(why)
+    assert [(each["model_id"], each["reason"]) for each in held] == expected
+
+
+def test_a_worker_replays_the_model_that_serves_when_its_job_ends(any_site):
+    """Both jobs are queued before either is ready."""
+    server, shuffled = any_site.server("--no-worker"), body(labels=np.roll(LABELS, 1))
+    good, broken = (server.submit({**each, "name": "nightly"}) for each in (body(), shuffled))
+    any_site.server()
+    assert [server.model(job, wait=60)["promotion"]["promoted"] for job in (good, broken)] == [
+        True,
+        False,
+    ]
+    (entry,) = server.get("/names/nightly").json()["history"]
+    assert (entry["model_id"], entry["held_back"][0]["model_id"]) == (good, broken)
+
+
+def test_without_folds_a_retrain_must_beat_the_baseline(server):
+    retrains = (body(), body(labels=np.roll(LABELS, 1)), body(*clinic(120, seed=2)))
+    found = [server.train({**each, "evaluate": False, "name": "no folds"}) for each in retrains]
+    assert [model["promotion"]["promoted"] for model in found] == [True, False, True]
+
+
+def test_a_retrain_that_stops_finding_a_rare_class_is_held_back(server):
+    rng = np.random.default_rng(0)
+    labels = rng.random(500) < 0.08
+    rows = pd.DataFrame(rng.normal(size=(500, 4)) + [1.8, 1.8, 0, 0] * labels[:, None]).add_prefix(
+        "m"
+    )
+    broken = rows.assign(m0=rng.permutation(rows["m0"]), m1=rng.permutation(rows["m1"]))
+    found = [server.train(body(each, labels, name="rare")) for each in (rows, broken)]
+    assert [model["promotion"]["promoted"] for model in found] == [True, False]
+
+
+def test_another_horizon_or_a_lopsided_cohort_does_not_take_the_name(server):
+    frame, seen, _ = cohort()
+    event = {"duration_column": "years", "horizon": 1.0, "name": "risk"}
+    server.train(body(frame, seen, **event))
+    other = server.train(
+        {"records": body(frame, seen)["records"], "like": "risk", "horizon": 0.2, "name": "risk"}
+    )
+    assert "by 0.2, and that model an event by 1" in other["promotion"]["reason"]
+    old, (rows, truth) = server.train(body(name="ward")), clinic(200, seed=3)
+    asked = {"records": rows[truth == "ill"].to_dict("records"), "name": "ward"}
+    assert server.post("/models/ward/adapt", json=asked).status_code == 201
+    assert server.model("ward")["id"] == old["id"]
+
+
+def test_a_model_that_kept_no_rows_is_protected_by_its_figures(server, tmp_path):
+    old = pickle.loads((FIXTURES / "release-4" / "guesses.pickle").read_bytes())
+    old.export(tmp_path / "old.npz")
+    sent = {"files": {"file": (tmp_path / "old.npz").read_bytes()}, "data": {"name": "release 4"}}
+    names = server.post("/models/import", **sent).json()["input_columns"]
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(120, len(names))), columns=names)
+    reason = server.train(body(noise, name="release 4"))["promotion"]["reason"]
+    assert reason.endswith("each on its own rows. That is clearly worse.")
 
 
 def test_a_flattered_figure_does_not_hold_back_an_honest_retrain(server):
@@ -124,5 +192,5 @@ def test_an_adapted_model_is_stored_and_served_like_any_other(server):
     assert (reply.status_code, reply.json()["adapted_from"]) == (201, model["id"])
     found = server.predict("second cohort", records=asked["records"])
     assert np.mean(found["predictions"] == truth) > 0.85
-    assert found["warnings"] == found["notices"] == []
+    assert found["warnings"] == []
     assert "adapted to a cohort of 60 rows" in server.get("/models/second cohort/report.html").text

@@ -12,7 +12,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
 from mklserve.errors import InvalidInputError
 from mklserve.options import ReadOptions
-from tests.data.reading import prepared
+from tests.data.reading import prepared, read
 
 WIDE = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)).round(2)).add_prefix("P")
 WIDE = WIDE.assign(SampleID=[f"S{row}" for row in range(30)], outcome=["a", "b"] * 15)
@@ -42,6 +42,35 @@ def test_a_long_table_is_predicted_by_sample(server):
     one = LONG[LONG["SampleID"] == "S3"].drop(columns="outcome").to_csv(index=False)
     found = server.post("/predict", data={"model_id": model["id"]}, files={"file": one}).json()
     assert (found["ids"], len(found["predictions"])) == (["S3"], 1)
+
+
+def test_each_sample_of_a_long_table_is_answered_or_skipped_by_itself(server):
+    model = server.train(file=LONG.assign(age=LONG["SampleID"].str.len()).to_csv(index=False))
+    rows = LONG.assign(age=2).drop(columns="outcome").astype(object)
+    rows = rows[(rows["SampleID"] != "S0") | (rows["Assay"] != "P1")]
+    rows.loc[1, "age"], rows.loc[2, "NPX"], rows.loc[3, "Assay"] = 3, "abc", "P1"
+    rows.loc[4, "Assay"] = None
+
+    def answered(some):
+        return server.predict(
+            model["id"], records=some.to_dict("records"), on_error="skip", scores=True
+        )
+
+    together, alone = answered(rows), answered(rows[rows["SampleID"] == "S0"])
+    skipped = [
+        each
+        for each, label in zip(together["ids"], together["predictions"], strict=True)
+        if not label
+    ]
+    assert skipped == ["S1", "S2", "S3", "S4"]
+    np.testing.assert_allclose(alone["scores"][0], together["scores"][0])
+
+
+def test_assays_that_the_model_does_not_read_are_never_spread_out():
+    schema = prepared(LONG.to_csv(index=False)).schema
+    others = pd.DataFrame({"SampleID": [f"T{n}" for n in range(500)], "NPX": 1.5})
+    rows = pd.concat([LONG, others.assign(Assay="U" + others["SampleID"])])
+    assert len(read(rows.to_csv(index=False), schema=schema).names) < 10
 
 
 def test_new_rows_are_pivoted_as_in_training_whatever_they_look_like(server):

@@ -8,6 +8,7 @@ import mklserve
 from mklserve import MKLClassifier
 from mklserve.errors import InvalidInputError
 from mklserve.model.predicting import reading
+from mklserve.schemas.as_csv import prediction_csv
 from tests.data.reading import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -87,17 +88,57 @@ def test_a_column_in_another_unit_is_refused_only_if_it_matters(model):
     assert (told.code, told.fields["column"]) == ("column_out_of_range", "glucose")
     assert model.answer(NEW.assign(year=NEW["year"] + 50)).errors is None
     sure = NEW[(NEW["glucose"] > 135) & (NEW["box"] == "Checked")]
-    assert set(model.predict(sure.assign(glucose=sure["glucose"] * 1000))) == {"ill"}
+    found = model.answer(sure.assign(height=sure["height"] * 1000))
+    assert (set(found.predictions), found.notices[0].fields["columns"]) == ({"ill"}, ["height"])
 
 
 def test_the_ways_past_a_refusal(model):
     rows = NEW[(NEW["glucose"] < 100) & (NEW["box"] == "Unchecked")][:3].copy()
-    rows.iloc[1, 0] *= 1000
-    assert refusal(model, rows).fields["row"] == 2
-    assert model.answer(rows, on_error="skip").predictions == ["well", None, "well"]
-    assert model.answer(rows, out_of_range="answer").predictions == ["well", "ill", "well"]
-    blank = model.answer(rows.replace(rows.iloc[1, 0], np.nan), scores=True).scores
+    rows.iloc[1:, 0] *= 1000
+    assert refusal(model, rows[1:2]).fields["row"] == 1
+    assert model.answer(rows, on_error="skip").predictions == ["well", None, None]
+    assert model.answer(rows, out_of_range="answer").predictions == ["well", "ill", "ill"]
+    blank = model.answer(rows.assign(glucose=rows["glucose"][:1]), scores=True).scores
     assert model.answer(rows, out_of_range="missing", scores=True).scores == blank
+
+
+def test_a_long_tail_counts_as_the_edge_and_marks_only_its_own_row():
+    (rows, labels), new = clinic(60), clinic(1400, seed=1)[0].drop(columns="year")
+    model = MKLClassifier(nested=False).fit(rows.drop(columns="year"), labels)
+    far, edge = (
+        model.answer(new.assign(glucose=new["glucose"].mask(new.index == 7, v)), scores=True)
+        for v in (35_390, rows["glucose"].max())
+    )
+    assert far.scores == edge.scores
+    assert [row for row, told in enumerate(far.row_warnings) if told] == [7]
+    assert "'glucose'" in far.row_warnings[7][0]
+    lines = list(prediction_csv(far.model_dump(), with_ids=True, with_notes=True))[1:]
+    assert [row for row, line in enumerate(lines) if "glucose" in line] == [7]
+
+
+@pytest.mark.parametrize("mode", ["missing", "answer"])
+def test_an_answer_never_depends_on_the_other_rows(model, mode):
+    rows = NEW[:40].assign(height=NEW["height"] + 72)
+    alone = [model.answer(rows[r : r + 1], out_of_range=mode, scores=True) for r in range(40)]
+    together = model.answer(rows, out_of_range=mode, scores=True)
+    np.testing.assert_allclose(together.scores, [each.scores[0] for each in alone], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("broken", "form"),
+    [
+        ([1], "X"),
+        (None, "X"),
+        ([[1], 2, 3, "a"], "X"),
+        (7, "records"),
+        ({"glucose": [1]}, "records"),
+    ],
+)
+def test_a_json_row_of_the_wrong_shape_is_skipped(model, broken, form):
+    rows = NEW[:2].to_numpy().tolist() if form == "X" else NEW[:2].to_dict("records")
+    found = model.answer([broken, *rows], on_error="skip")
+    assert found.predictions == [None, *model.predict(NEW[:2])]
+    assert [error.row for error in found.errors] == [1]
 
 
 @pytest.mark.parametrize("cells_at_once", [4_000_000, 40])
@@ -118,7 +159,7 @@ def test_categories_that_are_all_unknown_are_refused(model):
 def test_a_refusal_gives_no_training_cell_away(model):
     told, glucose = refusal(model, NEW.assign(glucose=5.5)), clinic(200)[0]["glucose"]
     low, high = map(float, told.fields["range"].split(" to "))
-    assert low < glucose.min() < glucose.max() < high
+    assert 5.5 < low < glucose.min() < glucose.max() < high
 
 
 def genes(n_rows, seed):
@@ -163,3 +204,23 @@ def test_an_age_with_a_gap_is_not_taken_for_a_count():
     frame = frame.assign(age=[np.nan, *rng.integers(40, 70, 79)], label=np.arange(80) % 2)
     (block,) = prepared(frame.to_csv(index=False)).schema.counts
     assert list(block.columns) == list(range(60))
+
+
+@pytest.mark.parametrize("wild", [-999, 90_000])
+def test_a_few_wild_cells_do_not_spoil_an_adaptation(wild):
+    (old, labels), (new, _) = genes(80, 0), genes(200, 1)
+    model = MKLClassifier(nested=False).fit(old / 2 + 9, labels)
+    spoilt, blank = (
+        new.mask(new.index.to_numpy()[:, None] + 0 * new < 2, v) for v in (wild, np.nan)
+    )
+    scores = [model.adapt(rows).class_scores(new[2:]) for rows in (spoilt, blank)]
+    np.testing.assert_allclose(*scores, atol=0.02)
+
+
+def test_a_rare_class_under_a_linear_kernel_keeps_its_share():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3400, 5)), rng.random(3400) < 0.13
+    X += 0.7 * y[:, None]
+    model = MKLClassifier([{"type": "linear"}], alpha=0.01, p=2).fit(X[:400], y[:400])
+    assert model.predict_proba(X[400:])[:, 1].mean() == pytest.approx(0.13, abs=0.04)
+    assert model.score(X[400:], y[400:]) > 0.86

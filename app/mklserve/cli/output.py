@@ -276,3 +276,8 @@ def _(state: NameState) -> None:
     print(f"{_text(state.name)} {verb} {state.model_id or 'no model'}.\n")
     rows = ((f"{e.since.astimezone():%Y-%m-%d %H:%M}", e.model_id, e.cause) for e in state.history)
     _table(("since", "model", "cause"), rows)
+    for held in (held for entry in state.history for held in entry.held_back):
+        print(
+            f"{held.at.astimezone():%Y-%m-%d %H:%M} {held.model_id} was held back.",
+            _text(held.reason),
+        )

@@ -13,7 +13,6 @@ import httpx
 from mklserve import errors
 from mklserve.client.request_bodies import Kernels, body_of, export_body, study_body
 from mklserve.data.tables.python import matrices_of
-from mklserve.notices import Notice
 from mklserve.schemas import (
     ColumnRanking,
     Comparison,
@@ -27,6 +26,7 @@ from mklserve.schemas import (
     NameState,
     OutOfFoldTable,
     Prediction,
+    Problem,
     Report,
     Retest,
     Versus,
@@ -316,10 +316,9 @@ class Client:
 
 def _error(reply: httpx.Response) -> errors.MKLServeError:
     try:
-        problem = reply.json()
-        cause = Notice(**problem["notice"]) if "notice" in problem else problem["detail"]
-        return _ERRORS.get(problem["code"], errors.MKLServeError)(cause)
-    except (ValueError, KeyError, TypeError):
+        problem = Problem.model_validate_json(reply.content)
+        return _ERRORS.get(problem.code, errors.MKLServeError)(problem.notice or problem.detail)
+    except ValueError:
         return errors.UnavailableError(
             f"{reply.url} answered {reply.status_code}, and not as mklserve does."
         )

@@ -85,7 +85,8 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
                 )
             grams = dict(zip(names, grams.values(), strict=True))
         X = grams if form_of(grams, grams) == "views" else _gram_table(grams)
-    if isinstance(X, Table) or form_of(X) == "views" or is_annotated(X):
+    may_be_broken = options.on_error == "skip" and isinstance(X, list)
+    if isinstance(X, Table) or form_of(X) == "views" or is_annotated(X) or may_be_broken:
         table: Table = model.table_of(X, options)
         return table
     roles = (estimator.id_column, estimator.group_column, estimator.weight_column, estimator.drop)

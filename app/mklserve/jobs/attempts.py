@@ -1,11 +1,12 @@
 """One try at a job, or at a batch of its parts: what to compute, and how to record its end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from mklserve.service.context import Context
-from mklserve.service.promotion import settled
-from mklserve.service.tasks import BatchTask, JobTask, Outcome
+from mklserve.service.promotion import ReplayNeededError, settled
+from mklserve.service.tasks import BatchTask, JobTask, Outcome, Replayed, ReplayTask
 from mklserve.store.files import StoredFile
 from mklserve.store.jobs import Claim, JobRow
 from mklserve.store.parts import PartClaim
@@ -19,6 +20,7 @@ class JobAttempt:
     row: JobRow
     task: JobTask
     spent: float  # The seconds of the job's finished parts.
+    values: dict[str, Any] = field(default_factory=dict)  # Of its row, once it is trained.
 
     @classmethod
     def begin(cls, context: Context, job_id: str) -> "JobAttempt | None":
@@ -36,12 +38,18 @@ class JobAttempt:
     def release(self) -> None:
         self.context.jobs.release(self.claim)
 
-    def end(self, result: Outcome | Waiting, seconds: float) -> str | None:
-        """What became of it, unless its claim was lost."""
+    def end(self, result: Outcome | Waiting | Replayed, seconds: float) -> str | ReplayTask | None:
+        """What became of it, unless its claim was lost; or a task that must be done first."""
         if isinstance(result, Waiting):
             return "spread" if self.context.parts.add(self.claim, result) else None
-        settle = partial(settled, result.added_to(self.row.summary), self.row.name)
-        is_ready = self.context.jobs.succeed(self.claim, self.row, self.spent + seconds, settle)
+        replayed = result if isinstance(result, Replayed) else None
+        if isinstance(result, Outcome):
+            self.values.update(result.added_to(self.row.summary))
+        settle = partial(settled, self.values, self.row.name, replayed)
+        try:
+            is_ready = self.context.jobs.succeed(self.claim, self.row, self.spent + seconds, settle)
+        except ReplayNeededError as needed:
+            return needed.task(self.claim.job_id, self.values)
         return "ready" if is_ready else None
 
 

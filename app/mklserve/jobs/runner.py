@@ -16,6 +16,7 @@ from mklserve.jobs.attempts import Attempt, BatchAttempt
 from mklserve.jobs.child import Child, ChildDiedError
 from mklserve.service.context import Context
 from mklserve.service.sweeping import tidy
+from mklserve.service.tasks import ReplayTask
 
 _logger = logging.getLogger(__name__)
 
@@ -105,7 +106,11 @@ class Runner:
             subject, content = self._child.receive(_CHECK_SECONDS)
             seconds = time.monotonic() - start
             if subject == "done":
-                if ending := self._persist(attempt.end, content, seconds):
+                ending = self._persist(attempt.end, content, seconds)
+                if isinstance(ending, ReplayTask):
+                    self._child.send(ending)
+                    continue
+                if ending:
                     _log(attempt, ending, seconds=round(seconds, 3))
                 return ending
             if subject == "failed":

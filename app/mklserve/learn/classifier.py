@@ -47,7 +47,9 @@ class Classifier:
     refits: Mapping[Pattern, Expansion] = field(default_factory=dict)
     donors: Donors | None = None
     fallback: "Classifier | None" = None  # Without the doubtful columns, and with the same views.
-    known: Sequence[KnownValues] = ()  # A row that lacks any of these is answered by the fallback.
+    known: Sequence[
+        KnownValues
+    ] = ()  # The fallback, if any, answers a row that lacks one of these.
 
     @property
     def calibration(self) -> Calibration | None:

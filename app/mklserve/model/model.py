@@ -25,8 +25,9 @@ from mklserve.model.formats.checks import check_model
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer, respond
+from mklserve.model.predicting.broken_rows import without_broken_rows
 from mklserve.model.predicting.inputs import inputs_of
-from mklserve.model.predicting.reading import expected_by, with_view_files
+from mklserve.model.predicting.reading import expected_by, expected_of_view, with_view_files
 from mklserve.model.report import replies
 from mklserve.model.state import ModelState
 from mklserve.model.training.fit import fit_prepared
@@ -83,7 +84,7 @@ class Model:
         read = schema.reading(asked.read)
         for name, path in (view_files or {}).items():
             with Path(path).open("rb") as file:
-                files[name] = read_view_file(file, read, Limits(), schema.plan.of_view(name))
+                files[name] = read_view_file(file, read, Limits(), expected_of_view(schema, name))
         return Prediction(**self.respond(self.table_of(table, asked, files), asked).as_json())
 
     def adapt(self, data: Any) -> "Model":
@@ -155,19 +156,22 @@ class Model:
         self, data: Any, options: PredictOptions = _SCORES, files: Mapping[str, Table] | None = None
     ) -> Table:
         schema, files = self.state.schema, files or {}
-        form = form_of(data, schema.grams)
+        form, skips = form_of(data, schema.grams), options.on_error == "skip"
         if data is None or isinstance(data, Table):
             table = data
         elif form == "file":
             with file_of(data) as file:
-                table = self.read(file, options.read, Limits(), options.on_error == "skip")
+                table = self.read(file, options.read, Limits(), skips)
         elif form == "kernels" or (form == "views" and schema.grams and not schema.view_files):
             table = from_grams(matrices_of(data), Limits())
         elif form == "views":
             table, files = None, {**view_tables(data)[0], **files}
+        elif skips and isinstance(data, list):
+            are_records = any(isinstance(row, Mapping) for row in data)
+            table = without_broken_rows(schema, data, are_records, None, Limits())
         else:
             table = from_records([data], Limits()) if form == "record" else table_of(data)
-        return with_view_files(schema, table, files, Limits())
+        return with_view_files(schema, table, files, Limits(), skips)
 
     def __getstate__(self) -> archive.Stored:
         """Pickles hold the same plain values as model files, so they outlast a refactoring too."""

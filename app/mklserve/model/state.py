@@ -10,6 +10,7 @@ from mklserve.learn.classifier import Classifier
 from mklserve.learn.evaluation.survival import Risks
 from mklserve.learn.evidence.familiarity import Familiarity
 from mklserve.learn.held_out import HeldOut
+from mklserve.model.kept_rows import KeptRows
 from mklserve.notices import Notice
 from mklserve.schemas import (
     ClassLabel,
@@ -85,6 +86,9 @@ class Provenance:
     trained_groups: Sequence[str]
     absent: Mapping[str, int] = field(default_factory=dict)  # How many rows lacked each view.
     checksum: str | None = None  # Of the features, labels and groups.
+    kept_rows: KeptRows | None = None
+    sketches: Array | None = None  # Of all the training rows.
+    labels: Array | None = None  # Likewise.
 
 
 @dataclass(frozen=True)
@@ -110,5 +114,7 @@ class ModelState:
 
 def doubtful_read(schema: Schema, classifier: Classifier) -> dict[str, str]:
     """The doubtful columns that the model reads where it knows their value, and why each is so."""
-    positions = (int(schema.owners[known.features[0]]) for known in classifier.known)
+    positions = (
+        int(schema.owners[known.features[0]]) for known in classifier.known if classifier.fallback
+    )
     return {schema.names[position]: schema.doubtful[position] for position in positions}

@@ -40,7 +40,7 @@ def prediction_csv(
 ) -> Iterator[str]:
     """`reply` has the fields of a Prediction. Without ids, each line that the input skipped among
     its rows is an empty line here too, so that the two files can be laid side by side. `with_notes`
-    adds why a row was skipped, and in the first row the warnings."""
+    adds why a row was skipped, and each row's warnings."""
     count, rows = len(reply["predictions"]), reply.get("rows")
     numbers, columns = rows or range(1, count + 1), dict[str, Sequence[object]]()
 
@@ -74,7 +74,11 @@ def prediction_csv(
     if with_notes and (errors := {e["row"]: e["detail"] for e in reply.get("errors") or ()}):
         columns["error"] = [errors.get(number) for number in numbers]
     if with_notes and reply.get("warnings"):
-        columns["warnings"] = [" ".join(reply["warnings"]), *[None] * (count - 1)]
+        of_all = [
+            n["message"] for n in reply["notices"] if not (n["routine"] or "rows" in n["fields"])
+        ]
+        own = reply.get("row_warnings") or [[]] * count
+        columns["warnings"] = [" ".join([*(texts or ()), *of_all]) for texts in own]
     yield from csv_lines([list(columns)])
     for number, line in enumerate(csv_lines(zip(*columns.values(), strict=True))):
         skipped = rows[number] - rows[number - 1] - 1 if rows and number and not with_ids else 0

@@ -1,14 +1,18 @@
 """What the other schemas are made of."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
-from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import ConfigDict, Field, SkipValidation, WithJsonSchema, model_validator
 
 from mklserve.catalog import ALGORITHMS, BASELINES
 from mklserve.notices import Notice
 from mklserve.options import Lasting
 
-Status = Literal["queued", "running", "ready", "failed", "cancelled"]
+Choices = TypeVar("Choices")
+# In a reply. A later server may send a value that this client does not know.
+Open: TypeAlias = Annotated[Choices, SkipValidation]
+
+Status = Open[Literal["queued", "running", "ready", "failed", "cancelled"]]
 PromotionRule = Literal["unless_worse", "always", "never", "if_better"]
 ClassLabel = bool | int | float | str
 METHODS = ("auto", *ALGORITHMS, *BASELINES)

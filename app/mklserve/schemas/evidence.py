@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from mklserve.catalog import RARE_RATIO
-from mklserve.schemas.base import Cell, ClassLabel, Noticed, Reply
+from mklserve.schemas.base import Cell, ClassLabel, Noticed, Open, Reply
 
 
 class KernelWeight(Reply):
@@ -35,7 +35,7 @@ class ViewWeight(Reply):
     brier_loss_without: float | None = None
     """The rise in the Brier score without it, on which the verdict rests."""
     brier_loss_without_interval: tuple[float, float] | None = None
-    verdict: Literal["needed", "droppable", "undecided"] | None = None
+    verdict: Open[Literal["needed", "droppable", "undecided"]] | None = None
     """Null where the figures are optimistic, as with `nested` set to false on few rows."""
     enough_alone: bool | None = None
     """Whether a model on it alone does as well as one on all views. Null if that is unsure."""
@@ -99,7 +99,7 @@ class GroupResult(Reply):
 class Tie(Reply):
     """What makes rows alike beyond their class, and was kept from both sides of every split."""
 
-    kind: Literal["column", "stem", "copies", "time", "order"]
+    kind: Open[Literal["column", "stem", "copies", "time", "order"]]
     column: str | None
     of_subjects: bool = True
     """False if the column may be an ordinary category."""
@@ -108,7 +108,7 @@ class Tie(Reply):
 class Design(Reply):
     """How an evaluation was made."""
 
-    kind: Literal["nested", "cross-validation", "split", "holdout"]
+    kind: Open[Literal["nested", "cross-validation", "split", "holdout"]]
     """A split tests the final fit's method on some folds of a large table, and not on all."""
     folds: int
     repeats: int = 1
@@ -142,7 +142,7 @@ class OperatingPoint(Tradeoff):
 
 
 class RiskThird(Reply):
-    name: Literal["low", "middle", "high"]
+    name: Open[Literal["low", "middle", "high"]]
     risk: float
     """The mean of what the model said."""
     incidence: list[float]

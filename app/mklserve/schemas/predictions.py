@@ -51,6 +51,8 @@ class Prediction(Noticed):
     absent_views: list[list[str] | None] | None = None
     unfamiliar: list[bool | None] | None = None
     """Whether the row is further from the training rows than 99% of out-of-fold rows were."""
+    row_warnings: list[list[str] | None] | None = None
+    """If any of `warnings` is about some of the rows: what each row should know."""
     sets: list[list[ClassLabel] | None] | None = None
     """The labels that cannot be ruled out at the coverage that was asked for."""
     reasons: list[list[Reason] | None] | None = None

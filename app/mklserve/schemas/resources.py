@@ -8,6 +8,7 @@ from mklserve.reading_plan import ReadingPlan
 from mklserve.schemas.base import (
     ClassLabel,
     Noticed,
+    Open,
     PromotionRule,
     Reply,
     Status,
@@ -68,7 +69,7 @@ class FileNames(Reply):
 
 
 class Promotion(Reply):
-    rule: PromotionRule
+    rule: Open[PromotionRule]
     promoted: bool
     """Whether its name came to stand for it when it became ready."""
     reason: str
@@ -124,10 +125,18 @@ class ModelPage(Noticed):
     offset: int
 
 
+class HeldBack(Reply):
+    model_id: str
+    at: datetime
+    reason: str
+
+
 class NameChange(Reply):
     model_id: str | None
     since: datetime
-    cause: Literal["trained", "imported", "pinned", "unpinned", "rolled back", "deleted"]
+    cause: Open[Literal["trained", "imported", "pinned", "unpinned", "rolled back", "deleted"]]
+    held_back: list[HeldBack] = []
+    """The models that did not take over the name in this time. At most the latest 100."""
 
 
 class NameState(Noticed):
@@ -251,7 +260,7 @@ class Comparison(Job):
 
 
 class Health(Noticed):
-    status: Literal["ok", "degraded"]
+    status: Open[Literal["ok", "degraded"]]
     """Degraded: predictions are served, but nothing can be trained; see `problems`."""
     version: str
     workers: int

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mklserve.errors import UnavailableError
+from mklserve.errors import UnavailableError, UnreadableModelError
 from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training.tuning import Progress
+from mklserve.model.evaluating.replay import challenge
 from mklserve.model.formats import archive
-from mklserve.model.formats.stored import job_from_stored, model_to_stored
+from mklserve.model.formats.stored import job_from_stored, model_from_stored, model_to_stored
+from mklserve.model.state import ModelState
 from mklserve.model.training.fit import fit_prepared
 from mklserve.model.training.prepare import JobInput, MethodsCompared
 from mklserve.notices import as_fields
 from mklserve.schemas import MethodResult
 from mklserve.service.batches import InBatches, WaitingError, forget_plan, run_batch
 from mklserve.service.summaries import fit_summary, read_columns
-from mklserve.service.tasks import BatchTask, Outcome, Task
+from mklserve.service.tasks import BatchTask, Outcome, Replayed, ReplayTask, Task
 from mklserve.store.files import DamagedFileError, Files, StoredFile
 from mklserve.store.steps import Waiting
 
@@ -32,7 +34,9 @@ def input_path(job_id: str) -> str:
     return f"{folder_of(job_id)}/input.joblib"
 
 
-def run(task: Task, files: Files, progress: Progress) -> Outcome | Waiting | StoredFile:
+def run(task: Task, files: Files, progress: Progress) -> Outcome | Waiting | StoredFile | Replayed:
+    if isinstance(task, ReplayTask):
+        return replay(task, files)
     prefix = f"{folder_of(task.job_id)}/{task.attempt}"
     with _sharing_storage():
         if isinstance(task, BatchTask):
@@ -45,6 +49,20 @@ def run(task: Task, files: Files, progress: Progress) -> Outcome | Waiting | Sto
             return execute(job, task.job_id, task.attempt, files, spread.progress, spread)
         except WaitingError as stopped:
             return stopped.waiting
+
+
+def replay(task: ReplayTask, files: Files) -> Replayed:
+    def load(stored: StoredFile) -> ModelState:
+        with files.read(*stored) as file:
+            return model_from_stored(archive.load(file))
+
+    with _sharing_storage():
+        new = load(task.model)
+    try:
+        rival = load(task.rival)
+    except (DamagedFileError, UnreadableModelError):
+        return Replayed(task.rival_id, True, True, "That model cannot be loaded.")
+    return Replayed(task.rival_id, *challenge(new, rival))
 
 
 @contextmanager

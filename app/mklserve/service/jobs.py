@@ -13,7 +13,6 @@ from mklserve.service.context import Context
 from mklserve.service.execution import execute, input_path
 from mklserve.service.idempotency import Idempotency, after_losing, repeated
 from mklserve.service.planning import Work
-from mklserve.service.promotion import settled
 from mklserve.service.sweeping import tidy
 from mklserve.store.jobs import new_id
 
@@ -52,7 +51,7 @@ def train_here(context: Context, work: Work, name: str | None, progress: Progres
     context.litter.reserve("trained", job_id, _LONGEST_LOCAL_FIT + settings.sweep_after_seconds)
     values = execute(work.inputs, job_id, new_id(), context.files, progress).added_to(work.summary)
     row = {"id": job_id, "name": name, "created_at": start, "started_at": start}
-    context.jobs.add_ready(row, lambda rival: settled(values, name, rival), "trained")
+    models.add_ready(context, row, values, "trained")
     return models.get(context, job_id)
 
 

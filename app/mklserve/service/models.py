@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import IO, Any
 
 from mklserve.errors import (
@@ -19,11 +20,11 @@ from mklserve.model.model import from_export
 from mklserve.model.state import ModelState
 from mklserve.schemas import Comparison, Model, NamedModel
 from mklserve.service.context import Context
-from mklserve.service.execution import model_path
+from mklserve.service.execution import model_path, replay
 from mklserve.service.idempotency import Idempotency, after_losing, repeated
 from mklserve.service.listing import fields_of
 from mklserve.service.names import check_name
-from mklserve.service.promotion import settled
+from mklserve.service.promotion import ReplayNeededError, settled
 from mklserve.service.summaries import data_summary, fit_summary
 from mklserve.service.sweeping import finish_deleting, tidy
 from mklserve.store.files import DamagedFileError
@@ -161,6 +162,18 @@ def add(
     checksum = context.files.write(path, archive.dump(model_to_stored(state)))
     values = {"summary": summary, "file": path, "checksum": checksum}
     row = {"id": model_id, "name": request.name, **(idempotency._asdict() if idempotency else {})}
-    if context.jobs.add_ready(row, lambda rival: settled(values, request.name, rival), cause):
+    if add_ready(context, row, values, cause):
         return get(context, model_id)
     return get(context, after_losing(context, model_id, idempotency))
+
+
+def add_ready(context: Context, row: dict[str, Any], values: dict[str, Any], cause: str) -> bool:
+    """Record a model that was made in this process. False if its idempotency key was taken."""
+    replayed = None
+    while True:
+        try:
+            return context.jobs.add_ready(
+                row, partial(settled, values, row["name"], replayed), cause
+            )
+        except ReplayNeededError as needed:
+            replayed = replay(needed.task(row["id"], values), context.files)

@@ -13,7 +13,11 @@ from mklserve.store.names import NameRecord
 
 
 def _state(record: NameRecord) -> NameState:
-    history = [entry._asdict() for entry in record.history]
+    history = [{**entry._asdict(), "held_back": []} for entry in record.history]
+    for row in record.held_back if history else ():
+        then = [entry for entry in history if entry["since"] <= row.finished_at] or history[:1]
+        told = {"model_id": row.id, "at": row.finished_at, "reason": row.promotion["reason"]}
+        then[-1]["held_back"].append(told)
     return NameState.model_validate({**vars(record), "history": history})
 
 

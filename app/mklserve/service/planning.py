@@ -107,7 +107,7 @@ def plan_training(context: Context, request: TrainRequest, uploads: Uploads = NO
     }
     if files.file and all(getattr(request, field) is None for field in DATA_FIELDS):
         summary["files"] = files.model_dump()
-    if request.name and request.promote in ("if_better", "unless_worse"):
+    if request.name and request.promote == "if_better":
         summary["trial"] = _rivals_trial(context, request, study, prepared)
     return Work("model", JobInput(prepared, budget), summary)
 
@@ -137,7 +137,7 @@ def _rivals_trial(
     """The serving model is tested now, while the holdout's cells are at hand: it reads them in
     its own way."""
     if prepared.holdout is None:
-        if request.promote == "if_better" and not evaluates(request):
+        if not evaluates(request):
             raise InvalidInputError(
                 "promote: if_better needs an accuracy. Give a holdout, or set evaluate to true."
             )

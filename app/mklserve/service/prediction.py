@@ -15,6 +15,7 @@ from mklserve.model.evaluating.retest import retest
 from mklserve.model.model import Model
 from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer
+from mklserve.model.predicting.broken_rows import without_broken_rows
 from mklserve.model.predicting.reading import with_view_files
 from mklserve.options import PredictOptions
 from mklserve.schemas import (
@@ -70,7 +71,7 @@ def predict_at_once(context: Context, request: PredictRequest, model_id: str) ->
     model = context.cache.peek(model_id)
     if model is None:
         return None
-    table = new_rows(context, model, request, NO_UPLOADS)
+    table = new_rows(context, model, request, NO_UPLOADS, request.on_error == "skip")
     return counted_answer(context, request.model_id, model, table, request)
 
 
@@ -87,10 +88,18 @@ def new_rows(
     if file and files and name in schema.view_files.keys() - files.keys():
         files, file = {name: file, **files}, None
     read = schema.reading(request.read)
-    views = view_tables(files, read, limits, schema.plan)
+    views = view_tables(files, read, limits, schema)
     if file or request.X or request.records or request.gram or not views:
         require_one_source(request, file=file)
-        if file is None:
+        if file is None and skips_errors and request.gram is None:
+            table = without_broken_rows(
+                schema,
+                request.X or request.records or [],
+                request.X is None,
+                request.columns,
+                limits,
+            )
+        elif file is None:
             table = inline_table(request, limits)
     if file:
         with bundled(file, limits) as members:
@@ -98,11 +107,11 @@ def new_rows(
             if members and len(own) < 2:
                 file, views = (
                     next(iter(own), None),
-                    view_tables(members, read, limits, schema.plan) | views,
+                    view_tables(members, read, limits, schema) | views,
                 )
             if file:
                 table = model.read(file, request.read, limits, skips_errors)
-    return with_view_files(schema, table, views, limits)
+    return with_view_files(schema, table, views, limits, skips_errors)
 
 
 def evaluate(

@@ -7,7 +7,6 @@ from mklserve.data.columns.schema import Schema
 from mklserve.model.evaluating.evaluation import evaluate_both
 from mklserve.model.report.replies import headline_of
 from mklserve.model.state import ModelState
-from mklserve.model.training.answers import baseline_warnings
 from mklserve.notices import Notice, as_fields
 from mklserve.schemas import ClassLabel
 
@@ -20,7 +19,6 @@ def data_summary(
         "classes": classes,
         **read_columns(schema),
         "input_columns": schema.names,
-        "leaks": [c.name for c in schema.columns if c.left_out in ("subject", "recoded", "sheet")],
         "doubtful": [schema.names[position] for position in schema.doubtful],
         "id_column": schema.id_column,
         "measurements": {block.name: block.kind for block in schema.measured},
@@ -49,14 +47,8 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
         "optimistic": quoted and quoted.optimistic,
-        "interval": quoted and quoted.interval,
-        "auc": quoted and quoted.auc,
         "cv_design": cross_validation
         and cross_validation.design
         and cross_validation.design.model_dump(),
         "cv_optimistic": cross_validation and cross_validation.optimistic,
-        "grouped": bool(quoted and (quoted.groups or (quoted.design and quoted.design.tie))),
-        "beats_baseline": all(
-            n.code != "not_above_baseline" for n in baseline_warnings(cross_validation, holdout)
-        ),
     }

@@ -27,7 +27,25 @@ class BatchTask:
     number: int
 
 
-Task = JobTask | BatchTask
+@dataclass(frozen=True)
+class ReplayTask:
+    """Lets a new model answer the rows that the serving one has kept."""
+
+    job_id: str
+    model: StoredFile
+    rival_id: str
+    rival: StoredFile
+
+
+@dataclass(frozen=True)
+class Replayed:
+    rival_id: str
+    is_sound: bool
+    is_better: bool
+    reason: str
+
+
+Task = JobTask | BatchTask | ReplayTask
 
 
 @dataclass(frozen=True)

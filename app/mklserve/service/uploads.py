@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
 from mklserve.data.readers.archives import bundled
@@ -14,10 +15,10 @@ from mklserve.data.readers.source import Expected
 from mklserve.data.tables.inline import from_grams, from_records, from_rows
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, MKLServeError, refuse_any
+from mklserve.model.predicting.reading import expected_of_view
 from mklserve.model.training.study import Study
 from mklserve.notices import GUESSES_AT_A_FILE, listing
 from mklserve.options import ColumnOptions, ReadOptions
-from mklserve.reading_plan import ReadingPlan
 from mklserve.schemas import FileNames, InlineData, LabelledData
 
 DATA_FIELDS = {"X", "y", "groups", "sample_weight", "columns", "records", "gram"}
@@ -34,7 +35,6 @@ class Uploads:
 
 
 NO_UPLOADS = Uploads()
-_NO_PLAN = ReadingPlan()
 
 
 def require_one_source(request: InlineData, **others: object) -> None:
@@ -56,7 +56,7 @@ def inline_table(request: InlineData, limits: Limits) -> Table:
 
 
 def view_tables(
-    files: Mapping[str, IO[bytes]], read: ReadOptions, limits: Limits, plan: ReadingPlan = _NO_PLAN
+    files: Mapping[str, IO[bytes]], read: ReadOptions, limits: Limits, schema: Schema | None = None
 ) -> dict[str, Table]:
     """A zip of several files stands for those files."""
     tables: dict[str, Table] = {}
@@ -67,7 +67,8 @@ def view_tables(
                 if name in tables:
                     raise InvalidInputError(f"Two view files have the name {name!r}; rename one.")
                 try:
-                    tables[name] = table = read_view_file(file, read, limits, plan.of_view(name))
+                    expected = expected_of_view(schema, name) if schema else Expected()
+                    tables[name] = table = read_view_file(file, read, limits, expected)
                 except MKLServeError as error:
                     raise error.about(f"View file {name!r}") from None
                 cells += table.n_rows * len(table.arrays)

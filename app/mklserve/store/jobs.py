@@ -3,7 +3,7 @@ processes that race, one wins and the other learns that it lost."""
 
 import math
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
@@ -48,7 +48,8 @@ class Rival(NamedTuple):
     """The model that a name stands for, when another of that name becomes ready."""
 
     id: str
-    summary: Mapping[str, Any]
+    file: str
+    checksum: str
     is_pinned: bool
     is_newer: bool
 
@@ -296,9 +297,11 @@ def _unless_begun(job_id: str, **values: Any) -> dict[str, Any]:
 def _rival(connection: sa.Connection, name: str | None, created_at: float) -> Rival | None:
     if name is None or (row := names.serving(connection, name)) is None:
         return None
-    summary = connection.execute(sa.select(jobs.c.summary).where(jobs.c.id == row.id)).scalar_one()
+    stored = connection.execute(
+        sa.select(jobs.c.file, jobs.c.checksum).where(jobs.c.id == row.id)
+    ).one()
     is_pinned = names.pinned_id(connection, name) is not None
-    return Rival(row.id, summary, is_pinned, row.created_at > created_at)
+    return Rival(row.id, stored.file, stored.checksum, is_pinned, row.created_at > created_at)
 
 
 def _check_room(connection: sa.Connection, most_waiting: int) -> None:

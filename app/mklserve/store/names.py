@@ -30,6 +30,7 @@ class NameRecord:
     history: Sequence[Row]
     rollback_to: str | None
     in_line: Sequence[str]
+    held_back: Sequence[Row]  # The latest models that a rule held back, oldest first.
 
 
 def pinned_id(connection: sa.Connection, name: str) -> str | None:
@@ -156,9 +157,16 @@ def _read(connection: sa.Connection, name: str) -> NameRecord | None:
     latest = next((each for each in reversed(earlier) if each in kept), None)
     newest = sa.select(jobs.c.id).where(_may_serve(name)).order_by(jobs.c.created_at.desc())
     in_line = connection.scalars(newest.limit(_LONGEST_LINE)).all()
-    return NameRecord(
-        name, model_id, pinned_id(connection, name) is not None, history, latest, in_line
+    withheld = (
+        sa.select(jobs.c.id, jobs.c.finished_at, jobs.c.summary["promotion"].label("promotion"))
+        .where(jobs.c.name == name, jobs.c.status == "ready", jobs.c.withheld)
+        .order_by(jobs.c.finished_at.desc())
     )
+    found = connection.execute(withheld.limit(_LONGEST_LINE)).all()
+    # A model that was rolled back from is withheld too, but no rule held it back.
+    held_back = [row for row in reversed(found) if row.promotion and not row.promotion["promoted"]]
+    is_pinned = pinned_id(connection, name) is not None
+    return NameRecord(name, model_id, is_pinned, history, latest, in_line, held_back)
 
 
 def _known(record: NameRecord | None) -> NameRecord:

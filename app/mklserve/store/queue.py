@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 APPLICATION = "mklserve"
 QUEUE = "jobs"
 SHORT_QUEUE = "short-jobs"
-WORKFLOW, PART_WORKFLOW = "run_job_4", "run_part_4"
+WORKFLOW, PART_WORKFLOW = "run_job_5", "run_part_5"
 # A worker takes only the workflows of its own version, which is that of the stored format. The
 # jobs that an earlier release queued are moved to this one.
-APPLICATION_VERSION = "4"
-EARLIER_WORKFLOWS = ["run_job", "run_job_3", "run_part"]
+APPLICATION_VERSION = "5"
+EARLIER_WORKFLOWS = ["run_job", "run_job_3", "run_part", "run_job_4", "run_part_4"]
 _MIGRATION_LOCK = 0x6D6B6C6D
 _YEAR_2025 = 1_735_689_600  # DBOS's priorities are 32-bit numbers.
 

@@ -6,6 +6,8 @@ import { accuracyOf, shortId, when } from "./words.js";
 
 const PAGE = 10;
 const link = (id) => (id ? el("a", { href: `#/models/${id}` }, shortId(id)) : "no model");
+const linesOf = ({ since, model_id, cause, held_back }) =>
+  [[when(since), link(model_id), cause], ...held_back.map((held) => [when(held.at), link(held.model_id), `held back: ${held.reason}`])];
 
 export async function namesPage(_, signal) {
   const [trouble, listing] = [el("div"), el("div.stack")];
@@ -47,7 +49,7 @@ function nameCard(name, refresh) {
       chosen && el("div.fields", {}, field("Model to pin", choice(options, chosen, (id) => (chosen = id))),
         el("div", {}, button("Pin", () => change(() => send("PUT", path, { model_id: chosen }))))),
       status,
-      folded("History", table(["Since", "Model", "Cause"], history.toReversed().map((entry) => [when(entry.since), link(entry.model_id), entry.cause]), "short")));
+      folded("History", table(["Since", "Model", "Cause"], history.flatMap(linesOf).toReversed(), "short")));
   }
   return { node, update };
 }

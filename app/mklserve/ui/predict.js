@@ -98,16 +98,16 @@ function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar
   ];
 }
 
-function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, notices: told = [], errors = [] }, download) {
+function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, row_warnings, notices: told = [], errors = [] }, download) {
   const [listing, status] = [el("div.stack"), el("div")];
-  const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && (String(absent_views[row]) === "all" ? "has no values" : `lacks ${absent_views[row].join(", ")}`)];
+  const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && (String(absent_views[row]) === "all" ? "has no values" : `lacks ${absent_views[row].join(", ")}`), " ", row_warnings?.[row]?.join(" ")];
   const columns = [
     [ids ? "Id" : "Row", (row) => String(ids?.[row] ?? rows?.[row] ?? row + 1)],
     ["Prediction", (row) => (predictions[row] === null ? badge("refused", "failed") : String(predictions[row]))],
     probabilities && ["Probability", (row) => percent(probabilities[row] && Math.max(...probabilities[row]))],
     sets && [`Not ruled out at ${100 * COVERAGE}%`, (row) => sets[row]?.join(", ")],
     reasons && ["Mostly because", (row) => reasonsOf(reasons[row] ?? [])],
-    (absent_views || unfamiliar?.includes(true)) && ["Doubts", doubts],
+    (absent_views || row_warnings || unfamiliar?.includes(true)) && ["Doubts", doubts],
   ].filter(Boolean);
   function turn(offset) {
     const some = predictions.slice(offset, offset + PAGE).map((_, row) => columns.map(([, cell]) => cell(offset + row)));

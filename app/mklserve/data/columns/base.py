@@ -11,10 +11,15 @@ from mklserve.data.limits import Limits
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Array, Matrix
 from mklserve.errors import InvalidInputError
-from mklserve.notices import WORDINGS, Notice, listing, notice
+from mklserve.notices import WORDINGS, Notice, listing, notice, of_one_row
 from mklserve.options import DEFAULT_KMER, ReadOptions
 
 NOT_A_CELL = ""  # No cell is empty, so among a column's `words` this can stand for another feature.
+
+
+class Mark(NamedTuple):
+    rows: Array
+    text: str  # The warning that each of them carries.
 
 
 class Words(NamedTuple):
@@ -66,6 +71,15 @@ class Reading:
     is_training: bool = False
     warnings: list[Notice] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
+    marks: list[Mark] = field(default_factory=list)
+    may_be_new: Collection[str] = ()  # The columns in which an unknown category is expected.
+
+    def mark(self, rows: Array, code: str, **fields: Any) -> None:
+        """Warn of some rows. The notice lists them, and each of them carries a warning too."""
+        if len(rows):
+            numbers = [*map(self.cells.table.row_number, rows.tolist())]
+            self.warnings.append(notice(code, rows=numbers, **fields))
+            self.marks.append(Mark(rows, of_one_row(code, **fields)))
 
     def refuse(
         self, rows: Array, name: str, complaint: Callable[[int], str], code: str = "cell_unreadable"

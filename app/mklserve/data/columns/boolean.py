@@ -8,7 +8,6 @@ import numpy as np
 from mklserve.data.columns.base import Reading, ScalarColumn, Survey
 from mklserve.data.tables.spelling import loose_key
 from mklserve.data.tables.table import Array
-from mklserve.notices import notice
 
 _SURE = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 # These could be categories, and so are read only in a column that is known to be boolean.
@@ -29,5 +28,6 @@ class BooleanColumn(ScalarColumn):
     def values(self, reading: Reading, source: int) -> Array:
         words, codes = reading.cells.categories(source)
         if unknown := [word for word in words if loose_key(word) not in _TRUTH]:
-            reading.warnings.append(notice("not_boolean", column=self.name, words=unknown))
+            rows = np.flatnonzero(np.append(np.isin(words, unknown), False)[codes])
+            reading.mark(rows, "not_boolean", column=self.name, words=unknown)
         return np.array([*(_TRUTH.get(loose_key(word), np.nan) for word in words), np.nan])[codes]

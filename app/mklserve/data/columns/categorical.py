@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -77,9 +77,20 @@ class CategoricalColumn(WordColumn):
         return ["value" if word == NOT_A_CELL else "indicator" for word in self.words]
 
     def encoded(self, reading: Reading, source: int) -> Words:
-        if self.literal and reading.cells.given_missing is None:
-            reading = replace(reading, cells=_keeping(reading.cells, self.literal))
-        return super().encoded(reading, source)
+        cells = reading.cells
+        is_literal = self.literal and cells.given_missing is None
+        texts, codes = (_keeping(cells, self.literal) if is_literal else cells).categories(source)
+        is_unseen = [self._number_of(text) < 0 for text in texts]
+        if any(is_unseen) and not (reading.is_training or self.name in reading.may_be_new):
+            rows, unseen = np.append(is_unseen, False)[codes], [*compress(texts, is_unseen)]
+            reading.mark(
+                np.flatnonzero(rows), "categories_unknown", column=self.name, categories=unseen
+            )
+        return Words(sparse.csr_array(self.features(reading, texts)), codes)
+
+    def _number_of(self, text: str) -> int:
+        exact, loose = self._numbers
+        return exact[text] if text in exact else loose.get(self._key(text), -1)
 
     def _key(self, text: str) -> str:
         return _unpadded(loose_key(text)) if self.ignores_padding else loose_key(text)
@@ -91,14 +102,8 @@ class CategoricalColumn(WordColumn):
 
     def features(self, reading: Reading, texts: list[str]) -> Matrix:
         """An unseen category sets no indicator."""
-        exact, loose = self._numbers
-        found = [exact[text] if text in exact else loose.get(self._key(text), -1) for text in texts]
-        unseen = [text for text, number in zip(texts, found, strict=True) if number < 0]
-        if unseen and not reading.is_training:
-            reading.warnings.append(
-                notice("categories_unknown", column=self.name, categories=unseen)
-            )
-        numbers = np.array([*found, exact.get(None, -1)])
+        exact = self._numbers[0]
+        numbers = np.array([*map(self._number_of, texts), exact.get(None, -1)])
         rows = np.flatnonzero(numbers >= 0)
         shape = len(numbers), len(self.words) - (NOT_A_CELL in exact)
         indicators = sparse.csr_array((np.ones(len(rows)), (rows, numbers[rows])), shape)

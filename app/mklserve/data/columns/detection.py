@@ -116,6 +116,7 @@ def learn_schema(
         None if roles.group is None else table.names[roles.group],
         describe_grams(table, survey.rows),
         doubtful=doubtful,
+        described_by=table.origin.described_by,
         as_given=options.as_given,
     )
     one_hot = sum(len(c.words) for c in schema.worded.values() if c.kind == "categorical")

@@ -13,16 +13,13 @@ from scipy import sparse
 from mklserve.data.columns.schema import Measured, Schema
 from mklserve.data.tables.table import Array, Matrix
 from mklserve.errors import InvalidInputError
-from mklserve.notices import Notice, notice
 
-_FEWEST_COLUMNS = 20
-_JUDGED_ROWS, _JUDGED_CELLS, _CHECKED_ROWS = 500, 5_000_000, 50
+FEWEST_COLUMNS = 20
+_JUDGED_ROWS, _JUDGED_CELLS = 500, 5_000_000
 _LEAST_SPREAD = 0.5  # Of the logarithms in a column. Below it they would change little.
-_LEAST_DEPTH = 1000  # A document has fewer words.
+LEAST_DEPTH = 1000  # A document has fewer words.
 _LARGEST_PIXEL = 255
 _WIDEST_TABLE = 100  # Of business figures, which are whole and uneven too.
-_TELLING_ROWS = 10
-_STRAY_NEGATIVES = 0.05  # Of the cells, as codes or a subtracted background make them.
 
 
 def describe(
@@ -37,15 +34,19 @@ def describe(
             f"measurements: {name!r} has negative values, so it cannot be {told}. If they are "
             "logarithms already, it is plain."
         )
-    kind = told or (_kind(values) if len(values) and len(columns) >= _FEWEST_COLUMNS else "plain")
+    given = columns
+    kind = told or (_kind(values) if len(values) and len(columns) >= FEWEST_COLUMNS else "plain")
     if kind == "counts" and told is None:
         are_counts = _follow_total(values)
         values, columns = values[:, are_counts], columns[are_counts]
     totals = np.nansum(np.abs(values), axis=1)
     total = float(np.median(totals[totals > 0])) if totals.any() else 1.0
     detected = np.mean(values > 0, axis=0) if kind == "counts" else None
-    low = float(np.percentile(totals[totals > 0], 5)) if totals.any() else total
-    return Measured(name, kind, columns.tolist(), _peak(values), total, detected, low)
+    every = (
+        row_totals(features, places[np.isin(given, columns)])[rows] if kind == "counts" else totals
+    )
+    low = float(np.min(every, where=every > 0, initial=total))
+    return Measured(name, kind, columns.tolist(), peak_of(values), total, detected, low)
 
 
 def _dense(values: Matrix) -> Array:
@@ -99,7 +100,7 @@ def _has_one_total(values: Array) -> bool:
 
 def _are_reads(values: Array) -> bool:
     """Reads are whole numbers that go down to a few, add up to many, and have no ceiling."""
-    is_deep = np.median(values.sum(axis=1)) >= _LEAST_DEPTH and values.max() > _LARGEST_PIXEL
+    is_deep = np.median(values.sum(axis=1)) >= LEAST_DEPTH and values.max() > _LARGEST_PIXEL
     is_open = np.sum(values == values.max()) <= 2 and np.median(values[values > 0]) > 2
     return bool(_whole_share(values) >= 0.9 and _has_small(values) and is_deep and is_open)
 
@@ -149,7 +150,7 @@ def _follow_total(values: Array) -> Array:
     return np.asarray(spreads >= np.log(totals[totals > 0]).std() / 2)
 
 
-def _peak(values: Array) -> float:
+def peak_of(values: Array) -> float:
     """A typical row's largest size over its mean one. Every request pays for this, and numpy's
     own functions for NaN and medians take a third of a small one's time."""
     sizes = np.fmax(np.abs(values), 0)
@@ -185,43 +186,3 @@ def may_be_zeros(block: Measured, lacking: Collection[int]) -> bool:
     is_lacking, ever_present = np.isin(block.columns, list(lacking)), block.detected > 0.95
     has_most = block.detected[~is_lacking].sum() >= 0.4 * block.detected.sum()
     return bool(has_most and np.sum(is_lacking & ever_present) <= 1 + 0.2 * ever_present.sum())
-
-
-def scale_warnings(
-    schema: Schema, scalars: Matrix, places: Array | None = None, skipped: Collection[str] = ()
-) -> tuple[list[Notice], dict[str, Array]]:
-    """Of logarithms that were sent in place of measurements, or the reverse; and of few reads, with
-    those rows by view. `places` says where each scalar column is in `scalars`."""
-    found, shallow = [], {}
-    for block in schema.measured:
-        is_told = block.kind != "plain"
-        if block.name in skipped or (not is_told and len(block.columns) < _FEWEST_COLUMNS):
-            continue
-        if schema.panel is not None and block.kind != "counts":
-            continue  # Its other columns were not read.
-        columns = schema.features_of[block.name]
-        columns = columns if places is None else places[columns]
-        values = _dense(scalars[:_CHECKED_ROWS][:, columns])
-        has_negative = np.sum(values < 0) > is_told * _STRAY_NEGATIVES * values.size
-        if not (is_told if has_negative else (values > 0).any()):
-            continue
-        peak = _peak(values)
-        if is_told and (has_negative or (block.peak > 4 and peak**2 < block.peak)):
-            found.append(notice("looks_logged", view=block.name, kind=block.kind))
-        elif not is_told and peak > block.peak * max(block.peak, 4):
-            found.append(notice("looks_unlogged", view=block.name))
-        elif block.kind == "counts" and block.total >= _LEAST_DEPTH and not np.any(values % 1 > 0):
-            rows = _shallow_rows(block, row_totals(scalars, np.unique(columns)))
-            if len(rows):
-                shallow[block.name] = rows
-                usual = float(f"{block.total:.2g}")
-                found.append(notice("few_reads", view=block.name, rows=len(rows), total=usual))
-    return found, shallow
-
-
-def _shallow_rows(block: Measured, totals: Array) -> Array:
-    """Those well below the shallow training rows; or, where most rows are shallow, all such."""
-    is_low = (totals > 0) & (totals < block.total / 4)
-    if is_low.sum() >= max(_TELLING_ROWS, 0.75 * len(totals)):
-        return np.flatnonzero(is_low)
-    return np.flatnonzero(is_low & (totals < (block.low_total or block.total / 4) / 2))

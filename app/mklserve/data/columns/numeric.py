@@ -17,7 +17,7 @@ from mklserve.data.columns.codes import missing_codes, named_as_code, written_as
 from mklserve.data.tables.numbers import NO_NUMBER, SIGNS, Numbers
 from mklserve.data.tables.spelling import cell_text
 from mklserve.data.tables.table import Array, Matrix, side_by_side
-from mklserve.notices import Notice, notice
+from mklserve.notices import notice
 
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d(\s?)((?:[^\W\d_]|[°‰/])[\w°/^.·*%-]{0,11})")
 _PLACEHOLDER = re.compile(r"\[.*\]")  # As in TCGA's [Not Available].
@@ -204,7 +204,7 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
         # Format 3 excused cells such as <0.01, and its models have learned them as missing.
         is_excused = pc.is_in(reading.cells.texts(sources[i]), pa.array(columns[i].excused))
         resolved.values[is_excused.to_numpy(zero_copy_only=False), i] = np.nan
-    reading.warnings += _spreadsheet_errors(columns, reading, sources, resolved.values)
+    _mark_spreadsheet_errors(columns, reading, sources, resolved.values)
     if resolved.doubtful is None or resolved.contested is None:
         return resolved.values
     for i in np.flatnonzero(resolved.doubtful.any(axis=0)).tolist():
@@ -227,9 +227,9 @@ def _is_word(text: str, column: NumericColumn) -> bool:
     return text in column.excused or (NOT_A_CELL in column.words and not is_other_unit)
 
 
-def _spreadsheet_errors(
+def _mark_spreadsheet_errors(
     columns: Sequence[NumericColumn], reading: Reading, sources: list[int], values: Array
-) -> list[Notice]:
+) -> None:
     gapped = np.flatnonzero(np.isnan(values).any(axis=0)).tolist()
     texts = {
         i: cells
@@ -237,11 +237,12 @@ def _spreadsheet_errors(
         if (cells := reading.cells.table.column(sources[i])).type == pa.string()
     }
     if not texts:
-        return []
+        return
     failed = pc.match_substring_regex(pa.chunked_array(texts.values()), _FAILED_FORMULA)
     marks = failed.fill_null(False).to_numpy().reshape(len(texts), -1)
     names = [columns[i].name for i in compress(texts, marks.any(axis=1))]
-    return [notice("formulas_failed", columns=names, count=int(marks.sum()))] if names else []
+    rows = np.flatnonzero(marks.any(axis=0))
+    reading.mark(rows, "formulas_failed", columns=names, count=int(marks.sum()))
 
 
 def _marks(numbers: Numbers, rows: Array, given: str | None) -> list[str | None]:

@@ -13,7 +13,7 @@ from mklserve.data.tables.table import Array, Matrix
 
 _FEWEST_ROWS = 20  # The range of fewer says little.
 _WIDEST_SPARSE = 2000
-_LARGEST_FACTOR = 10
+_LARGEST_FACTOR, _LARGEST_GROWTH = 10, 100
 _YEARS = (1900, 2100)
 
 
@@ -25,6 +25,9 @@ class Ranges:
     low: Array
     high: Array
     missing_codes: Sequence[float] = MISSING_CODES  # Far outside a range, these count as missing.
+    # The greatest values, without infinities. Models up to format 4 lack them, and clip nothing.
+    top: Array | None = None
+    clips_only_far: bool = False  # Kernels that the user has listed are otherwise taken exactly.
 
     @classmethod
     def of(cls, values: Matrix, unchecked: Collection[int]) -> "Ranges | None":
@@ -34,7 +37,7 @@ class Ranges:
             return None
         values = values.toarray() if sparse.issparse(values) else values
         low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-        is_checked = low < high
+        is_checked, top = low < high, high.copy()
         is_checked[list(unchecked)] = False
         are_years = (low >= _YEARS[0]) & (high <= _YEARS[1])
         for column in np.flatnonzero(are_years | ((values[0] == low) & (values[-1] == high))):
@@ -43,11 +46,34 @@ class Ranges:
             if not np.any(own % 1 > 0) and (are_years[column] or counts_up):
                 high[column] = np.inf
         # An age of 99 or a price of 999 may be real, but nothing measures -999.
-        return cls(low, high, [code for code in MISSING_CODES if code < 0]).only(is_checked)
+        return cls(low, high, [code for code in MISSING_CODES if code < 0], top).only(is_checked)
 
     def only(self, is_checked: Array) -> "Ranges":
         low, high = np.where(is_checked, [self.low, self.high], np.nan)
         return replace(self, low=low, high=high)
+
+    @cached_property
+    def edges(self) -> tuple[Array, Array]:
+        return self.low, np.where(
+            np.isinf(self.high), self.high if self.top is None else self.top, self.high
+        )
+
+    def clipped(self, features: Matrix) -> Matrix:
+        """A value beyond the range counts as its edge, as it does in a decision tree."""
+        if self.top is None:
+            return features
+        clipped, width = features.copy(), len(self.low)
+        least, most = self.possible if self.clips_only_far else self.edges
+        if sparse.issparse(clipped):  # Its other features get NaN, which no value is beyond.
+            values, at = clipped.data, np.minimum(clipped.indices, width)
+        else:
+            values, at = clipped[:, :width], np.arange(width)
+        least, most, low, high = (
+            np.append(each, np.nan)[at] for each in (least, most, *self.edges)
+        )
+        np.copyto(values, low, where=values < least)
+        np.copyto(values, high, where=values > most)
+        return clipped
 
     def widened(self, reach: float) -> tuple[Array, Array]:
         """By `reach` times their width. Positive numbers are widened by their ratio too: upwards
@@ -57,7 +83,8 @@ class Ranges:
         ratio = np.divide(high, low, out=np.full(len(low), np.inf), where=low > 0)
         factor = np.where(low >= 0, np.minimum(ratio, _LARGEST_FACTOR) ** reach, 1)
         least = np.where(ratio <= _LARGEST_FACTOR, low / factor, low - reach * width)
-        return least, np.maximum(high + reach * width, high * factor)
+        most = np.maximum(high + reach * width, high * factor)
+        return least, np.where(np.isinf(high), _LARGEST_GROWTH * np.abs(self.edges[1]), most)
 
     @cached_property
     def usual(self) -> tuple[Array, Array]:
@@ -70,8 +97,8 @@ class Ranges:
         return self.widened(1)
 
 
-def in_round_numbers(low: float, high: float) -> str:
-    """The ends themselves are cells of training rows, which a reply must not give away."""
-    step = 10.0 ** math.floor(math.log10(max(abs(low), 1) / 10 if high == np.inf else high - low))
-    start = f"{math.floor(low / step) * step:g}"
-    return f"{start} and up" if high == np.inf else f"{start} to {math.ceil(high / step) * step:g}"
+def in_round_numbers(low: float, high: float, value: float) -> str:
+    """The ends themselves are cells of training rows, which a reply must not give away. They are
+    rounded outwards, but never so far as to take in `value`, which lies outside."""
+    step = 10.0 ** math.floor(math.log10(min(high - low, max(low - value, value - high))))
+    return f"{math.floor(low / step) * step:g} to {math.ceil(high / step) * step:g}"

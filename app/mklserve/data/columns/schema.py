@@ -45,7 +45,7 @@ class Measured:
     peak: float  # A typical row's largest value over its mean, which a logarithm would flatten.
     total: float  # A typical row's.
     detected: Array | None = None  # For counts, each column's share of rows above zero.
-    low_total: float | None = None  # One row in twenty had less. Formats up to 3 lack it.
+    low_total: float | None = None  # The least in training; up to format 4, near it or None.
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,12 @@ class Schema:
     measured: Sequence[Measured] = ()
     panel: Sequence[int] | None = None  # The used columns that the model reads, if not all.
     names_samples: bool = False  # Whether columns are named by training ids, as distances are.
-    ranges: Ranges | None = None  # They refuse rows, and never change an answer.
+    ranges: Ranges | None = None
     adaptation: Adaptation | None = None
     event: Event | None = None
     # The used columns in which new rows may have values that training lacks, and why.
     doubtful: Mapping[int, str] = field(default_factory=dict)
+    described_by: Sequence[str] = ()  # Those of a long table's columns that are no assays.
     as_given: bool = False  # If so, no row is refused for its range.
 
     @cached_property
@@ -194,6 +195,9 @@ class Schema:
             if column.key:
                 keys.setdefault(column.source, []).append(column.key)
         return {view: [*names, *keys.get(view, ())] for view, names in self.view_files.items()}
+
+    def clipped(self, features: Matrix) -> Matrix:
+        return self.ranges.clipped(features) if self.ranges else features
 
     def listed(self, positions: Iterable[int]) -> str:
         """Columns, for a message to whoever asks for a prediction."""

@@ -24,7 +24,6 @@ from mklserve.data.tables.transpose import transposed
 from mklserve.errors import InvalidInputError
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import ReadOptions
-from mklserve.reading_plan import UNPLANNED, FilePlan
 
 _UNSUPPORTED = {
     b"%PDF": "a PDF document; send the table as CSV or .xlsx",
@@ -85,18 +84,21 @@ def read_table(
     )
     if options.transpose and not is_turned:
         return transposed(table, limits, known)
-    return table if options.long is False else widened(table, limits, known, expected.plan.pivot)
+    if options.long is False:
+        return table
+    pivot, assays = expected.plan.pivot, expected.assays
+    return widened(table, limits, known, pivot, assays, expected.keeps_broken_rows)
 
 
 def read_view_file(
-    file: IO[bytes], options: ReadOptions, limits: Limits, plan: FilePlan = UNPLANNED
+    file: IO[bytes], options: ReadOptions, limits: Limits, expected: Expected = _NOTHING
 ) -> Table:
     """A view file always has a header: with ids on one axis, numbers there prove nothing. The
     options that describe one file in particular do not apply to it."""
     own = ReadOptions(
         header=True, encoding=options.encoding, decimal=options.decimal, layer=options.layer
     )
-    return read_table(file, own, limits, Expected(plan=plan, has_ids=True))
+    return read_table(file, own, limits, replace(expected, has_ids=True))
 
 
 def _format(source: Source) -> str:

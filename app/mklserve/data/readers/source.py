@@ -24,6 +24,7 @@ class Expected:
     keeps_broken_rows: bool = False
     has_ids: bool = False  # It is to be joined, so a data frame's index is needed.
     is_kernel: bool | None = None  # Known if there is a model.
+    assays: Sequence[str] | None = None  # If so, all that it reads of a long table.
 
 
 @dataclass

@@ -12,6 +12,7 @@ from mklserve.column_names import ColumnIndex, fold
 from mklserve.data.limits import Limits
 from mklserve.data.profiles import ASSAY, VALUE
 from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.pairing import Names, pair
 from mklserve.data.tables.spelling import tidy_names
 from mklserve.data.tables.table import Array, Table
 from mklserve.errors import InvalidInputError
@@ -24,16 +25,27 @@ _STRAY_SHARE = 0.1  # A column that varies in fewer of the samples may have a me
 
 
 def widened(
-    table: Table, limits: Limits, needed: Sequence[str] = (), planned: Pivot | None = None
+    table: Table,
+    limits: Limits,
+    needed: Sequence[str] = (),
+    planned: Pivot | None = None,
+    assays: Sequence[str] | None = None,
+    keeps_broken_rows: bool = False,
 ) -> Table:
-    """With a row for each sample, if it is long. Columns that are `needed` stay columns."""
+    """With a row for each sample, if it is long. Columns that are `needed` stay columns. For a
+    prediction, `assays` are all that the model reads."""
     if len(table.names) > _WIDEST or not table.origin.named or table.roles:
         return table
     index = ColumnIndex(table.names)
-    if planned and all(index.find(name) is not None for name in astuple(planned)):
-        return _pivoted(table, planned, limits)
-    guessed = _guess(table, {*map(fold, needed)})
-    return _pivoted(table, guessed, limits) if guessed else table
+    if not (planned and all(index.find(name) is not None for name in astuple(planned))):
+        planned = None
+    if not (pivot := planned or _guess(table, {*map(fold, needed)})):
+        return table
+    wide, faults = _pivoted(table, pivot, limits, needed, assays, bool(planned))
+    if faults and not keeps_broken_rows:
+        fault = next(iter(faults.values()))
+        raise InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+    return replace(wide, broken={row: f"In the long table, {why}." for row, why in faults.items()})
 
 
 def _guess(table: Table, needed: set[str]) -> Pivot | None:
@@ -61,29 +73,46 @@ def _is_measured(cells: Cells, position: int) -> bool:
     return is_varied and 2 * len(known) > len(numbers)
 
 
-def _pivoted(table: Table, pivot: Pivot, limits: Limits) -> Table:
+def _pivoted(
+    table: Table,
+    pivot: Pivot,
+    limits: Limits,
+    needed: Sequence[str],
+    assays: Sequence[str] | None,
+    is_planned: bool,
+) -> tuple[Table, dict[int, str]]:
+    """Also gives what is wrong with any sample."""
     cells, index = Cells(table), ColumnIndex(table.names)
     sample, assay, value = (index.require(name, "The long table") for name in astuple(pivot))
     (ids, rows), (names, columns) = cells.categories(sample), cells.categories(assay)
-    if len(blank := np.flatnonzero((rows < 0) | (columns < 0))):
-        raise _faulty(pivot, f"row {table.row_number(blank[0])} does not name both")
-    names, columns = _with_spellings_merged(names, columns, rows)
-    limits.check_shape(len(ids), len(names))
-    places = np.full((len(names), len(ids)), -1)
-    places[columns, rows] = np.arange(table.n_rows)
-    if len(twice := np.flatnonzero(places[columns, rows] != np.arange(table.n_rows))):
-        row = twice[0]
-        raise _faulty(
-            pivot, f"{ids[rows[row]]!r:.60} has {names[columns[row]]!r:.60} more than once"
-        )
+    unnamed = np.flatnonzero((rows < 0) | (columns < 0)).tolist()
+    rows = np.where(rows < 0, len(ids), rows)  # Rows without an id count as one more sample.
+    n_samples = int(rows.max()) + 1
+    faults = {int(rows[r]): f"row {table.row_number(r)} does not name both" for r in unnamed}
+    faults |= {int(rows[r]): f"row {table.row_number(r)} is broken" for r in table.broken}
+    if assays is not None:
+        others = {*map(fold, table.names)}
+        wanted = [name for name in assays if fold(name) not in others]
+        names, columns = _only_wanted(names, columns, wanted, is_planned)
+    used = np.flatnonzero(columns >= 0)
+    names, columns = _with_spellings_merged(names, columns[used], rows[used])
+    limits.check_shape(n_samples, len(names))
+    places = np.full((len(names), n_samples), -1)
+    places[columns, rows[used]] = used
+    for at in np.flatnonzero(places[columns, rows[used]] != used).tolist():
+        if (own := int(rows[used[at]])) not in faults:
+            faults[own] = f"{ids[own]!r:.60} has {names[columns[at]]!r:.60} more than once"
 
     firsts = np.unique(rows, return_index=True)[1]
-    about, unread, strays = {}, [], []
+    about, unread, strays, read = {}, [], [], set() if assays is None else {*map(fold, needed)}
     for position in (p for p in range(len(table.names)) if p not in (assay, value)):
         name = table.names[position]
         sources, varying = _by_sample(cells.categories(position)[1], rows, firsts)
-        if not len(varying):
+        if not len(varying := varying[varying < len(ids)]) or fold(name) in read:
             about[name] = table.column(position).take(sources)
+            faults |= {
+                s: f"{ids[s]!r:.60} has several values of {name!r:.60}" for s in varying.tolist()
+            }
         elif len(varying) <= _STRAY_SHARE * len(ids):
             strays.append(notice("long_column_varies", column=name, sample=ids[varying[0]]))
         else:
@@ -91,17 +120,27 @@ def _pivoted(table: Table, pivot: Pivot, limits: Limits) -> Table:
     measured = [table.column(value).take(pa.array(each, mask=each < 0)) for each in places]
     wide = Table(
         tidy_names([*about, *names])[0],
-        len(ids),
+        n_samples,
         arrays=[*about.values(), *measured],
         id_position=[*about].index(table.names[sample]),
         file_rows=firsts + 1 if table.file_rows is None else table.file_rows[firsts],
-        origin=replace(table.origin, further_headers=(), pivot=pivot),
+        origin=replace(table.origin, further_headers=(), pivot=pivot, described_by=[*about]),
     ).noting(notice("long_table", assay=pivot.assay, value=pivot.value, samples=len(ids)), *strays)
-    return wide.noting(notice("long_columns_unread", columns=unread)) if unread else wide
+    return wide.noting(notice("long_columns_unread", columns=unread)) if unread else wide, faults
 
 
-def _faulty(pivot: Pivot, fault: str) -> InvalidInputError:
-    return InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
+def _only_wanted(
+    names: list[str], columns: Array, wanted: Sequence[str], adds_lacking: bool
+) -> tuple[list[str], Array]:
+    """Other assays get -1, and take no room. One that no sample has is added, since a sample must
+    be read alike whether or not another has it."""
+    at = pair(Names(wanted), Names(names)).at.tolist()
+    found = {fold(names[number]) for number in at if number >= 0}
+    kept = [number for number, name in enumerate(names) if fold(name) in found]
+    lacking = [name for name, number in zip(wanted, at, strict=True) if number < 0]
+    renumbered = np.full(len(names) + 1, -1)
+    renumbered[kept] = np.arange(len(kept))
+    return [names[n] for n in kept] + lacking * bool(adds_lacking and kept), renumbered[columns]
 
 
 def _with_spellings_merged(
@@ -109,12 +148,13 @@ def _with_spellings_merged(
 ) -> tuple[list[str], Array]:
     """Assays that differ only in letter case are one, unless a sample has both."""
     first_of: dict[str, int] = {}
-    firsts = np.array([first_of.setdefault(fold(name), i) for i, name in enumerate(names)])
+    firsts = np.array([first_of.setdefault(fold(name), i) for i, name in enumerate(names)], int)
     merged = firsts[columns]
     pairs, counts = np.unique(np.c_[rows, merged], axis=0, return_counts=True)
     are_distinct = np.isin(merged, pairs[counts > 1, 1])
-    used, renumbered = np.unique(np.where(are_distinct, columns, merged), return_inverse=True)
-    return [names[number] for number in used], renumbered
+    merged = np.where(are_distinct, columns, merged)
+    kept = np.union1d(merged, firsts).astype(int)
+    return [names[number] for number in kept], np.searchsorted(kept, merged)
 
 
 def _by_sample(codes: Array, rows: Array, firsts: Array) -> tuple[Array, Array]:

@@ -37,6 +37,7 @@ class Origin:
     further_headers: Sequence[Sequence[str]] = ()  # Header rows other than that of the names.
     notices: tuple[Notice, ...] = ()
     pivot: Pivot | None = None
+    described_by: Sequence[str] = ()  # Those of a long table's columns that are no assays.
 
     def plan(self, join: Join | None = None) -> FilePlan:
         transposed = join.file_column is None if join else bool(self.read.transpose)

@@ -18,7 +18,7 @@ import numpy as np
 from mklserve.learn.arrays import Array
 from mklserve.learn.compiled import compiled
 
-Shifting = Literal["never", "if helpful", "always"]
+Shifting = Literal["never", "if needed", "if helpful", "always"]
 
 # Priors that keep small classes near the common values, in units of one row's log loss.
 _SHARPNESS_RIDGE, _OFFSET_RIDGE = 15.0, 0.5
@@ -41,6 +41,8 @@ class Calibration:
 
 def calibrate(scores: Array, labels: Array, weights: Array, shifting: Shifting) -> Calibration:
     offsets = np.zeros(scores.shape[1])
+    if shifting == "if needed":
+        shifting = "if helpful" if _is_lopsided(scores, labels, weights) else "never"
     if shifting != "never":
         fitted = fit_offsets(scores, labels, weights)
         if shifting == "always" or _helps(fitted, scores, labels, weights):
@@ -54,6 +56,13 @@ def fit_offsets(scores: Array, labels: Array, weights: Array) -> Array:
     sharpness = fit_sharpness(scores, labels, weights)
     values = _minimise(sharpness * scores, labels, weights, _OFFSET_RIDGE, adds=True)
     return np.asarray(values[1:] / (np.exp(values[0]) * sharpness))
+
+
+def _is_lopsided(scores: Array, labels: Array, weights: Array) -> bool:
+    """Whether the labels are worse than always answering the commonest class. The method has no
+    intercept, so under a linear kernel a rare class gets about half of the rows."""
+    right = weights @ (scores.argmax(axis=1) == labels)
+    return bool(right < np.bincount(labels, weights).max())
 
 
 def _helps(offsets: Array, scores: Array, labels: Array, weights: Array) -> bool:

@@ -313,9 +313,11 @@ def tuning_rows(samples: Samples, count: int, n_folds: int, rng: np.random.Gener
 
 
 def shifting(candidate: Candidate, options: LearningOptions, groups: Array | None) -> Shifting:
-    """A model whose alpha was given keeps the scores of its optimum. With few groups, offsets would
-    fit those groups' own shifts, which a new group does not share."""
+    """A model whose alpha was given keeps the scores of its optimum, unless they are useless. With
+    few groups, offsets would fit those groups' own shifts, which a new group does not share."""
     if candidate.balanced:
         return "always"
     few_groups = groups is not None and len(np.unique(groups)) < _FEWEST_GROUPS_FOR_OFFSETS
-    return "if helpful" if options.params.alpha is None and not few_groups else "never"
+    if few_groups:
+        return "never"
+    return "if helpful" if options.params.alpha is None else "if needed"

@@ -40,6 +40,9 @@ class Doubts:
     def with_full_model(self, cautious: Trained, train: Train) -> Trained:
         """For a cautious model that has been tested already. It stays alone if it does as well."""
         samples, names = self.samples, self.plan.layout.names
+        alone = replace(
+            cautious, classifier=replace(cautious.classifier, known=[*self.known.values()])
+        )
         recur = {column: known.recur(samples.features) for column, known in self.known.items()}
         # A column that is seldom known would send most rows to the cautious model.
         read = [column for column, rows in recur.items() if 2 * rows.sum() >= len(samples)]
@@ -47,12 +50,12 @@ class Doubts:
         if (
             is_known := np.all([recur[column] for column in read], axis=0)
         ).sum() < _FEWEST_KNOWN_ROWS:
-            return cautious
+            return alone
         if samples.tie and samples.tie.column in [names[column] for column in read]:
             samples = samples.untied()
         full = train(samples, _without(self.plan, [*self.known.keys() - read]), "first look")
         if not _gains(full, cautious):
-            return cautious
+            return alone
         answers = full.seen_before or full.held_out
         tested = replace(
             full,

@@ -108,6 +108,7 @@ def second_table(
         positions[positions < 0] = len(classes) + np.arange(len(unseen))
         warnings.append(notice("test_classes_unseen", labels=unseen))
     found, rows_given = screened_rows(schema, classifier, table, options), rows is not None
+    found = found.mapped(lambda features, _: schema.clipped(features))
     labelled = np.setdiff1d(np.flatnonzero(labels.codes >= 0), list(found.errors))
     if not len(rows := labelled if rows is None else np.intersect1d(rows, labelled)):
         raise InvalidInputError(f"No row can be read. {next(iter(found.errors.values()), '')}")

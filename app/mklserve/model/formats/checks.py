@@ -17,6 +17,7 @@ from mklserve.learn.gram.families import Family
 from mklserve.learn.gram.patchwork import Patchwork
 from mklserve.learn.kernels.kernel import KERNEL_TYPES
 from mklserve.learn.kernels.scaling import Scaler
+from mklserve.model.evaluating.replay import challenge
 from mklserve.model.report import replies
 from mklserve.model.state import ModelState
 
@@ -76,7 +77,8 @@ def _check_schema(state: ModelState, limits: Limits) -> None:
         if block.kind == "counts":
             _numbers(np.asarray(block.detected), (len(block.columns),), "the counts")
     if ranges := schema.ranges:
-        _require(ranges.low.shape == ranges.high.shape == (len(schema.scalars),), "the ranges")
+        ends = (ranges.low, ranges.high, *ranges.edges)
+        _require(all(end.shape == (len(schema.scalars),) for end in ends), "the ranges")
     for part in vars(schema.adaptation).values() if schema.adaptation else ():
         _numbers(part, (len(schema.scalars),), "the adaptation")
     for column in schema.worded.values():
@@ -214,3 +216,4 @@ def _try_out(state: ModelState) -> None:
     replies.report(state, 1.0, 0.05).model_dump_json()
     replies.column_ranking(state, None, None).model_dump_json()
     replies.out_of_fold(state).model_dump_json()
+    challenge(state, state)  # Its kept rows will be replayed when another model wants its name.

@@ -177,7 +177,7 @@ _converter.register_structure_hook_func(
 )
 _converter.register_unstructure_hook(BaseModel, lambda reply: reply.model_dump())
 _converter.register_structure_hook(BaseModel, lambda stored, kind: kind.model_validate(stored))
-for _plain in (Array, ClassLabel, Sequence[Any]):
+for _plain in (Array, ClassLabel, Sequence[Any], Sequence[str | None]):
     _store_as(_plain, lambda value: value, lambda value: value)
 _store_as(Absences, dict, dict)
 _store_as(Matrix, _write_matrix, _read_matrix)

@@ -1,7 +1,7 @@
 """What a model answers for a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import Any
 
@@ -17,7 +17,7 @@ from mklserve.learn.routing import Scored
 from mklserve.model.predicting.reading import NewRows, blocks_of
 from mklserve.model.predicting.reasons import reasons
 from mklserve.model.predicting.screening import screened_rows
-from mklserve.model.state import ModelState, doubtful_read
+from mklserve.model.state import ModelState
 from mklserve.notices import Notice, as_fields, listing, notice
 from mklserve.options import PredictOptions
 from mklserve.schemas import ClassLabel
@@ -34,8 +34,14 @@ class Answer:
     # Each has an entry for each row: `choices` (positions among the classes) and `scores`; and
     # where there are any, `remoteness`, `probabilities`, `sets`, `reasons` and `contributions`.
     by_row: Mapping[str, Any]
-    errors: Mapping[int, str]
-    warnings: Sequence[Notice]
+
+    @property
+    def errors(self) -> Mapping[int, str]:
+        return self.rows.errors
+
+    @property
+    def warnings(self) -> Sequence[Notice]:
+        return self.rows.warnings
 
     @property
     def choices(self) -> Array:
@@ -63,6 +69,8 @@ class Answer:
             by_row["unfamiliar"] = (self.remoteness > 1).tolist()
         if any(rows[self.answered].any() for rows in self.rows.absent.values()):
             by_row["absent_views"] = self._absent_views()
+        if self.rows.marks:
+            by_row["row_warnings"] = self._row_warnings()
         if options.coverage:
             by_row["sets"] = [[*compress(classes, row)] for row in self.by_row["sets"].tolist()]
         if options.explain:
@@ -78,6 +86,13 @@ class Answer:
             **reply,
             **self._about_rows(),
         }
+
+    def _row_warnings(self) -> list[list[str]]:
+        found: list[list[str]] = [[] for _ in self.choices]
+        for rows, text in self.rows.marks:
+            for row in rows.tolist():
+                found[row].append(text)
+        return found
 
     def _absent_views(self) -> list[list[str]]:
         """Rows that lack the same views share one list."""
@@ -133,29 +148,29 @@ def respond(state: ModelState, table: Table, options: PredictOptions) -> Answer:
     rows = screened_rows(state.schema, state.classifier, table, options)
     first, *others = (_answer(state, rows, block, options) for block in blocks_of(rows.features))
     by_row = {name: _joined([part[name] for part in (first, *others)]) for name in first}
-    errors = rows.errors
     if len(overflowed := np.flatnonzero(by_row.pop("overflowed"))):
         complaint = "has values too large for this model's kernels."
         if options.on_error == "fail":
             raise InvalidInputError(f"Row {overflowed[0] + 1} {complaint}")
-        errors = {**dict.fromkeys(overflowed.tolist(), f"The row {complaint}"), **errors}
-    warnings = [*rows.warnings, *_doubts(state, table, rows, by_row, errors)]
-    return Answer(state, table, options, rows, by_row, errors, warnings)
+        errors = dict.fromkeys(overflowed.tolist(), f"The row {complaint}")
+        rows = replace(rows, errors={**errors, **rows.errors})
+    return Answer(state, table, options, _with_doubts(state, table, rows, by_row), by_row)
 
 
 def _answer(
     state: ModelState, rows: NewRows, block: slice, options: PredictOptions
 ) -> dict[str, Any]:
-    features = rows.features[block]
+    sent = rows.features[block]
+    features = state.schema.clipped(sent) if rows.needs_clipping else sent
     scored = state.classifier.score(features, among(rows.absent, block))
     overflowed = ~np.isfinite(scored.scores).all(axis=1)
     scored.scores[overflowed] = 0
     choices = _choices(state, scored, options.costs)
     by_row: dict[str, Any] = {"overflowed": overflowed, "scores": scored.scores, "choices": choices}
-    if state.classifier.fallback:
+    if state.classifier.known:
         by_row["has_new_values"] = state.classifier.has_new_values(features)
     if state.familiarity:
-        by_row["remoteness"] = _remoteness(state, state.familiarity, features, scored)
+        by_row["remoteness"] = _remoteness(state, state.familiarity, sent, scored)
     if options.probabilities:
         by_row["probabilities"] = scored.probabilities()
     if options.coverage:
@@ -211,31 +226,27 @@ def _remoteness(
     return remoteness
 
 
-def _doubts(
-    state: ModelState,
-    table: Table,
-    rows: NewRows,
-    by_row: Mapping[str, Any],
-    errors: Mapping[int, str],
-) -> list[Notice]:
-    def numbered(some: Any) -> list[int]:
-        found = [row for row in np.arange(table.n_rows)[some].tolist() if row not in errors]
-        return [table.row_number(row) for row in found]
-
-    warnings, remoteness = [], by_row.get("remoteness")
-    if "has_new_values" in by_row and (new := numbered(by_row["has_new_values"])):
-        names = [*doubtful_read(state.schema, state.classifier)]
-        warnings.append(notice("answered_without", columns=names, rows=new))
-    if remoteness is not None and remoteness.max() > _FAR and (far := numbered(remoteness > _FAR)):
-        warnings.append(notice("rows_far", rows=far))
-    if remoteness is not None and len(odd := numbered(remoteness > 1)) > max(2, table.n_rows / 2):
-        warnings.append(notice("rows_mostly_unfamiliar", count=len(odd), rows=table.n_rows))
+def _with_doubts(
+    state: ModelState, table: Table, rows: NewRows, by_row: Mapping[str, Any]
+) -> NewRows:
+    if "has_new_values" in by_row and len(new := np.flatnonzero(by_row["has_new_values"])):
+        names = [
+            state.schema.names[state.schema.owners[k.features[0]]] for k in state.classifier.known
+        ]
+        rows = rows.marking(table, new, "answered_without", columns=names)
+    if (remoteness := by_row.get("remoteness")) is not None and remoteness.max() > 1:
+        rows = rows.marking(table, np.flatnonzero(remoteness > _FAR), "rows_far")
+        odd = np.setdiff1d(np.flatnonzero(remoteness > 1), [*rows.errors])
+        if len(odd) > max(2, table.n_rows / 2):
+            rows = rows.marking(
+                table, odd, "rows_mostly_unfamiliar", count=len(odd), total=table.n_rows
+            )
     if not rows.absent:
-        return warnings
-    lacks_all = len(rows.absent) == len(state.classifier.views)
-    if lacks_all and (blank := numbered(np.all([*rows.absent.values()], axis=0))):
-        warnings.append(notice("answered_by_priors", rows=blank))
-    is_filled = not state.classifier.refits and len(state.schema.views) > 1
-    if is_filled and numbered(np.any([*rows.absent.values()], axis=0)):
-        warnings.append(notice("views_filled", views=list(rows.absent)))
-    return warnings
+        return rows
+    lacks = np.array([*rows.absent.values()])
+    if len(lacks) == len(state.classifier.views):
+        rows = rows.marking(table, np.flatnonzero(lacks.all(axis=0)), "answered_by_priors")
+    if not state.classifier.refits and len(state.schema.views) > 1:
+        lacking = np.flatnonzero(lacks.any(axis=0))
+        rows = rows.marking(table, lacking, "views_filled", views=list(rows.absent))
+    return rows

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
-from mklserve.data.columns.base import Reading
+from mklserve.data.columns.base import Mark, Reading
 from mklserve.data.columns.encoding import Encoded, encode, is_encoded
 from mklserve.data.columns.matching import Match, match_columns
-from mklserve.data.columns.measurements import as_shares, scale_warnings
+from mklserve.data.columns.measurements import as_shares
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.readers.source import Expected
@@ -25,7 +27,8 @@ from mklserve.data.tables.transpose import has_features_down
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix
 from mklserve.learn.parallel import spans
-from mklserve.notices import Notice, listing, notice
+from mklserve.model.predicting.scales import scale_warnings
+from mklserve.notices import Notice, listing, notice, of_one_row
 from mklserve.options import PredictOptions
 
 _TELLING_ROWS = 10  # In fewer rows a column is easily empty by chance.
@@ -66,14 +69,42 @@ class NewRows:
     # Both are None if the table was the features already.
     match: Match | None = None
     encoded: Encoded | None = None
-    shallow: Mapping[str, Array] = field(default_factory=dict)  # Rows of few reads, by view.
+    totals: Mapping[str, Array] = field(default_factory=dict)  # Each row's reads, by view.
+    marks: Sequence[Mark] = ()
+    needs_clipping: bool = False
+
+    def mapped(self, change: Callable[[Matrix, Array], Matrix]) -> "NewRows":
+        """`change` is given some rows' features, and those rows."""
+        given = self.features
+        if not isinstance(given, LazyFeatures):
+            return replace(self, features=change(given, np.arange(given.shape[0])))
+        return replace(self, features=replace(given, make=lambda at: change(given.make(at), at)))
+
+    def marking(self, table: Table, rows: Array, code: str, **fields: Any) -> "NewRows":
+        """With a notice that lists these rows, and a warning on each unless it is routine."""
+        if not len(rows := np.setdiff1d(rows, [*self.errors]).astype(int)):
+            return self
+        told = notice(code, rows=[*map(table.row_number, rows.tolist())], **fields)
+        marks = [] if told.routine else [Mark(rows, of_one_row(code, **fields))]
+        return replace(self, warnings=[*self.warnings, told], marks=[*self.marks, *marks])
 
 
 def with_view_files(
-    schema: Schema, table: Table | None, files: Mapping[str, Table], limits: Limits
+    schema: Schema,
+    table: Table | None,
+    files: Mapping[str, Table],
+    limits: Limits,
+    keeps_broken_rows: bool = False,
 ) -> Table:
     if table is not None and (pivot := schema.plan.table.pivot):  # Records may be long too.
-        table = widened(table, limits, schema.names, pivot)
+        table = widened(
+            table,
+            limits,
+            [schema.names[p] for p in schema.used],
+            pivot,
+            _assays(schema),
+            keeps_broken_rows,
+        )
     if table is not None and not (files or table.parts or schema.view_files):
         return table
     if table is None and not files:
@@ -121,7 +152,8 @@ def _view_in_place_of_table(schema: Schema, table: Table, files: Mapping[str, Ta
 
 def is_ready(schema: Schema, table: Table, options: PredictOptions) -> bool:
     """Whether the table's numbers are its features, and nothing else is wanted of its cells."""
-    return not options.read.missing and options.id_column is None and is_encoded(schema, table)
+    asks_more = options.read.missing or options.id_column is not None or table.broken
+    return not asks_more and is_encoded(schema, table)
 
 
 def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
@@ -137,12 +169,13 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
         match = replace(match, id_position=naming_column(table, {schema.target, *read_names}))
     cells = Cells(match.table, schema.reading(read).missing)
     reading = Reading(cells, read, options.on_error == "fail", errors=dict(table.broken))
+    reading.may_be_new = {schema.names[position] for position in schema.doubtful}
     encoded = encode(schema, reading, match.sources, options.allow_absent_views)
-    of_scale, shallow = scale_warnings(schema, encoded.values, encoded.places, match.without_totals)
+    of_scale, totals = scale_warnings(schema, encoded.values, encoded.places, match.without_totals)
     warnings = [
         *table.notices,
         *match.warnings,
-        *(n for n in reading.warnings if not _is_expected(schema, n)),
+        *reading.warnings,
         *_empty_columns(schema, encoded),
         *of_scale,
     ]
@@ -164,12 +197,9 @@ def read_rows(schema: Schema, table: Table, options: PredictOptions) -> NewRows:
     is_small = table.n_rows * encoded.row_size <= _CELLS_AT_ONCE
     lazily = LazyFeatures(features, np.arange(table.n_rows), encoded.row_size)
     made = features(slice(None)) if is_small else lazily
-    return NewRows(made, encoded.absent, warnings, reading.errors, match, encoded, shallow)
-
-
-def _is_expected(schema: Schema, told: Notice) -> bool:
-    doubtful = (schema.names[position] for position in schema.doubtful)
-    return told.code == "categories_unknown" and told.fields["column"] in doubtful
+    return NewRows(
+        made, encoded.absent, warnings, reading.errors, match, encoded, totals, reading.marks
+    )
 
 
 def in_panel(schema: Schema, features: Matrix) -> Matrix:
@@ -200,4 +230,19 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
 
 def expected_by(schema: Schema, keeps_broken_rows: bool = False) -> Expected:
     has_ids, is_kernel = bool(schema.view_files), bool(schema.grams)
-    return Expected(schema.names, schema.plan.table, keeps_broken_rows, has_ids, is_kernel)
+    return Expected(
+        schema.names, schema.plan.table, keeps_broken_rows, has_ids, is_kernel, _assays(schema)
+    )
+
+
+def expected_of_view(schema: Schema, name: str) -> Expected:
+    """A file under another name may be any of the views."""
+    known = schema.view_files
+    assays = known[name] if name in known else [*chain(*known.values())]
+    return Expected(plan=schema.plan.of_view(name), has_ids=True, assays=assays)
+
+
+def _assays(schema: Schema) -> list[str]:
+    """The columns that a long table may have rows for."""
+    names = (schema.names[position] for position in schema.used)
+    return [name for name in names if name not in schema.described_by]

@@ -1,14 +1,19 @@
-"""Rows that can be read, but whose answer would be wrong: they are refused, with the cause.
+"""Values far from those of training. Their rows are marked, and answered.
 
-A refusal may look at the whole request. An answer never depends on the other rows.
+A request is refused only if more of its rows are far out than chance explains, as they are in a
+wrong unit, and an answer rests on that. A refusal may look at the whole request, but an answer
+never depends on the other rows.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import betaln
 
+from mklserve.data.columns.base import Mark
 from mklserve.data.columns.codes import lie_far_outside
 from mklserve.data.columns.ranges import Ranges, in_round_numbers
 from mklserve.data.columns.schema import Schema
@@ -16,261 +21,233 @@ from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.classifier import Classifier
-from mklserve.model.predicting.reading import LazyFeatures, NewRows, blocks_of, is_ready, read_rows
-from mklserve.notices import GUESSES_AT_CELLS, Notice, listing, notice
+from mklserve.model.predicting.reading import NewRows, blocks_of, is_ready, read_rows
+from mklserve.notices import GUESSES_AT_CELLS, Notice, notice, of_one_row
 from mklserve.options import PredictOptions
 
-_TELLING_ROWS = 10  # Fewer say nothing of a column as a whole.
-_STRAY_SHARE, _STRAY_REACH = 0.05, 30  # Long tails give a few values beyond any range, but not far.
+_FALSE_ALARMS = 1e-3  # For all the columns of a request together.
 _COHORT_SHARE, _COHORT_COLUMNS = 0.3, 8
-_LEAST_SWAY = 0.1  # In probability. A toss-up may fall either way for any reason.
+_TELLING_ROWS = 10
+_LEAST_SWAY = 0.1  # In probability, among fewer rows: a toss-up may fall either way for any reason.
 _ROWS_OF_A_CATEGORY = 20  # In training. With fewer, new categories are to be expected.
-_TRIED_ROWS, _TRIED_CATEGORIES = 200, 8
+_TRIED_ROWS, _TRIED_COLUMNS = 200, 20
 _OF_THE_REQUEST = ("looks_logged", "looks_unlogged", "counts_without_totals")
 
+Fault = tuple[Array, Notice]  # Some rows, and why they are refused.
 
-@dataclass(frozen=True)
-class _Fault:
-    rows: Array
-    cause: Notice
+
+class _Request(NamedTuple):
+    schema: Schema
+    classifier: Classifier | None  # Without one, every column is taken to matter.
+    table: Table
+
+    @property
+    def n_trained(self) -> float:
+        """If that is not known, the request is taken for a third of all the rows."""
+        counts = self.classifier.router.class_counts if self.classifier else None
+        return 2 * self.table.n_rows if counts is None else float(counts.sum())
+
+    def is_beyond_chance(self, far: Array, unusual: Array, n_tests: int = 1) -> Array:
+        """Whether most rows are far out; or so many are that, were they drawn as the training rows
+        were, they would hardly all lie beyond those. Merely unusual rows must be a quarter too."""
+        m, n = self.table.n_rows, self.n_trained
+        k = np.where(4 * unusual > m, unusual, far)
+        log_chance = betaln(m + n - k + 1, k + 1e-9) - betaln(m - k + 1, k + 1e-9)
+        return np.asarray((2 * far > m) | (log_chance < np.log(_FALSE_ALARMS / (2 * n_tests))))
+
+    def sways(self, rows: NewRows, cells: Array, values: Array | float) -> bool:
+        """Whether some row would get another answer with these values in these cells."""
+        if (classifier := self.classifier) is None:
+            return True
+        some = np.unique(cells[:, 0])[:_TRIED_ROWS]
+        sent, absent = self.schema.clipped(rows.features[some]), among(rows.absent, some)
+        with np.errstate(all="ignore"):
+            first = classifier.score(sent, absent)
+            second = classifier.score(_with(self.schema, sent, some, cells, values), absent)
+            differs = first.scores.argmax(axis=1) != second.scores.argmax(axis=1)
+            if classifier.calibration and len(some) < _TELLING_ROWS:
+                differs &= (
+                    np.abs(first.probabilities() - second.probabilities()).max(1) > _LEAST_SWAY
+                )
+        return bool(differs.any())
+
+    def names(self, features: Array) -> list[str]:
+        if self.schema.names_samples:
+            return ["one that is named after a sample"]
+        return [self.schema.names[position] for position in self.schema.owners[np.unique(features)]]
 
 
 def screened_rows(
     schema: Schema, classifier: Classifier | None, table: Table, options: PredictOptions
 ) -> NewRows:
-    """The one way in for new rows. Without a classifier, nothing tells which columns matter, so
-    only faults of whole columns are refused."""
+    """The one way in for new rows."""
     if is_ready(schema, table, options) and _is_usual(schema, table.block):
         return NewRows(table.block)
-    rows = _with_codes_missing(schema, read_rows(schema, table, options))
+    request, rows = _Request(schema, classifier, table), read_rows(schema, table, options)
     refuse_any(rows.warnings, GUESSES_AT_CELLS)
-    if options.out_of_range == "answer" or schema.as_given:
+    may_refuse, faults = options.out_of_range != "answer" and not schema.as_given, list[Fault]()
+    if schema.ranges:  # One column in another unit makes a row look unlogged, too.
+        rows, faults = _with_ranges(request, schema.ranges, rows, options.out_of_range)
+        if not any(cause.code == "cohort_differs" for _, cause in faults):
+            rows = replace(rows, warnings=[n for n in rows.warnings if n.code != "looks_unlogged"])
+    rows, shallow = _with_depths(request, rows)
+    if not may_refuse:
         return rows
-    far, shifted = _beyond_ranges(schema, rows)
-    cohort = _other_cohort(schema, table, rows, far, shifted)
-    if schema.ranges and not cohort:
-        # One column in another unit makes a row look unlogged, too.
-        rows = replace(rows, warnings=[w for w in rows.warnings if w.code != "looks_unlogged"])
-    refuse_any(rows.warnings, _OF_THE_REQUEST)
-    if cohort:
-        raise InvalidInputError(cohort)
-    if options.out_of_range == "missing" and len(far):
-        names = [schema.names[position] for position in np.unique(schema.owners[far[:, 1]])]
-        rows = _blanked(schema, rows, far, notice("range_missing", count=len(far), columns=names))
-    faults = [*_shallow(rows), *_filled_views(schema, classifier, rows)]
-    if options.out_of_range == "refuse":
-        faults += _out_of_range(schema, classifier, table, rows, far, shifted)
-        faults += _unknown_categories(schema, classifier, rows)
-    if not faults:
-        return rows
-    if options.on_error == "fail":
-        raise InvalidInputError(faults[0].cause)
-    errors = {row: fault.cause.message for fault in faults[::-1] for row in fault.rows.tolist()}
-    return replace(rows, errors={**errors, **rows.errors})
+    refuse_any(
+        [*rows.warnings, *(cause for _, cause in faults)], (*_OF_THE_REQUEST, "cohort_differs")
+    )
+    faults += [*shallow, *_filled_views(request, rows)]
+    faults += _unknown_categories(request, rows) if options.out_of_range == "refuse" else []
+    if faults and options.on_error == "fail":
+        raise InvalidInputError(faults[0][1])
+    errors = {row: cause.message for some, cause in faults[::-1] for row in some.tolist()}
+    return replace(rows, errors={**errors, **rows.errors}) if errors else rows
 
 
 def _is_usual(schema: Schema, values: Matrix) -> bool:
     """Plain numbers within training's ranges, as most requests are, have nothing to be screened."""
     if schema.ranges is None or any(block.kind != "plain" for block in schema.measured):
         return False
-    return not ((values < schema.ranges.low) | (values > schema.ranges.high)).any()
+    return not _outside(values, schema.ranges.edges).any()
 
 
-def _scalar_blocks(ranges: Ranges, rows: NewRows) -> Iterator[tuple[int, Array]]:
+def _outside(values: Array, bounds: tuple[Array, Array], at: Any = slice(None)) -> Array:
+    return np.asarray((values < bounds[0][at]) | (values > bounds[1][at]))
+
+
+def _with_ranges(
+    request: _Request, ranges: Ranges, rows: NewRows, mode: str
+) -> tuple[NewRows, list[Fault]]:
+    schema, found = request.schema, []
     for block in blocks_of(rows.features):
-        yield block.start, dense(rows.features[block][:, : len(ranges.low)])
+        values = dense(rows.features[block][:, : len(ranges.low)])
+        at, features = _outside(values, ranges.edges).nonzero()
+        found.append((block.start + at, features, values[at, features]))
+    at, features, values = map(np.concatenate, zip(*found, strict=True))
+    if not len(at):
+        return rows, []
+    cells, sent = np.column_stack([at, features]), _as_sent(schema, values, features)
+    is_code = np.isin(sent.round(6), ranges.missing_codes)
+    is_code &= lie_far_outside(values, ranges.low[features], ranges.high[features])
+    is_read = ~is_code & ~np.isin(at, [*rows.errors])
+    is_far = is_read & _outside(values, ranges.possible, features)
+    is_unusual = is_read & _outside(values, ranges.usual, features)
+
+    rows = replace(rows, needs_clipping=True)
+    is_blanked = is_code | (is_far & (mode == "missing"))
+    if len(blanked := cells[is_blanked]):
+        rows = rows.mapped(lambda matrix, some: _with(schema, matrix, some, blanked, np.nan))
+    rows = _marked(request, rows, cells[is_code], "missing_codes")
+    rows = _marked(
+        request, rows, cells[is_far], "range_missing" if mode == "missing" else "values_far"
+    )
+    if ranges.top is not None and not ranges.clips_only_far:
+        rows = _marked(request, rows, cells[is_read & ~is_far], "values_beyond")
+    if mode == "answer" or not is_unusual.any():
+        return rows, []
+    far, unusual = (np.bincount(features, each) for each in (is_far, is_unusual))
+    moved = np.flatnonzero(request.is_beyond_chance(far, unusual, len(ranges.low)))
+    moved = moved[np.argsort(-unusual[moved], kind="stable")]
+
+    def fault(some: Array, code: str) -> Fault:
+        own = np.flatnonzero(is_unusual & (features == some[0]))
+        middle = own[np.argsort(values[own])[len(own) // 2]]
+        ends = _as_sent(schema, np.array([edge[some[0]] for edge in ranges.edges]), some[0])
+        seen = {
+            "value": f"{sent[middle]:.4g}",
+            "range": in_round_numbers(ends[0], ends[1], sent[middle]),
+        }
+        seen |= {"column": request.names(some[:1])[0]}
+        refused = np.unique(at[is_unusual & np.isin(features, some)])
+        code = "value_out_of_range" if len(refused) == len(some) == 1 else code
+        return refused, notice(
+            code, **seen, count=len(some), row=request.table.row_number(at[middle])
+        )
+
+    if len(moved) >= max(_COHORT_COLUMNS, _COHORT_SHARE * np.sum(~np.isnan(ranges.low))):
+        return rows, [fault(moved, "cohort_differs")]
+    faults = []
+    for some in [*moved[:_TRIED_COLUMNS, None], *[moved] * (len(moved) >= _COHORT_COLUMNS)]:
+        own = is_unusual & np.isin(features, some)
+        low, high = (edge[features[own]] for edge in ranges.edges)
+        others = (np.nan, np.where(values[own] < low, high, low))  # The true value may be any.
+        if mode == "refuse" and any(request.sways(rows, cells[own], each) for each in others):
+            faults.append(fault(some, "column_out_of_range"))
+    return rows, faults
 
 
-def _with_codes_missing(schema: Schema, rows: NewRows) -> NewRows:
-    """Nines that training never had. It has its own codes read as missing already."""
-    if (ranges := schema.ranges) is None:
+def _as_sent(schema: Schema, values: Array, features: Array) -> Array:
+    return schema.adaptation.undone(values, features) if schema.adaptation else values
+
+
+def _marked(request: _Request, rows: NewRows, cells: Array, code: str) -> NewRows:
+    """Each row's warning names its own columns. `cells` are in the order of their rows."""
+    if not len(cells):
         return rows
-    found = []
-    for start, values in _scalar_blocks(ranges, rows):
-        if not (are_out := (values < ranges.low) | (values > ranges.high)).any():
-            continue
-        at, features = are_out.nonzero()
-        odd, (low, high) = values[at, features], (ranges.low[features], ranges.high[features])
-        sent = odd if schema.adaptation is None else schema.adaptation.undone(odd, features)
-        is_code = np.isin(sent.round(6), ranges.missing_codes) & lie_far_outside(odd, low, high)
-        found.append(np.c_[start + at, features][is_code])
-    if not found or not len(cells := np.vstack(found)):
-        return rows
-    names = [schema.names[position] for position in np.unique(schema.owners[cells[:, 1]])]
-    return _blanked(schema, rows, cells, notice("missing_codes", count=len(cells), columns=names))
+    some, starts = np.unique(cells[:, 0], return_index=True)
+    told = rows.marking(
+        request.table, some, code, columns=request.names(cells[:, 1]), count=len(cells)
+    )
+    if len(told.marks) == len(rows.marks):
+        return told
+    by_row = zip(some[:, None], np.split(cells[:, 1], starts[1:]), strict=True)
+    marks = [Mark(row, of_one_row(code, columns=request.names(own[:9]))) for row, own in by_row]
+    return replace(told, marks=[*rows.marks, *marks])
 
 
-def _beyond_ranges(schema: Schema, rows: NewRows) -> tuple[Array, Array]:
-    """The row and the feature of each suspect cell; and the features that have moved as a whole."""
-    cells, shifted = [np.zeros((0, 2), dtype=np.int64)], np.zeros(0, dtype=np.int64)
-    if (ranges := schema.ranges) is None:
-        return cells[0], shifted
-    for start, values in _scalar_blocks(ranges, rows):
-        is_unusual = (values < ranges.usual[0]) | (values > ranges.usual[1])
-        if not is_unusual.any():
-            continue
-        known = np.sum(~np.isnan(values), axis=0)
-        is_shifted = (known >= _TELLING_ROWS) & (2 * is_unusual.sum(axis=0) > known)
-        is_far = (values < ranges.possible[0]) | (values > ranges.possible[1])
-        is_far |= is_shifted & ((values < ranges.low) | (values > ranges.high))
-        cells.append(np.argwhere(is_far) + np.array([start, 0]))
-        shifted = np.union1d(shifted, np.flatnonzero(is_shifted))
-    return np.vstack(cells), shifted
-
-
-def _blanked(schema: Schema, rows: NewRows, cells: Array, told: Notice) -> NewRows:
-    given, warnings = rows.features, [*rows.warnings, told]
-    if not isinstance(given, LazyFeatures):
-        return replace(rows, features=_without(schema, given, cells), warnings=warnings)
-
-    def make(some: Array) -> Matrix:
-        return _without(schema, given.make(some), _cells_among(cells, some))
-
-    return replace(rows, features=replace(given, make=make), warnings=warnings)
-
-
-def _cells_among(cells: Array, rows: Array) -> Array:
-    """Those in these rows, with each row as its place among them."""
-    order, cells = np.argsort(rows), cells[np.isin(cells[:, 0], rows)]
-    return np.column_stack([order[np.searchsorted(rows, cells[:, 0], sorter=order)], cells[:, 1]])
-
-
-def _without(schema: Schema, features: Matrix, cells: Array) -> Matrix:
-    """As if these cells had been empty."""
+def _with(
+    schema: Schema, features: Matrix, rows: Array, cells: Array, values: Array | float
+) -> Matrix:
+    """The features of `rows`, with these values in those of the `cells` that are theirs."""
+    is_own, order = np.isin(cells[:, 0], rows), np.argsort(rows)
+    at, own = order[np.searchsorted(rows, cells[is_own, 0], sorter=order)], cells[is_own, 1]
+    values = np.broadcast_to(values, len(cells))[is_own]
     changed = features.tolil() if sparse.issparse(features) else features.copy()
-    changed[cells[:, 0], cells[:, 1]] = np.nan
-    flagged = cells[np.isin(cells[:, 1], schema.flagged)]
-    changed[flagged[:, 0], len(schema.scalars) + np.searchsorted(schema.flagged, flagged[:, 1])] = 1
+    changed[at, own] = values
+    has_flag = np.isnan(values) & np.isin(own, schema.flagged)
+    changed[at[has_flag], len(schema.scalars) + np.searchsorted(schema.flagged, own[has_flag])] = 1
     return changed.tocsr() if sparse.issparse(features) else changed
 
 
-def _sways(
-    classifier: Classifier, sent: Matrix, other: Matrix, absent: Mapping[str, Array]
-) -> Array:
-    """For each row, whether its answer would be another one."""
-    with np.errstate(all="ignore"):
-        first, second = (classifier.score(features, absent) for features in (sent, other))
-        differs = first.scores.argmax(axis=1) != second.scores.argmax(axis=1)
-        if classifier.calibration:
-            differs &= np.abs(first.probabilities() - second.probabilities()).max(1) > _LEAST_SWAY
-    return np.asarray(differs)
+def _with_depths(request: _Request, rows: NewRows) -> tuple[NewRows, list[Fault]]:
+    """Reads are far out if they are under half of the fewest that training had."""
+    faults = []
+    for block in (block for block in request.schema.counts if block.name in rows.totals):
+        totals, usual = rows.totals[block.name], float(f"{block.total:.2g}")
+        is_unusual = (totals > 0) & (totals < block.total / 4)
+        is_far = is_unusual & (totals < (block.low_total or block.total / 4) / 2)
+        # Training may have had some unusual rows itself, so most of a request must be.
+        are_most = is_unusual.sum() >= max(_TELLING_ROWS, 0.75 * len(totals))
+        shallow = np.flatnonzero(is_unusual if are_most else is_far)
+        marked = rows.marking(request.table, shallow, "few_reads", view=block.name, total=usual)
+        if marked is not rows and request.is_beyond_chance(is_far.sum(), np.array(len(shallow))):
+            faults.append((shallow, marked.warnings[-1]))
+        rows = marked
+    return rows, faults
 
 
-def _other_cohort(
-    schema: Schema, table: Table, rows: NewRows, far: Array, shifted: Array
-) -> Notice | None:
-    """So many columns are out of range that nothing could be answered without them."""
-    if schema.ranges is None or not len(far):
-        return None
-    count = max(len(shifted), int(np.median(np.bincount(far[:, 0], minlength=table.n_rows))))
-    if count < max(_COHORT_COLUMNS, _COHORT_SHARE * np.sum(~np.isnan(schema.ranges.low))):
-        return None
-    row, feature = far[0]
-    seen = _seen(schema, rows.features[row : row + 1][0, feature], feature)
-    return notice("cohort_differs", count=count, **seen)
-
-
-def _out_of_range(
-    schema: Schema,
-    classifier: Classifier | None,
-    table: Table,
-    rows: NewRows,
-    far: Array,
-    shifted: Array,
-) -> list[_Fault]:
-    far = far[~np.isin(far[:, 0], [*rows.errors])] if rows.errors else far
-    if schema.ranges is None or not len(far):
-        return []
-    faults, of_column = [], np.isin(far[:, 1], shifted)
-    for feature in shifted.tolist():
-        cells = far[far[:, 1] == feature]
-        if len(cells) and (
-            classifier is None or len(_swayed(schema, classifier, rows, cells[:_TRIED_ROWS]))
-        ):
-            middle = np.median(dense(rows.features[cells[:_TRIED_ROWS, 0]][:, [feature]]))
-            cause = notice("column_out_of_range", **_seen(schema, middle, feature))
-            faults.append(_Fault(cells[:, 0], cause))
-    if classifier is None:
-        return faults
-    cells = far[~of_column]
-    for row in _swayed(schema, classifier, rows, cells).tolist():
-        features = cells[cells[:, 0] == row, 1]
-        values = dense(rows.features[row : row + 1][:, features]).ravel()
-        low, high = schema.ranges.low[features], schema.ranges.high[features]
-        reach = np.maximum(low - values, values - high) / (high - low)
-        is_rare = np.bincount(cells[:, 1])[features].max() <= _STRAY_SHARE * table.n_rows
-        if not (is_rare and reach.max() < _STRAY_REACH):
-            seen = _seen(schema, values[reach.argmax()], features[reach.argmax()])
-            cause = notice("value_out_of_range", row=table.row_number(row), **seen)
-            faults.append(_Fault(np.array([row]), cause))
-    return faults
-
-
-def _swayed(schema: Schema, classifier: Classifier, rows: NewRows, cells: Array) -> Array:
-    """The rows whose answer rests on these cells."""
-    suspects, found = np.unique(cells[:, 0]), [np.zeros(0, dtype=np.int64)]
-    for start in range(0, len(suspects), _TRIED_ROWS):
-        sent = rows.features[some := suspects[start : start + _TRIED_ROWS]]
-        without = _without(schema, sent, _cells_among(cells, some))
-        found.append(some[_sways(classifier, sent, without, among(rows.absent, some))])
-    return np.concatenate(found)
-
-
-def _seen(schema: Schema, value: float, feature: int) -> dict[str, str]:
-    assert schema.ranges is not None
-    values = np.array([value, schema.ranges.low[feature], schema.ranges.high[feature]])
-    sent, low, high = schema.adaptation.undone(values, feature) if schema.adaptation else values
-    column = "that is named after a sample" if schema.names_samples else None
-    return {
-        "column": column or schema.names[schema.owners[feature]],
-        "value": f"{sent:.4g}",
-        "range": in_round_numbers(low, high),
-    }
-
-
-def _unknown_categories(
-    schema: Schema, classifier: Classifier | None, rows: NewRows
-) -> Iterator[_Fault]:
+def _unknown_categories(request: _Request, rows: NewRows) -> Iterator[Fault]:
     """A column of which no value is known was most likely coded otherwise."""
+    schema = request.schema
     for told in (each for each in rows.warnings if each.code == "categories_unknown"):
         assert rows.encoded is not None
         position = schema.names.index(told.fields["column"])
-        words, known = rows.encoded.words[position], schema.worded[position].words
+        words, is_named = rows.encoded.words[position], [*map(bool, schema.worded[position].words)]
         filled = np.flatnonzero(words.codes >= 0)
-        counts = classifier.router.class_counts if classifier else None
-        is_closed = counts is None or counts.sum() >= _ROWS_OF_A_CATEGORY * len(known)
-        if words.features[words.codes[filled]][:, [*map(bool, known)]].nnz or not is_closed:
+        is_closed = request.n_trained >= _ROWS_OF_A_CATEGORY * sum(is_named)
+        if words.features[words.codes[filled]][:, is_named].nnz or not is_closed:
             continue
-        if (
-            _category_matters(schema, classifier, rows, position, filled[:_TRIED_ROWS])
-            if classifier
-            else len(filled) >= _TELLING_ROWS
+        indicators = np.flatnonzero(schema.owners == position)[is_named][:_TRIED_COLUMNS]
+        tried = (np.column_stack([filled, np.full(len(filled), each)]) for each in indicators)
+        if request.is_beyond_chance(*np.full(2, len(filled))) and any(
+            request.sways(rows, c, 1) for c in tried
         ):
-            trained = listing([word for word in known if word is not None], 4)
-            yield _Fault(filled, notice("categories_all_unknown", **told.fields, known=trained))
+            yield filled, notice("categories_all_unknown", **told.fields)
 
 
-def _category_matters(
-    schema: Schema, classifier: Classifier, rows: NewRows, position: int, some: Array
-) -> bool:
-    sent, absent = rows.features[some], among(rows.absent, some)
-    for feature in np.flatnonzero(schema.owners == position)[:_TRIED_CATEGORIES]:
-        other = sent.tolil() if sparse.issparse(sent) else sent.copy()
-        other[:, [feature]] = 1
-        if _sways(
-            classifier, sent, other.tocsr() if sparse.issparse(sent) else other, absent
-        ).any():
-            return True
-    return False
-
-
-def _shallow(rows: NewRows) -> Iterator[_Fault]:
-    for told in (each for each in rows.warnings if each.code == "few_reads"):
-        yield _Fault(rows.shallow[told.fields["view"]], told)
-
-
-def _filled_views(schema: Schema, classifier: Classifier | None, rows: NewRows) -> Iterator[_Fault]:
+def _filled_views(request: _Request, rows: NewRows) -> Iterator[Fault]:
+    schema, classifier, _ = request
     if rows.absent and classifier and not classifier.refits and len(schema.views) > 1:
         lacking = np.flatnonzero(np.any([*rows.absent.values()], axis=0))
         if len(lacking := np.setdiff1d(lacking, [*rows.errors])):
-            yield _Fault(lacking, notice("views_filled", views=list(rows.absent)))
+            yield lacking, notice("views_filled", views=list(rows.absent))

@@ -20,6 +20,7 @@ from mklserve.learn.evaluation.one_column import best_column_alone
 from mklserve.learn.evaluation.questions import Asked
 from mklserve.learn.evaluation.views import view_figures
 from mklserve.learn.evidence.familiarity import Familiarity
+from mklserve.learn.evidence.sketches import sketch
 from mklserve.learn.held_out import HeldOut
 from mklserve.learn.known import KnownValues
 from mklserve.learn.samples import Samples
@@ -158,6 +159,9 @@ def fit_prepared(
             _trained_groups(prepared),
             {view: int(rows.sum()) for view, rows in samples.absent.items()},
             _checksum(samples),
+            prepared.kept_rows,
+            sketch(samples.features, len(schema.owners)) if prepared.kept_rows else None,
+            samples.labels.astype(np.int32) if prepared.kept_rows else None,
         ),
         prepared.costs,
     )

@@ -30,6 +30,7 @@ from mklserve.learn.selection.plan import (
 )
 from mklserve.model.evaluating.holdout import Holdout, second_table
 from mklserve.model.events import FollowUp
+from mklserve.model.kept_rows import KeptRows
 from mklserve.model.predicting.answers import costs_by_class
 from mklserve.model.predicting.reading import LazyFeatures, with_view_files
 from mklserve.model.training.asked import (
@@ -78,6 +79,7 @@ class Prepared:
     follow_up: FollowUp | None = None
     costs: Array | None = None
     expects_known_values: bool = False  # If the user says that new rows are like these.
+    kept_rows: KeptRows | None = None
 
     @cached_property
     def plan(self) -> Plan:
@@ -143,7 +145,9 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         ties.tie,
         marks=schema.marks,
     )
-    schema = replace(schema, ranges=_ranges(schema, samples), event=event_of(table, roles, options))
+    schema = replace(
+        schema, ranges=_ranges(schema, samples, options), event=event_of(table, roles, options)
+    )
     if division.outcomes:
         weights = division.outcomes.weights(rows)
         repeats = samples.repeats(np.arange(len(rows)))
@@ -181,12 +185,15 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         _follow_up(schema, division, features.encoded, rows),
         costs_by_class(options.costs, labels.classes),
         options.split == "random",
+        None
+        if schema.grams
+        else KeptRows.of(features.encoded, cells, features.positions, rows, samples.labels),
     )
     _check_kernels(prepared.plan, samples)
     return prepared
 
 
-def _ranges(schema: Schema, samples: Samples) -> Ranges | None:
+def _ranges(schema: Schema, samples: Samples, options: FitOptions) -> Ranges | None:
     """The shares of counts have tails without end."""
     if schema.as_given:
         return None
@@ -194,7 +201,8 @@ def _ranges(schema: Schema, samples: Samples) -> Ranges | None:
     unchecked = [i for i, (p, c) in scalars if c.kind != "numeric" or p in schema.doubtful]
     for block in schema.counts:
         unchecked += schema.features_of[block.name].tolist()
-    return Ranges.of(samples.features[:, : len(schema.scalars)], unchecked)
+    ranges = Ranges.of(samples.features[:, : len(schema.scalars)], unchecked)
+    return ranges and replace(ranges, clips_only_far=options.kernels != "auto")
 
 
 def _holdout(
@@ -218,7 +226,7 @@ def _holdout(
         return None
     groups, names = (grouping.codes[rows], grouping.names) if grouping else (None, ())
     return Holdout(
-        as_shares(schema, encoded.features(rows)),
+        schema.clipped(as_shares(schema, encoded.features(rows))),
         among(encoded.absent, rows),
         labels.codes[rows],
         (),

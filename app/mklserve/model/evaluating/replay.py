@@ -1,0 +1,235 @@
+"""Could a new model stand in for the one that serves? It answers that model's kept rows as a caller
+would send them, and must not do clearly worse than that model did when they were held out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mklserve.column_names import fold
+from mklserve.data.study.labels import class_positions
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Array
+from mklserve.learn.evidence.sketches import find_rows, sketch
+from mklserve.model.evaluating.evaluation import evaluate_both
+from mklserve.model.kept_rows import KeptRows
+from mklserve.model.predicting.answers import Answer, respond
+from mklserve.model.predicting.reading import blocks_of
+from mklserve.model.state import Assessment, ModelState
+from mklserve.notices import listing
+from mklserve.options import PredictOptions
+
+_STANDARD_ERRORS = 2.0
+_NOTABLE_LOSS = 0.1  # Of what the serving model gains over the class priors, in Brier score.
+_LEAST_LOSS = 0.05  # Of the priors' own Brier score, where that model gains little.
+_FEWEST_ROWS = 20
+
+
+class Verdict(NamedTuple):
+    is_sound: bool
+    is_better: bool  # At least as accurate.
+    reason: str
+
+
+def challenge(new: ModelState, old: ModelState) -> Verdict:
+    if obstacle := _other_question(new, old):
+        return Verdict(False, False, obstacle)
+    kept = old.provenance.kept_rows if old.provenance else None
+    if kept is None or new.schema.grams:
+        return _by_figures(new, old)
+    asked = PredictOptions(
+        probabilities=bool(old.classifier.calibration),
+        allow_absent_views=bool(old.schema.view_files),
+    )
+    ways = {"by name": True} if old.schema.named else {}
+    # Callers of X and of V2 name no columns.
+    if not ways or (new.schema.names != old.schema.names and not old.schema.view_files):
+        ways["by position"] = False
+    verdicts = []
+    for way, named in ways.items():
+        try:
+            answer = respond(new, kept.table(old.schema, named), asked)
+        except InvalidInputError as error:
+            return Verdict(False, False, f"It cannot answer that model's rows {way}. {error}")
+        verdict = _judged(new, old, kept, answer)
+        verdicts.append(
+            verdict._replace(reason=f"On that model's rows, sent {way}, {verdict.reason}")
+        )
+    return min(verdicts, key=lambda verdict: verdict[:2])
+
+
+def _other_question(new: ModelState, old: ModelState) -> str | None:
+    ours, theirs = new.schema, old.schema
+    if ours.named and theirs.named and len({fold(ours.target), fold(theirs.target)} - {"y"}) > 1:
+        return f"It predicts {ours.target!r}, and that model {theirs.target!r}."
+    horizons = [schema.event and schema.event.horizon for schema in (ours, theirs)]
+    if horizons[0] != horizons[1]:
+        questions = [f"an event by {each:g}" if each else "a class" for each in horizons]
+        return f"It predicts {questions[0]}, and that model {questions[1]}."
+    positions = class_positions(old.classes, new.classes)
+    if lost := [label for label, at in zip(old.classes, positions, strict=True) if at < 0]:
+        return f"It lacks the classes {listing(lost)}, which that model has."
+    if theirs.event and len(new.classes) > len(old.classes):
+        return f"It counts other events than that model: {listing(new.classes[:-1])}."
+    if old.classifier.calibration and not new.classifier.calibration:
+        return "It gives no probabilities, as that model does. Train it with evaluate set to true."
+    needed = {fold(ours.names[p]): ours.names[p] for p in ours.read if p not in ours.doubtful}
+    added = [needed[key] for key in needed.keys() - {*map(fold, theirs.names)}]
+    if added and ours.named and theirs.named:
+        return f"It needs the columns {listing(sorted(added))}, which that model was never sent."
+    return None
+
+
+def _judged(new: ModelState, old: ModelState, kept: KeptRows, answer: Answer) -> Verdict:
+    truth = np.array(class_positions(old.classes, new.classes))[kept.labels]
+    if old.evidence.cross_validation is None:
+        # That model's answers for its own training rows are optimistic, and no measure.
+        own = respond(
+            old,
+            kept.table(old.schema, old.schema.named),
+            PredictOptions(out_of_range="answer", allow_absent_views=True),
+        )
+        right, lead = _lead(answer.choices, truth)
+        is_sound = (
+            lead > _STANDARD_ERRORS or _lead(own.choices, kept.labels)[1] <= 2 * _STANDARD_ERRORS
+        )
+        found = "clearly beats" if lead > _STANDARD_ERRORS else "does not clearly beat"
+        reason = f"its balanced accuracy is {right:.1%}, which {found} the baseline."
+        return Verdict(is_sound, lead > _STANDARD_ERRORS, reason)
+
+    features = [answer.rows.features[block] for block in blocks_of(answer.rows.features)]
+    is_known = ~np.concatenate([*map(new.classifier.has_new_values, features)])
+    reference, is_easy = _reference(old, kept, is_known & bool(new.classifier.known))
+    direct, honest = answer.by_row["probabilities"], answer.by_row["probabilities"].copy()
+    if new.provenance and new.provenance.sketches is not None and new.provenance.labels is not None:
+        sketches = np.vstack([sketch(block, len(new.schema.owners)) for block in features])
+        rows, is_whole = find_rows(new.provenance.sketches, sketches)
+        cautious, easy = (
+            _held_out(new, rows, on_random_folds) for on_random_folds in (False, True)
+        )
+        # Only a row of the same class can have helped the model to remember this one.
+        was_trained = (rows >= 0) & (new.provenance.labels[rows] == truth)
+        # With groups that the other model lacked, its own test of the very same row is the harder.
+        was_trained &= ~(is_easy & is_whole & _has_stated_tie(new))
+        honest[was_trained] = np.where(is_easy[:, None], easy, cautious)[was_trained]
+    # Memory helps the direct answers, and the held-out ones do not see how the rows were sent.
+    verdicts = [_compared(chances, truth, reference, kept) for chances in (honest, direct)]
+    return min(verdicts, key=lambda verdict: verdict[:2])
+
+
+def _has_stated_tie(state: ModelState) -> bool:
+    tie = (
+        answers := state.evidence.cross_validation and state.evidence.cross_validation.answers
+    ) and answers.tie
+    return bool(tie and not tie.was_found)
+
+
+def _reference(old: ModelState, kept: KeptRows, is_known: Array) -> tuple[Array, Array]:
+    """The serving model's held-out probabilities, and which of them are from random folds.
+    `is_known` marks the rows whose doubtful values the new model knows."""
+    cautious, easy = (
+        _held_out(old, kept.samples, on_random_folds) for on_random_folds in (False, True)
+    )
+    answers = old.evidence.cross_validation and old.evidence.cross_validation.answers
+    is_easy = (
+        is_known
+        if old.classifier.fallback
+        else np.full(len(is_known), not (answers and answers.tie))
+    )
+    return np.where(is_easy[:, None], easy, cautious), is_easy
+
+
+def _held_out(state: ModelState, samples: Array, on_random_folds: bool) -> Array:
+    """NaN for a sample that no fold tested."""
+    evidence, found = state.evidence, np.full((len(samples), len(state.classes)), np.nan)
+    tests: list[Assessment | None] = [
+        evidence.cross_validation,
+        evidence.seen_before if on_random_folds else None,
+    ]
+    for answers in (test.answers for test in tests if test and test.answers):
+        at = np.searchsorted(answers.rows, samples).clip(max=len(answers.rows) - 1)
+        is_there = answers.rows[at] == samples
+        found[is_there] = answers.ranking[0, at[is_there]]
+    return found
+
+
+def _lead(choices: Array, truth: Array) -> tuple[float, float]:
+    """The balanced accuracy, and by how many standard errors it is above that of guessing."""
+    counts = np.bincount(truth)
+    recalls, counts = (
+        np.bincount(truth, choices == truth)[counts > 0] / counts[counts > 0],
+        counts[counts > 0],
+    )
+    chance = 1 / len(counts)
+    error = chance * math.sqrt(chance * (1 - chance) * np.sum(1 / counts))
+    return float(recalls.mean()), float((recalls.mean() - chance) / (error or math.inf))
+
+
+def _compared(chances: Array, truth: Array, reference: Array, kept: KeptRows) -> Verdict:
+    rows = np.flatnonzero(~np.isnan(chances[:, 0]) & ~np.isnan(reference[:, 0]))
+    if len(rows) < min(_FEWEST_ROWS, len(truth)):
+        return Verdict(True, True, "too few were held out by both to tell the two apart.")
+    weights, labels = kept.weights[rows] / kept.weights[rows].sum(), kept.labels[rows]
+    ours, theirs = _brier(chances[rows], truth[rows]), _brier(reference[rows], labels)
+    loss, of_priors = weights @ (ours - theirs), 1 - np.sum(np.bincount(labels, weights) ** 2)
+    error = math.sqrt(weights**2 @ (ours - theirs - loss) ** 2)
+    notable = max(_NOTABLE_LOSS * (of_priors - weights @ theirs), _LEAST_LOSS * of_priors)
+    is_worse = loss > max(notable, _STANDARD_ERRORS * error)
+    right, was_right = (
+        weights @ (p[rows].argmax(axis=1) == y[rows])
+        for p, y in ((chances, truth), (reference, kept.labels))
+    )
+    reason = (
+        f"its accuracy is {right:.1%} against {was_right:.1%}, and its Brier score "
+        f"{weights @ ours:.3f} against {weights @ theirs:.3f}. {_conclusion(is_worse)}"
+    )
+    return Verdict(not is_worse, bool(right >= was_right - 1e-9 and not is_worse), reason)
+
+
+def _conclusion(is_worse: bool) -> str:
+    return "That is clearly worse." if is_worse else "That is not clearly worse."
+
+
+def _brier(chances: Array, labels: Array) -> Array:
+    return np.asarray(
+        np.sum((chances - (labels[:, None] == np.arange(chances.shape[1]))) ** 2, axis=1)
+    )
+
+
+def _by_figures(new: ModelState, old: ModelState) -> Verdict:
+    """For a model that kept no rows. Each figure is from that model's own data."""
+    names = [[*map(fold, state.schema.names)] for state in (new, old)]
+    is_named = new.schema.named and old.schema.named
+    if (
+        names[0] != names[1] if is_named else len(names[0]) != len(names[1])
+    ) and not old.schema.view_files:
+        return Verdict(False, False, "Its columns are not that model's, in that model's order.")
+    (ours, theirs) = (
+        folds or holdout
+        for folds, holdout in (evaluate_both(s.evidence, s.classes) for s in (new, old))
+    )
+    if ours is None or theirs is None:
+        is_constant = [
+            any(n.code == "constant_model" for n in s.summary.notices) for s in (new, old)
+        ]
+        if is_constant == [True, False]:
+            return Verdict(False, False, "It gives every training row the same class.")
+        return Verdict(True, False, "The two cannot be compared, since one has no accuracy.")
+    doubt = math.hypot(*(np.ptp(each.interval) / 2 for each in (ours, theirs)))
+    is_worse = ours.accuracy < theirs.accuracy - doubt or (
+        theirs.beats_baseline
+        and not ours.beats_baseline
+        and (ours.auc or 0) < (theirs.auc or 1) - doubt / 2
+    )
+    if ours.auc_interval and theirs.auc_interval and ours.auc and theirs.auc:
+        is_worse |= ours.auc < theirs.auc - math.hypot(
+            *(np.ptp(e) / 2 for e in (ours.auc_interval, theirs.auc_interval))
+        )
+    reason = (
+        f"Its accuracy is {ours.accuracy:.1%}, and that model's {theirs.accuracy:.1%}, each on its "
+        f"own rows. {_conclusion(is_worse)}"
+    )
+    is_fair = theirs.optimistic or not ours.optimistic
+    return Verdict(
+        not is_worse, bool(ours.accuracy >= theirs.accuracy and is_fair and not is_worse), reason
+    )

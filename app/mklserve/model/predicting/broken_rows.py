@@ -1,0 +1,79 @@
+"""JSON rows of the wrong shape. With on_error set to skip, they must not fail the other rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.schema import Schema
+from mklserve.data.limits import Limits
+from mklserve.data.tables.inline import from_records, from_rows
+from mklserve.data.tables.table import Table
+
+_NESTED = (list, tuple, dict)
+
+
+def without_broken_rows(
+    schema: Schema,
+    rows: Sequence[Any],
+    are_records: bool,
+    columns: Sequence[str] | None,
+    limits: Limits,
+) -> Table:
+    """Each broken row becomes an empty one, and the table says why."""
+    broken: dict[int, str] = {}
+    if are_records:
+        lengths = _ListLengths(schema)
+        table = from_records(
+            [_record(lengths, n, row, broken) for n, row in enumerate(rows)], limits
+        )
+    else:
+        width = len(schema.columns if columns is None else columns)
+        table = from_rows(
+            [_row(width, n, row, broken) for n, row in enumerate(rows)], columns, limits
+        )
+    return replace(table, broken=broken)
+
+
+def _row(width: int, number: int, row: Any, broken: dict[int, str]) -> Any:
+    if not isinstance(row, list | tuple):
+        broken[number] = "The row is not a list of cells."
+    elif len(row) != width:
+        broken[number] = f"The row has {len(row)} cells, and needs {width}."
+    elif any(isinstance(cell, _NESTED) for cell in row):
+        broken[number] = "A cell of the row holds a list or an object."
+    return [None] * width if number in broken else row
+
+
+class _ListLengths(dict[str, int | None]):
+    """For each key of a record: 0 if it is one column, how many it stands for if it holds a list,
+    and None if the model does not have it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.index = ColumnIndex(schema.names)
+
+    def __missing__(self, key: str) -> int | None:
+        length = next(n for n in count() if self.index.find(f"{key}_{n}") is None)
+        self[key] = 0 if self.index.find(str(key)) is not None else length or None
+        return self[key]
+
+
+def _record(lengths: _ListLengths, number: int, record: Any, broken: dict[int, str]) -> Any:
+    if not isinstance(record, Mapping):
+        broken[number] = "The record is not an object of column names and values."
+        return {}
+    kept = {}
+    for key, cell in record.items():
+        length, is_nested = lengths[key], isinstance(cell, _NESTED)
+        if length == 0 and is_nested:
+            broken[number] = f"Column {key!r:.60} holds a list or an object."
+        elif length and cell is not None and not _are_numbers(cell, length):
+            broken[number] = f"Column {key!r:.60} must hold a list of {length} numbers."
+        kept[key] = None if is_nested and length is None else cell
+    return dict.fromkeys(record) if number in broken else kept
+
+
+def _are_numbers(cell: Any, length: int) -> bool:
+    is_list = isinstance(cell, list) and len(cell) == length
+    return is_list and all(each is None or isinstance(each, int | float) for each in cell)
