@@ -14,8 +14,13 @@ x-mklserve: &mklserve
     MKLSERVE_PREDICT_KEY: ${MKLSERVE_PREDICT_KEY:-}
     # Safe only because the port below is published on loopback. Set a key before changing that.
     MKLSERVE_ALLOW_OPEN_ACCESS: "true"
-    MKLSERVE_ALLOWED_HOSTS: api
+    MKLSERVE_ALLOWED_HOSTS: api,${MKLSERVE_ALLOWED_HOSTS:-}
     # From the shell or from .env. An empty one keeps its default.
+    MKLSERVE_STORAGE_URL: ${MKLSERVE_STORAGE_URL:-}
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_DEFAULT_REGION:
+    AWS_ENDPOINT_URL:
     MKLSERVE_MAX_UPLOAD_MB: ${MKLSERVE_MAX_UPLOAD_MB:-}
     MKLSERVE_MAX_JSON_MB: ${MKLSERVE_MAX_JSON_MB:-}
     MKLSERVE_MAX_UNPACKED_MB: ${MKLSERVE_MAX_UNPACKED_MB:-}

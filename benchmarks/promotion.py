@@ -35,7 +35,8 @@ def _of_table(name: str, X: pd.DataFrame, y: np.ndarray) -> list[tuple[str, str,
     rng = np.random.default_rng(0)
     old, fresh, test = (np.sort(rows) for rows in np.array_split(rng.permutation(len(y)), 3))
     serving, both = _fitted(X.iloc[old], y[old]), np.union1d(old, fresh)
-    best = [column.name for column in serving.columns(limit=3).columns]
+    names = {str(name).strip(): name for name in X.columns}
+    best = [names[column.name] for column in serving.columns(limit=3).columns]
 
     def scrambled(rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
         own = X.iloc[rows]

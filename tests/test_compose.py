@@ -38,6 +38,4 @@ def test_only_the_api_is_published_and_only_on_loopback(services):
 def test_the_settings_are_passed_on(services):
     given = services["worker"]["environment"]
     assert given["MKLSERVE_MEMORY_LIMIT_MB"] == "3000"
-    assert {f"MKLSERVE_{name.upper()}" for name in Settings.model_fields} - {*given} == {
-        "MKLSERVE_STORAGE_URL"
-    }
+    assert {f"MKLSERVE_{name.upper()}" for name in Settings.model_fields} <= {*given}

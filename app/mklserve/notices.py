@@ -120,6 +120,7 @@ ROLES = {
     "identifier": Role("It tells the rows apart, and measures nothing.", "identifiers_left_out"),
     "subject": Role("It names people or samples.", "identifiers_left_out"),
     "recoded": Role("Each of its values has just one class.", "recoded_left_out"),
+    "duration copy": Role("It repeats the time to the event.", "durations_left_out"),
     "constant": Role("It has the same value in every row.", "constants_left_out"),
     "empty": Role("It is empty.", "constants_left_out"),
     "split": Role("It marks rows for training or testing.", "split_left_out"),
@@ -198,7 +199,7 @@ WORDINGS = {
         "These columns vary within a sample, and were not read: {columns}.", routine=True
     ),
     "long_column_varies": Wording(
-        "Column {column!r:.60} was not read, because the rows of a few samples, such as "
+        "Column {column!r:.60} was not read, because the rows of some samples, such as "
         "{sample!r:.60}, differ in it. If it describes the samples, correct those."
     ),
     "comments_skipped": Wording(
@@ -294,8 +295,14 @@ WORDINGS = {
     "classes_rare": Wording(
         "Classes with only one or two rows are hard to learn: {labels}.", routine=True
     ),
+    "durations_left_out": Wording(
+        "Left out, because they repeat the duration and so give the answer away: {columns}.", _KEEP
+    ),
     "durations_lacking": Wording(
         "Left out the rows whose {column!r} is negative, missing or no number: {rows}."
+    ),
+    "censored_values": Wording(
+        "Took {values} for censored, that is, for no event seen: {count:#row}.", routine=True
     ),
     "censored_early": Wording(
         "Censored before the horizon of {horizon:g}, and so without a label: {count:#row}. The "
@@ -641,6 +648,11 @@ WORDINGS = {
         "The rows are ragged: line {line} has {cells} cells where the others have {width}.",
         "Quote any cell that holds the delimiter, or name the delimiter in read.delimiter.",
     ),
+    "long_value_unclear": Wording(
+        "The table has a row for each sample and assay, and any of {columns} may be the "
+        "measurement.",
+        "Name it in read.value.",
+    ),
     "long_table_faulty": Wording(
         "The table seems to have one row for each {sample!r:.60} and {assay!r:.60}, but {fault}. "
         "Correct that, or give each run an id of its own.",
@@ -664,7 +676,31 @@ WORDINGS = {
     "target_unclear": Wording("Any of {columns} could be the label.", "Name it in target."),
     "target_is_duration": Wording(
         "The target {column!r} is continuous, and looks like the time to the event in {flag!r}.",
-        "Set target to {flag!r} and duration_column to {column!r}, and give a horizon.",
+        "Set target to {flag!r} and duration_column to {column!r}, give a horizon, and name in "
+        "censored the value that means no event.",
+    ),
+    "target_is_event": Wording(
+        "The target {column!r} looks like an event, and {duration!r} like the time of follow-up, "
+        "which would give the answer away.",
+        "Set duration_column to {duration!r}, and give a horizon. If it is known beforehand, list "
+        "it in keep.",
+    ),
+    "censored_by_heading": Wording(
+        "Under a heading such as {column!r}, some files mark the censored rows and others the "
+        "events.",
+        "Name in censored which of {labels} means that no event was seen.",
+    ),
+    "censored_unclear": Wording(
+        "It is not clear which value of {column!r} means that no event was seen.",
+        'Name one of {labels} in censored, or "" for an empty cell.',
+    ),
+    "censored_absent": Wording(
+        "No row has the censored value {values}. The target has {labels}.",
+        "Correct censored.",
+    ),
+    "target_blank": Wording(
+        "{column!r} is empty in {count:#row} with a duration.",
+        'If no event was seen in them, add "" to censored. If that is not known, remove them.',
     ),
     "labels_are_subtotals": Wording(
         "The rows labelled {labels} are subtotals, not samples.",

@@ -184,6 +184,8 @@ class ReadOptions(Strict):
     """Whether the samples are the file's columns."""
     long: Literal[False] | None = None
     """False keeps the rows of a table that seems to have one for each sample and assay."""
+    value: Label | None = None
+    """Of such a table: the column that holds the measurement."""
     layer: Label | None = None
     """Of AnnData and MuData: raw, or a key of layers or of obsm, to read in place of X."""
 

@@ -25,7 +25,7 @@ TRAINING = pd.DataFrame(
         "note": [" ".join(f"secret{w}" for w in RNG.choice([*"abcdefgh"], 9)) for _ in range(N)],
     }
 )
-SOUND = {"doctor": "Cy", "ward_id": "w", "level": 80, "dose": 9, "smoker": True, "note": "a b c"}
+SOUND = {"doctor": "Cy", "ward_id": "w", "level": 87, "dose": 9, "smoker": True, "note": "a b c"}
 CELLS = (None, "other", "#DIV/0!", -999, 1, 130, 9e4, 1e200, "1,234", [1], True)
 
 

@@ -30,7 +30,7 @@ def body(rows=ROWS, labels=LABELS, **options):
         (body(labels=np.where(LABELS == "ill", "sick", LABELS)), "lacks the classes"),
         (body(ROWS.assign(pulse=np.arange(120) % 11)), "needs the columns 'pulse'"),
         (body(pd.concat([ROWS] * 2), np.tile(np.roll(LABELS, 1), 2)), "is clearly worse"),
-        (body(ROWS.assign(g=np.arange(120) // 3), np.roll(LABELS, 1), group_column="g"), "by name"),
+        (body(ROWS.assign(g=np.arange(120) // 3), np.roll(LABELS, 1), group_column="g"), "rows"),
         (body(SCRAMBLED, np.where(np.arange(120) < 2, "unknown", LABELS)), "Brier score"),
         (body(ROWS[["height", "glucose", "year", "box"]]), "by position"),
         (body(ROWS.assign(glucose=ROWS["glucose"] / 18)), "cannot answer"),

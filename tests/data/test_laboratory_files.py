@@ -10,6 +10,7 @@ import scipy.io
 
 from mklserve.data.limits import Limits
 from mklserve.data.readers import read_table, read_view_file
+from mklserve.data.tables.annotated import annotated_file
 from mklserve.errors import InvalidInputError
 from mklserve.options import ReadOptions
 from tests.data.reading import prepared, read
@@ -213,3 +214,57 @@ def test_somascan():
     found = table(top + "s1\tF\t\t1.5\t2.5\ns2\tM\t\t3.5\t4.5\n")
     assert found.names == ["SampleId", "Sex", "seq.1.2", "seq.3.4"]
     assert (found.values(3), list(found.annotations)) == (["2.5", "4.5"], [0, 1])
+
+
+def test_the_measurement_of_a_long_table_is_never_guessed_among_several():
+    counted = LONG.assign(Count=np.arange(120))[["SampleID", "outcome", "Assay", "Count", "NPX"]]
+    assert table(counted.to_csv(index=False)).origin.pivot.value == "NPX"
+    unclear = counted.rename(columns={"NPX": "result"}).to_csv(index=False)
+    with pytest.raises(InvalidInputError, match=r"Name it in read\.value"):
+        table(unclear)
+    assert read(unclear, value="result").origin.pivot.value == "result"
+
+
+def test_an_assay_in_two_units_is_refused():
+    units = np.where(LONG["Assay"] == "P0", np.where(LONG.index % 2, "µmol/L", "umol/l"), "g/L")
+    assert table(LONG.assign(Unit=units).to_csv(index=False)).n_rows == 30
+    units[40:45] = "mg/dL"
+    with pytest.raises(InvalidInputError, match="'P1' is given in 'g/L' and in 'mg/dL'"):
+        table(LONG.assign(Unit=units).to_csv(index=False))
+
+
+def test_a_label_that_varies_in_many_samples_is_not_passed_over():
+    varying = LONG.rename(columns={"outcome": "sex"}).assign(stage=[*"abc"] * 13 + ["a"] * 81)
+    with pytest.raises(InvalidInputError, match="'stage' may hold the labels"):
+        prepared(varying.to_csv(index=False))
+
+
+@pytest.mark.parametrize("heading", ["id", "sampleid", "sample-id"])
+def test_qiime_metadata_without_directives(heading):
+    found = table(f"{heading}\tsite\tph\ns1\tgut\t7\n#s2\tgut\t6\ns3\tskin\ns4\tskin\t5\n")
+    assert found.values(0) == ["s1", "s3", "s4"]
+
+
+def test_a_stack_of_kernels_is_read_beside_a_matrix():
+    rows, y, file = WIDE.iloc[:, :4].to_numpy(), np.arange(30) % 2, io.BytesIO()
+    stack = np.dstack([rows @ rows.T, np.eye(30)])
+    scipy.io.savemat(file, {"class_pred": 1 - y, "KH": stack, "X": rows, "Y": y})
+    found = prepared(file.getvalue())
+    assert ([*found.schema.grams], len(found.schema.used)) == (["KH1", "KH2"], 4)
+    assert (found.samples.labels == y).all()
+    assert {"precomputed", "rbf"} <= {kernel.kind.name for kernel in found.plan.kernels}
+
+
+def test_an_anndata_may_hold_any_name_and_dates():
+    anndata = pytest.importorskip("anndata")
+    dates = pd.to_datetime(["2024-01-02", None] * 15)
+    obs = pd.DataFrame({"case/control": [*"ab"] * 15, "seen": dates}, index=WIDE["SampleID"].values)
+    data = anndata.AnnData(WIDE.iloc[:, :4].to_numpy(), obs, layers={"a/b": np.ones((30, 4))})
+    found = table(annotated_file(data).read())
+    assert found.values(found.names.index("case/control"))[:2] == ["a", "b"]
+    assert found.values(found.names.index("seen"))[:2] == ["2024-01-02", None]
+
+
+def test_an_adat_file_whose_checksum_has_no_value():
+    rows = ["\tSeqId\t1-2", "SampleId\t\t", "a\t\t5.5", "b\t\t6.5"]
+    assert table("\r\n".join(["!Checksum", "^HEADER", "^TABLE_BEGIN", *rows])).n_rows == 2

@@ -83,7 +83,11 @@ def test_an_answer_does_not_depend_on_depth(model):
 
 def test_far_fewer_reads_are_refused_but_proportions_are_not(model):
     shallow = pd.concat([reads(3, 2, (2000, 3000))[0], COUNTS[COUNTS.sum(axis=1) > 5e4]])
-    assert [error.row for error in model.answer(shallow, on_error="skip").errors] == [1, 2, 3]
+    assert [
+        row for row, own in enumerate(model.answer(shallow).row_warnings) if "fewer" in str(own)
+    ] == [0, 1, 2]
+    with pytest.raises(InvalidInputError, match="far fewer"):
+        model.answer(shallow[:3])
     assert "few_reads" not in codes(model.answer(shallow.div(shallow.sum(axis=1), axis=0)))
 
 

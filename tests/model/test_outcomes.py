@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sksurv.metrics import concordance_index_ipcw, cumulative_dynamic_auc
-from sksurv.nonparametric import ipc_weights, kaplan_meier_estimator
+from sksurv.nonparametric import (
+    cumulative_incidence_competing_risks,
+    ipc_weights,
+    kaplan_meier_estimator,
+)
 from sksurv.util import Surv
 
 import mklserve
@@ -13,6 +17,7 @@ from mklserve import ConvMKL, MKLClassifier
 from mklserve.data.tables.inline import from_frame
 from mklserve.errors import InvalidInputError
 from mklserve.learn.evaluation.survival import Risks, Times, concordance
+from mklserve.schemas import Evaluation
 from tests.data.reading import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -31,6 +36,7 @@ def cohort(n_rows=300, seed=0):
 X, SEEN, _ = cohort()
 OUTCOME = Surv.from_arrays(SEEN, X["years"])
 IS_LABELLED = (SEEN == 1) | (X["years"] >= 1)
+WORDS = pd.Series(np.where(SEEN, "death", np.where(X.index % 2, "censored", "lost to follow-up")))
 
 
 def event_rows(frame=X, seen=SEEN, **options):
@@ -107,6 +113,8 @@ def test_an_event_is_trained_and_tested_over_http(server):
     assert found["auc"] == pytest.approx(cumulative_dynamic_auc(outcome, outcome, risks, 1)[1])
     expected = concordance_index_ipcw(outcome, outcome, risks, tau=1)[0]
     assert found["survival"]["c_index"] == pytest.approx(expected)
+    flags = {"records": new.assign(event=seen == 1).to_dict("records")}
+    assert server.post(f"/models/{model['id']}/evaluate", json=flags).json() == found
 
 
 @pytest.mark.parametrize(
@@ -116,7 +124,10 @@ def test_an_event_is_trained_and_tested_over_http(server):
         ({"horizon": 50.0}, "0 rows were followed that long"),
         ({"horizon": 1e-4}, "there are 0 events"),
         ({"frame": X.assign(years=X["years"] - 0.3)}, "negative, missing or no number in"),
-        ({"seen": SEEN + 1}, "censored: say which"),
+        ({"seen": SEEN + 1}, "not clear which value of 'event'"),
+        ({"seen": WORDS, "censored": ["censored", "lost to folow-up"]}, "No row has the censored"),
+        ({"seen": WORDS.mask(WORDS == "lost to follow-up")}, "'event' is empty in"),
+        ({"duration_column": None, "horizon": None}, "Set duration_column to 'years'"),
         (
             {"target": "years", "duration_column": None, "horizon": None},
             "time to the event in 'event'",
@@ -126,6 +137,62 @@ def test_an_event_is_trained_and_tested_over_http(server):
 def test_bad_input_is_refused_with_its_cause(given, cause):
     with pytest.raises(InvalidInputError, match=cause):
         event_rows(**given)
+
+
+@pytest.mark.parametrize("heading", ["CNSR", "censored"])
+def test_a_flag_of_censoring_is_never_read_backwards(heading):
+    frame = from_frame(X.assign(**{heading: 1 - SEEN}))
+    with pytest.raises(InvalidInputError, match="Name in censored which"):
+        prepared(frame, target=heading, **EVENT)
+    found = prepared(frame, target=heading, censored=1, **EVENT)
+    assert (found.samples.labels == event_rows().samples.labels).all()
+    told = next(each.fields for each in found.warnings if each.code == "censored_values")
+    assert told == {"values": [1], "count": np.sum(SEEN == 0)}
+
+
+@pytest.mark.parametrize("none", [(None, None), ("censored", "no event")])
+def test_other_ways_to_write_no_event(none):
+    found = event_rows(seen=np.where(SEEN, "death", np.array(none)[X.index % 2]))
+    assert found.classes == ["death", "no event"]
+    np.testing.assert_allclose(found.samples.row_weights, event_rows().samples.row_weights)
+
+
+def test_copies_of_the_outcome_are_left_out():
+    copies = {"months": (12 * X["years"]).round(), "vital": np.where(SEEN, "dead", "alive")}
+    columns = event_rows(X.assign(**copies, flag=SEEN + 1)).schema.columns
+    assert [c.name for c in columns if not c.left_out] == ["x0", "x1", "x2", "x3"]
+
+
+def test_the_auc_is_that_of_any_event_and_each_kind_has_its_own(server):
+    def outcomes(seed):
+        frame, seen, _ = cohort(400, seed)
+        return frame, np.where(seen, np.where(frame["x1"] > 0, 1, 2), 0)
+
+    (old, known), (new, kinds) = outcomes(0), outcomes(1)
+    asked = {"target": "y", "nested": False, **EVENT}
+    model = server.train({"records": old.assign(y=known).to_dict("records"), **asked})["id"]
+    records = new.assign(y=kinds).to_dict("records")
+    found = Evaluation(**server.post(f"/models/{model}/evaluate", json={"records": records}).json())
+    chances = np.array(server.predict(model, records=records, probabilities=True)["probabilities"])
+    outcome = Surv.from_arrays(kinds > 0, new["years"])
+    expected = cumulative_dynamic_auc(outcome, outcome, 1 - chances[:, -1], 1)[1]
+    assert found.auc == pytest.approx(expected)
+    times, curves = cumulative_incidence_competing_risks(kinds, new["years"].to_numpy())
+    for kind, curve in zip(found.survival.kinds, curves[1:], strict=True):
+        assert kind.incidence[-1] == pytest.approx(curve[times <= 1][-1])
+        assert kind.auc > found.auc
+
+
+def test_an_estimator_is_scored_by_concordance():
+    new, seen, _ = cohort(seed=2)
+    outcome, plain = Surv.from_arrays(seen, new["years"]), new.drop(columns="years")
+    model = MKLClassifier(**QUICK, **EVENT).fit(X, SEEN)
+    expected = concordance_index_ipcw(outcome, outcome, model.predict_proba(new)[:, 0], tau=1)[0]
+    assert model.score(new, seen) == model.score(new, seen == 1) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="classifier"):
+        metrics.get_scorer("roc_auc")(model, new, seen)
+    model = MKLClassifier(**QUICK, horizon=1.0).fit(X.drop(columns="years"), OUTCOME)
+    assert model.score(plain, outcome) == pytest.approx(expected)
 
 
 def test_a_few_rows_without_a_duration_are_listed():

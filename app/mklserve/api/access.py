@@ -40,7 +40,7 @@ class Access:
         self._full, self._predict = _digest(settings.api_key), _digest(settings.predict_key)
         self._hosts = {
             "localhost",
-            *(h.strip().lower() for h in settings.allowed_hosts.split(",")),
+            *(h.strip().lower() for h in settings.allowed_hosts.split(",") if h.strip()),
         } - {""}
 
     def check(self, method: str, path: str, headers: Headers) -> None:

@@ -21,6 +21,7 @@ class Profile:
     no_classes: str = ""  # Labels that stand for "unknown".
     assays: str = ""  # In a long table, the heading of what was measured,
     values: str = ""  # and that of the measurement.
+    run_details: str = ""  # Headings of other columns that vary within a sample.
 
 
 PROFILES = {
@@ -47,7 +48,11 @@ PROFILES = {
     ),
     "QIIME 2": Profile(feature_ids=r"(otu|asv) ?(ids?(\(s\))?)?", descriptions="taxonomy"),
     "MZmine, MS-DIAL": Profile(descriptions="(row |average )?(m ?/? ?z|rt|retention time)"),
-    "Olink": Profile(assays="olink[ .-]?(name|id|code|symbol)?", values="npx"),
+    "Olink": Profile(
+        assays="olink[ .-]?(name|id|code|symbol)?",
+        values="npx",
+        run_details=".*(qc|warning|plate|well|block|normali[sz]ation).*",
+    ),
     "people": Profile(
         symbols="(gene)? ?symbols?",
         feature_ids=r"(gene|locus|transcript|protein|probe|feature) ?(ids?(\(s\))?)?",
@@ -56,6 +61,7 @@ PROFILES = {
         assays="(assay|analyte|test|gene|protein|metabolite|(bio)?marker|feature|variable"
         "|parameter|compound|taxon)[ .-]?(name|id|code|symbol)?",
         values="value|result|counts?|intensity|conc(entration)?|abundance|expression",
+        run_details=".*(flag|batch|run|comment|note)s?",
     ),
 }
 
@@ -72,3 +78,6 @@ DECOY = _of_any(lambda profile: profile.decoys)
 NO_CLASS = _of_any(lambda profile: profile.no_classes)
 ASSAY = _of_any(lambda profile: profile.assays)
 VALUE = _of_any(lambda profile: profile.values)
+RUN_DETAIL = _of_any(lambda profile: profile.run_details)
+# A program's own heading for the measurement outranks the words that people use.
+OWN_VALUE = _of_any(lambda profile: "" if profile is PROFILES["people"] else profile.values)

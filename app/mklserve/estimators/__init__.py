@@ -18,11 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
-from mklserve.estimators.validation import new_rows, study_of
+from mklserve.estimators.validation import labelled_rows, new_rows, study_of
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.selection.plan import evaluates
 from mklserve.learn.spread import Spread
+from mklserve.model.events import concordance_of
 from mklserve.model.formats.archive import FORMAT_VERSION, Stored
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.formats.upgrades import model_of_estimator_1
@@ -153,6 +154,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._precomputed
         tags.input_tags.sparse = tags.input_tags.allow_nan = not self._precomputed
+        if self.horizon is not None:  # So that scorers of classes, such as roc_auc, refuse it.
+            tags.estimator_type = None
         return tags
 
     @property
@@ -233,6 +236,18 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         choices = self._respond(X).choices
         return np.asarray(self.classes_[choices])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. For an event it is the C-index up to the horizon, as in the report."""
+        if (event := self._fitted().state.schema.event) is None:
+            return float(super().score(X, y, sample_weight))
+        if sample_weight is not None:
+            raise InvalidInputError("The C-index takes no sample_weight.")
+        if self.model_.has_probabilities:
+            risks = 1 - self.predict_proba(X)[:, -1]
+        else:
+            risks = (scores := self.class_scores(X))[:, :-1].max(axis=1) - scores[:, -1]
+        return concordance_of(labelled_rows(self, X, y), event, risks)
 
     def _calibrates(self) -> bool:
         if hasattr(self, "model_"):

@@ -39,6 +39,7 @@ def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     """Sets the estimator's `classes_`, and what scikit-learn keeps of X."""
     files: dict[str, Table] = {}
     y = X.obs[y] if is_annotated(X) and isinstance(y, str) else y
+    y, durations = _events_and_durations(y)
     labels, y = y, _checked_labels(estimator, y)
     if estimator._precomputed:
         estimator._kernels_last = _has_kernels_last(X, len(y))
@@ -63,12 +64,30 @@ def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
     estimator.classes_, codes = np.unique(y, return_inverse=True)
     classes = [plain_label(label) for label in estimator.classes_.tolist()]
     table = table.with_role("target", "y", pa.DictionaryArray.from_arrays(codes, classes))
+    if durations is not None:
+        table = table.with_role("duration", "duration", cells_of(durations))
     if groups is not None:
         table = table.with_role("group", "groups", cells_of(groups))
     if sample_weight is not None:
         weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
         table = table.with_role("weight", "sample_weight", cells_of(weights))
     return Study(table, files, _gene_sets(estimator.gene_sets))
+
+
+def _events_and_durations(y: Any) -> tuple[Any, Any]:
+    """scikit-survival's y is an array of records: whether the event was seen, and when."""
+    fields = getattr(getattr(y, "dtype", None), "names", None)
+    if fields and len(fields) != 2:
+        raise InvalidInputError("A structured y needs two fields: the event, and then its time.")
+    return (y[fields[0]], y[fields[1]]) if fields else (y, None)
+
+
+def labelled_rows(estimator: Any, X: Any, y: Any) -> Table:
+    y, durations = _events_and_durations(y)
+    table = new_rows(estimator, X, PredictOptions()).with_role("target", "y", cells_of(y))
+    return (
+        table if durations is None else table.with_role("duration", "duration", cells_of(durations))
+    )
 
 
 def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:

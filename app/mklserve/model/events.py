@@ -5,25 +5,36 @@ of being followed for long enough (Uno et al., 2007; Vock et al., 2016).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.leaks import follows_target, may_follow_target
 from mklserve.data.columns.schema import Event
-from mklserve.data.study.labels import Labels, class_positions
+from mklserve.data.study.labels import (
+    CENSORING_NAME,
+    Labels,
+    class_positions,
+    read_labels,
+    says_censored,
+)
 from mklserve.data.study.roles import numbers_in
 from mklserve.data.tables.cells import Cells
+from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Absences, Array, Matrix, among
 from mklserve.learn.classifier import Classifier
-from mklserve.learn.evaluation.survival import Risks, Times
+from mklserve.learn.evaluation.survival import Risks, Times, concordance
 from mklserve.learn.held_out import HeldOut
 from mklserve.notices import Notice, listing, notice
 
 NO_EVENT = "no event"  # The last class.
-_CENSORED = (0, False, "censored")
+_BLANK = ""  # Among the censored values, it stands for an empty target.
+_CENSORED = (0, False, "censored", NO_EVENT)
 _FEWEST_ROWS = 5  # With an event, and without.
 _FEW_LACKING, _LACKING_SHARE = 3, 0.05
+_PROBED_ROWS, _FEWEST_COMPARED = 500, 30
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Outcomes:
     times: Times
     horizon: float
     early: Array  # The rows that were censored before the horizon.
+    event: Event
+    what: Labels  # The target's own.
 
     def weights(self, rows: Array) -> Array:
         """From these labelled rows alone, and from their share of the early ones."""
@@ -88,6 +101,8 @@ def read_outcomes(
     warnings: list[Notice],
 ) -> Outcomes:
     """`what` are the target's own labels, and `position` is that of the durations."""
+    if _BLANK in (event.censored or ()):
+        what = _with_blanks(what, cells, position)
     name, is_known = event.duration_column, what.codes >= 0
     durations = numbers_in(cells, position, np.flatnonzero(is_known), decimal)
     lacking = np.flatnonzero(is_known & ~((durations >= 0) & np.isfinite(durations)))
@@ -110,17 +125,75 @@ def read_outcomes(
     codes[is_case], codes[is_free] = np.searchsorted(kinds, what.codes[is_case]), len(kinds)
     labels = Labels([*(what.classes[kind] for kind in kinds), NO_EVENT], codes, are_classes=True)
     early = np.random.default_rng(0).permutation(np.flatnonzero(is_known & (codes < 0)))
-    return Outcomes(labels, times, event.horizon, early)
+    return Outcomes(labels, times, event.horizon, early, event, what)
+
+
+def _with_blanks(what: Labels, cells: Cells, durations: int) -> Labels:
+    codes = np.where(_are_blank(what, cells, durations), len(what.classes), what.codes)
+    return Labels([*what.classes, _BLANK], codes)
+
+
+def _are_blank(what: Labels, cells: Cells, durations: int) -> Array:
+    """The rows that have a duration, but no target."""
+    return np.asarray((what.codes < 0) & (cells.categories(durations)[1] >= 0))
 
 
 def _censored_codes(what: Labels, given: Sequence[object] | None) -> list[int]:
-    codes = [at for at in class_positions(given or _CENSORED, what.classes) if at >= 0]
-    if not codes and len(what.classes) > 1:
-        raise InvalidInputError(
-            f"censored: say which of the target's values {listing(what.classes)} means that no "
-            f"event was seen. It has none of {listing(given or _CENSORED)}."
-        )
-    return codes
+    codes = class_positions([*(given or _CENSORED), NO_EVENT], what.classes)
+    return sorted({at for at in codes if at >= 0})
+
+
+def settled(event: Event, target: str, what: Labels, cells: Cells, durations: int) -> Event:
+    """With what means censored in this training table, which may only be guessed if it is plain."""
+    given, codes = event.censored, _censored_codes(what, event.censored)
+    kinds = [label for at, label in enumerate(what.classes) if at not in codes]
+    blanks = int(_are_blank(what, cells, durations).sum())
+    if not given and CENSORING_NAME.search(target) and not says_censored(what):
+        raise InvalidInputError(notice("censored_by_heading", column=target, labels=what.classes))
+    if _BLANK in (given or ()):
+        given = [value for value in given or () if value != _BLANK]
+    elif blanks and not codes and len(kinds) == 1:  # Only the events were filled in.
+        return replace(event, censored=[*(given or _CENSORED), _BLANK])
+    elif not codes and len(kinds) > 1:
+        raise InvalidInputError(notice("censored_unclear", column=target, labels=what.classes))
+    elif blanks > max(_FEW_LACKING, _LACKING_SHARE * len(what.codes)):
+        raise InvalidInputError(notice("target_blank", column=target, count=blanks))
+    positions = class_positions(given or (), what.classes)
+    absent = [value for value, at in zip(given or (), positions, strict=True) if at < 0]
+    if absent and len(kinds) > 1:  # One of the kinds may be that value, spelt otherwise.
+        raise InvalidInputError(notice("censored_absent", values=absent, labels=what.classes))
+    return event
+
+
+def answering_columns(cells: Cells, outcomes: Outcomes, positions: Sequence[int]) -> dict[int, str]:
+    """The columns that repeat the target or the duration, and so give the answer away."""
+    rows, found = np.flatnonzero(outcomes.what.codes >= 0), {}
+    what, had_event = outcomes.what.codes[rows], outcomes.times.had_event[rows].astype(int)
+    probed = rows[:: max(1, len(rows) // _PROBED_ROWS)]
+    values = cells.rough_numbers(positions, probed)
+    for position, is_copy in zip(
+        positions, _follow(values, outcomes.times.durations[probed]), strict=True
+    ):
+        if is_copy:
+            found[position] = "duration copy"
+    may_follow = may_follow_target(values, outcomes.times.had_event[probed].astype(int))
+    for position in np.array(positions)[may_follow | np.isnan(values).all(axis=0)].tolist():
+        codes = cells.categories(position)[1][rows]
+        if any(follows_target(codes, y, len(positions), False) for y in (what, had_event)):
+            found.setdefault(position, "recoded")
+    return found
+
+
+def _follow(values: Array, durations: Array) -> Array:
+    """For each column, whether it rises or falls with the durations, as they do in another unit,
+    rounded or not. A few slips do not hide that."""
+    known = ~np.isnan(values)
+    ordered = values[np.argsort(durations, kind="stable")]
+    lag = max(5, len(durations) // 20)
+    steps = ordered[lag:] - ordered[:-lag]
+    ups, downs = np.sum(steps > 0, axis=0), np.sum(steps < 0, axis=0)
+    is_telling = (np.maximum(ups, downs) >= 2 * lag) & (known.sum(axis=0) >= _FEWEST_COMPARED)
+    return np.asarray(is_telling & (np.minimum(ups, downs) <= 0.02 * (ups + downs)))
 
 
 def check_horizon(outcomes: Outcomes, warnings: list[Notice]) -> None:
@@ -132,6 +205,10 @@ def check_horizon(outcomes: Outcomes, warnings: list[Notice]) -> None:
             f"were followed that long without one. At least {_FEWEST_ROWS} of each are needed. "
             f"{_horizons(outcomes.times.take(known))}"
         )
+    what, codes = outcomes.what, _censored_codes(outcomes.what, outcomes.event.censored)
+    values, count = [what.classes[at] for at in codes], int(np.isin(what.codes, codes).sum())
+    if count:
+        warnings.append(notice("censored_values", values=values, count=count))
     warnings.append(notice("censored_early", count=len(outcomes.early), horizon=horizon))
 
 
@@ -144,3 +221,15 @@ def _horizons(times: Times) -> str:
         for at in rounded
     ]
     return f"Try {' or '.join(offers)}."
+
+
+def concordance_of(table: Table, event: Event, risks: Array) -> float:
+    """Of risks that were predicted for every row of a table, whose target came beside it."""
+    cells, target, position = Cells(table), table.roles["target"], table.roles.get("duration")
+    if position is None:
+        position = ColumnIndex(table.names).require(event.duration_column, "duration_column")
+    outcomes = read_outcomes(cells, read_labels(cells, target), position, event, None, [])
+    rows = np.append(np.flatnonzero(outcomes.labels.codes >= 0), outcomes.early)
+    if not (found := concordance(Risks(outcomes.times.take(rows), outcomes.horizon, risks[rows]))):
+        raise InvalidInputError("No row has an event by the horizon, so none can be compared.")
+    return found[0].value

@@ -164,11 +164,11 @@ class Model:
                 table = self.read(file, options.read, Limits(), skips)
         elif form == "kernels" or (form == "views" and schema.grams and not schema.view_files):
             table = from_grams(matrices_of(data), Limits())
-        elif form == "views":
-            table, files = None, {**view_tables(data)[0], **files}
-        elif skips and isinstance(data, list):
+        elif skips and isinstance(data, list) and not (form == "views" and schema.view_files):
             are_records = any(isinstance(row, Mapping) for row in data)
             table = without_broken_rows(schema, data, are_records, None, Limits())
+        elif form == "views":
+            table, files = None, {**view_tables(data)[0], **files}
         else:
             table = from_records([data], Limits()) if form == "record" else table_of(data)
         return with_view_files(schema, table, files, Limits(), skips)

@@ -150,6 +150,15 @@ class RiskThird(Reply):
     at_risk: list[int]
 
 
+class EventKind(Reply):
+    label: ClassLabel
+    auc: float | None
+    """Of this kind of event by the horizon, against all other rows."""
+    auc_interval: tuple[float, float] | None
+    incidence: list[float]
+    """The share that has had it at each of `times`, with the other kinds as competing events."""
+
+
 class Survival(Reply):
     """Of the risk of any event. It includes the rows that were censored before the horizon."""
 
@@ -159,6 +168,7 @@ class Survival(Reply):
     c_index_interval: tuple[float, float] | None
     times: list[float]
     thirds: list[RiskThird]
+    kinds: list[EventKind] = []
 
 
 class WithinGroups(Reply):

@@ -265,3 +265,15 @@ def over_time(figures: Evaluation | None) -> Section | None:
         f"{counted(survival.censored_early, 'row')}."
     )
     return Section("Events over time", answer, Table(header, rows), [reading], "incidence")
+
+
+def by_event(figures: Evaluation | None) -> Section | None:
+    if not (survival := figures and figures.survival) or len(survival.kinds) < 2:
+        return None
+    rows = [
+        (label_text(k.label), percent(k.incidence[-1]), in_decimals(k.auc, k.auc_interval))
+        for k in survival.kinds
+    ]
+    table = Table(["Event", f"Incidence by {survival.horizon:g}", "AUC"], rows, "short")
+    reading = "Each AUC compares the rows that had this event by then with all the others."
+    return Section("Each kind of event", "", table, [reading], "kinds of event")

@@ -13,7 +13,7 @@ from mklserve.schemas import (
     Report,
     ViewWeight,
 )
-from mklserve.sections.accuracy import over_time
+from mklserve.sections.accuracy import by_event, over_time
 from mklserve.sections.parts import (
     NOT_KNOWN,
     Cell,
@@ -45,6 +45,7 @@ def questions(report: Report) -> list[Section]:
     """Those that were asked."""
     sections = [
         over_time(report.holdout or report.cross_validation),
+        by_event(report.holdout or report.cross_validation),
         _covariates(report.covariates) if report.covariates else None,
         views(report.views),
         _panels(report.panels, report.all_columns) if report.panels else None,

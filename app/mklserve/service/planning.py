@@ -80,7 +80,9 @@ def labelled_study(
         elif uploads.file is None:
             inline = inline_table(request, context.limits)
             if request.y is None and read.long is not False:
-                inline = widened(inline, context.limits, request.known_names)
+                inline = widened(
+                    inline, context.limits, request.known_names, value=request.read.value
+                )
         study = uploaded_study(uploads, request, read, context.limits, inline)
     if request.dataset_id is None:
         refuse_guesses(study)

@@ -18,6 +18,10 @@ Result = TypeVar("Result")
 # Together under the 10 s within which a request is answered.
 _POOL_SECONDS, _SILENCE_SECONDS, _CONNECT_SECONDS = 3, 4, 2
 _MIGRATING = "mklserve-migration"
+_LASTS_A_SESSION = re.compile(
+    r"(?i)\A\s*SET\s+(?!LOCAL|TRANSACTION|CONSTRAINTS)|pg_(try_)?advisory_(un)?lock"
+    r"|set_config\(.*false"
+)
 
 
 @sa.event.listens_for(sa.Engine, "do_connect")
@@ -35,10 +39,19 @@ class _SessionlessCursor(psycopg.Cursor[Any]):
     would stay on a connection that other clients get. `taking_turns` does the locking instead."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
-        if isinstance(query, str):
-            query = re.sub(r"^SET (?=idle_in_transaction)", "SET LOCAL ", query)
-            query = re.sub(r"pg_(try_advisory_|advisory_un)lock\((.*)\)", r"\2 IS NOT NULL", query)
+        query = for_one_transaction(query) if isinstance(query, str) else query
         return super().execute(query, params, **options)
+
+
+def for_one_transaction(query: str) -> str:
+    query = re.sub(r"^SET (?=idle_in_transaction)", "SET LOCAL ", query)
+    query = re.sub(r"pg_(try_advisory_|advisory_un)lock\((.*)\)", r"\2 IS NOT NULL", query)
+    if _LASTS_A_SESSION.search(query):
+        raise RuntimeError(
+            "This version of DBOS migrates with a statement that lasts for a session, which is "
+            f"not safe behind a pooler: {query:.200}"
+        )
+    return query
 
 
 def for_queue_migrations(url: sa.URL) -> sa.URL:

@@ -12,7 +12,7 @@ _CLIENT = {"connect_timeout": 5, "read_timeout": 120, "retries": {"total_max_att
 
 class BoundedS3(S3FileSystem):  # type: ignore[misc]
     cachable = False  # Each reads the endpoint and the keys from the environment anew.
-    retries = 1  # Its own tries would multiply those of the client.
+    retries = 2  # The client's own attempts end with the headers, so only these cover a body.
 
     def __init__(self) -> None:
         super().__init__(use_listings_cache=False, config_kwargs=_CLIENT)

@@ -87,7 +87,7 @@ def read_table(
     if options.long is False:
         return table
     pivot, assays = expected.plan.pivot, expected.assays
-    return widened(table, limits, known, pivot, assays, expected.keeps_broken_rows)
+    return widened(table, limits, known, pivot, assays, expected.keeps_broken_rows, options.value)
 
 
 def read_view_file(

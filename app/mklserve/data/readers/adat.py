@@ -14,7 +14,7 @@ IS_TEXT = True
 
 
 def recognises(source: Source) -> bool:
-    return source.start.startswith(("^HEADER", "!Checksum\t"))
+    return source.start.startswith(("^HEADER", "!Checksum"))
 
 
 def read(source: Source) -> Table:

@@ -4,13 +4,14 @@ import csv
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from mklserve.column_names import fold
 from mklserve.data.limits import Limits
 from mklserve.data.readers.grid import MOST_OTHER_LINES, table_from_pieces
 from mklserve.data.readers.header import find_top
-from mklserve.data.readers.qiime import as_metadata
+from mklserve.data.readers.qiime import as_metadata, is_metadata
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.splitting import ALIGNED, TAB_RUNS, split_lines, split_text
 from mklserve.data.tables.numbers import point_in_doubt
@@ -50,12 +51,14 @@ def read(source: Source) -> Table:
     )
     opening = islice(source.lines(), bool(hint), MOST_OTHER_LINES)
     top = find_top(split_lines(opening, delimiter, limits), source)
+    if is_qiime := (delimiter == "\t" and is_metadata(source.start)):
+        top = replace(top, pads=True)
     text = source.text()
     if hint:
         text.readline()
     pieces = split_text(text, delimiter, top.width, limits)
     table, _ = table_from_pieces(pieces, top, source, is_tabbed=delimiter == "\t")
-    table = as_metadata(table, source.start) if delimiter == "\t" else table
+    table = as_metadata(table, source.start) if is_qiime else table
     may_use_commas = delimiter != "," and not source.options.decimal
     if may_use_commas and (doubt := point_in_doubt(table.arrays, table.n_rows)):
         table = table.noting(notice("point_in_doubt", column=table.names[doubt[0]], cell=doubt[1]))

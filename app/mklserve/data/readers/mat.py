@@ -31,43 +31,49 @@ def read(source: Source) -> Table:
     variables = decode("matlab", "MATLAB", source.file, source.limits, is_hdf5=is_hdf5)
     vectors = {name: found for name, value in variables.items() if (found := _vector(value))}
     views = _views(variables, vectors)
-    stacks = [(n, v) for n, v in variables.items() if getattr(v, "ndim", 0) == 3 and v.size]
-    if len(stacks) == 1 and not views:
-        return _kernels(*stacks[0], vectors, source)
+    stacks = {n: v for n, v in variables.items() if getattr(v, "ndim", 0) == 3 and v.size}
+    grams = _kernels(stacks, source)
+    sizes = [{*each.shape} for each in (*views.values(), *grams.values())]
     objects = [name for name, value in variables.items() if value is OBJECT]
     lacks_labels = not any(map(_LABELS.fullmatch, vectors)) and not source.expected.names
-    if objects and (not views or (lacks_labels and any(map(_LABELS.fullmatch, objects)))):
+    if objects and (not sizes or (lacks_labels and any(map(_LABELS.fullmatch, objects)))):
         raise InvalidInputError(notice("matlab_objects", variables=objects))
-    if not views:
+    if not sizes:
         raise InvalidInputError(f"The MATLAB file has no matrix among {listing(variables)}.")
-    sizes = set.intersection(*({*view.shape} for view in views.values()))
-    fitting = [name for name, vector in vectors.items() if len(vector) in sizes]
+    shared = set.intersection(*sizes)
+    if grams and not views:  # Those of new rows are not square.
+        shared = {len(gram) for gram in grams.values()}
+    fitting = [name for name, vector in vectors.items() if len(vector) in shared]
     named = [name for name in fitting if _LABELS.fullmatch(name)] or fitting
     if len(named) > 1:
         named = [name for name in named if name.lower() == "y"] or named
-    if not sizes or len(named) > 1 or (not named and any(map(_LABELS.fullmatch, vectors))):
-        shapes = [f"{n} is {v.shape[0]} x {v.shape[1]}" for n, v in views.items()]
+    if not shared or len(named) > 1 or (not named and any(map(_LABELS.fullmatch, vectors))):
+        shapes = [f"{n} is {' x '.join(map(str, v.shape))}" for n, v in (views | stacks).items()]
         shapes += [f"{name} has {len(vector)}" for name, vector in vectors.items()]
         raise InvalidInputError(
             "The MATLAB file needs views and one label vector with the same number of samples, "
             f"but {', '.join(shapes[:12])}."
         )
-    n_rows = len(vectors[named[0]]) if named else _rows_without_labels(views, sizes, source)
-    across = _has_samples_across(views, n_rows, source)
-    table = _side_by_side(views, n_rows, across, source).read_as(transpose=across)
+    if views:
+        n_rows = len(vectors[named[0]]) if named else _rows_without_labels(views, shared, source)
+        across = _has_samples_across(views, n_rows, source)
+        table = _side_by_side(views, n_rows, across, source).read_as(transpose=across)
+    if grams:
+        kernels = from_grams(grams, source.limits, named=False)
+        table = replace(table, grams=kernels.grams) if views else kernels
     table = table.noting(notice("matlab_objects", variables=objects)) if objects else table
     return table.with_role("target", named[0], vectors[named[0]]) if named else table
 
 
-def _kernels(name: str, stack: Any, vectors: dict[str, list[Any]], source: Source) -> Table:
+def _kernels(stacks: dict[str, Any], source: Source) -> dict[str, Any]:
     """As papers on multiple kernel learning share them: samples x samples x kernels."""
-    enforce(stack.shape[2], source.limits.max_kernels, "kernels", "max_kernels")
-    grams = {f"{name}{m + 1}": stack[:, :, m].astype(np.float64) for m in range(stack.shape[2])}
-    table = from_grams(grams, source.limits, named=False)
-    labels = next(
-        (n for n, v in vectors.items() if _LABELS.fullmatch(n) and len(v) == len(stack)), None
-    )
-    return table.with_role("target", labels, vectors[labels]) if labels else table
+    count = sum(stack.shape[2] for stack in stacks.values())
+    enforce(count, source.limits.max_kernels, "kernels", "max_kernels")
+    return {
+        f"{name}{m + 1}": stack[:, :, m].astype(np.float64)
+        for name, stack in stacks.items()
+        for m in range(stack.shape[2])
+    }
 
 
 def _is_matrix(value: Any) -> bool:

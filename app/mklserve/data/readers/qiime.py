@@ -11,15 +11,22 @@ from mklserve.data.tables.table import Table
 from mklserve.notices import notice
 
 _MARKS = re.compile(r"(?mi)^(#q2:|#Sample ?ID\t|sample-id\t)")
+# QIIME's other names for the id column, which ordinary tables use too.
+_ID_HEADING = re.compile(r"(?i)(#.*\n|\n)*(id|(sample|feature)[ -]?id|sample_name)\t")
 _INSDC = ("not applicable", "missing", "not collected", "not provided", "restricted access")
 
 
+def is_metadata(start: str) -> bool:
+    """Whether a file that begins so is QIIME's, or has comments below a heading of QIIME's."""
+    heading = _ID_HEADING.match(start)
+    return bool(_MARKS.search(start) or (heading and "\n#" in start[heading.end() :]))
+
+
 def as_metadata(table: Table, start: str) -> Table:
-    """If the file, which begins with `start`, is QIIME's."""
-    if not _MARKS.search(start):
-        return table
     is_comment = pc.starts_with(table.arrays[0], "#").fill_null(False)
     comments = np.flatnonzero(is_comment.to_numpy(zero_copy_only=False))
+    if 2 * len(comments) > table.n_rows and not _MARKS.search(start):  # Ids such as #1 and #2.
+        return table
     is_directive = pc.starts_with(table.arrays[0], "#q2:").fill_null(False).to_pylist()
     if lines := [table.row_number(row) for row in comments.tolist() if not is_directive[row]]:
         table = table.noting(notice("comments_skipped", lines=lines))

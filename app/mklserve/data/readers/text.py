@@ -44,10 +44,10 @@ def encoding_of(file: IO[bytes], planned: str | None = None) -> str:
     )
     if found["encoding"] is None:
         media_type = found["mime_type"] or ""
-        kind = _KINDS.get(media_type.partition("/")[0], "binary")
+        kind = _KINDS.get(media_type.partition("/")[0])
         raise InvalidInputError(
-            f"The file is {kind} ({media_type}), not a table. Send the table as CSV or .xlsx, "
-            "or name its encoding in read.encoding."
+            f"The file is {kind or 'binary'} ({media_type}), not a table. Send the table as CSV or "
+            f".xlsx{'' if kind else ', or name its encoding in read.encoding'}."
         )
     encoding = "utf-8" if found["encoding"] == "ascii" else str(found["encoding"])
     return planned if planned and is_code_page(planned) and is_code_page(encoding) else encoding

@@ -23,6 +23,12 @@ from mklserve.schemas import ClassLabel
 
 _FEW_CLASSES, _MOST_KINDS = 20, 4
 _EVENT_NAME = re.compile(r"(?i)event|status|censor|dea(d|th)|died|relapse|recur|churn|^e[._]|^os$")
+CENSORING_NAME = re.compile(r"(?i)censor|cnsr|(^|[^a-z])cens($|[^a-z])")
+_OUTCOME_NAME = re.compile(r"(?i)event|death|dead|died|relapse")
+_FOLLOW_UP_NAME = re.compile(
+    r"(?i)((fu|surv(ival)?|event|os|[dpr]fs|follow.?up).?)?(time|days|weeks|months|years)"
+    r"|duration|follow.?up|aval"
+)
 _SUBTOTAL = re.compile(r"(?i)(.+) (total|subtotal|sum|average|mean|count|result)")
 
 
@@ -193,6 +199,19 @@ def check_labels(labels: Labels, cells: Cells, position: int, limits: Limits) ->
     enforce(len(labels.classes), limits.max_classes, "classes", "max_classes")
 
 
+def says_censored(labels: Labels) -> bool:
+    return class_positions(["censored"], labels.classes)[0] >= 0
+
+
+def refuse_event_as_class(labels: Labels, target: str, others: Sequence[str]) -> None:
+    """Being censored is no class, and the time of follow-up is not known beforehand."""
+    is_flag = _OUTCOME_NAME.fullmatch(target) and class_positions([0], labels.classes)[0] >= 0
+    is_event = is_flag or says_censored(labels) or CENSORING_NAME.search(target)
+    duration = next(filter(_FOLLOW_UP_NAME.fullmatch, others), None)
+    if is_event and duration and len(labels.classes) <= _MOST_KINDS:
+        raise InvalidInputError(notice("target_is_event", column=target, duration=duration))
+
+
 def label_warnings(labels: Labels, table: Table, position: int) -> list[Notice]:
     warnings: list[Notice] = []
     if len(unlabelled := np.flatnonzero(labels.codes < 0)):
@@ -213,12 +232,14 @@ def label_warnings(labels: Labels, table: Table, position: int) -> list[Notice]:
 
 def class_positions(labels: Sequence[Any], classes: Sequence[ClassLabel]) -> list[int]:
     """Where each label stands in `classes`, or -1. Text matches the label that it spells, or
-    else the one label from which it differs only in case or spaces."""
+    else the one label from which it differs only in case or spaces. True and 1 match too."""
     spelt = {cell_text(label): position for position, label in enumerate(classes)}
     spelt |= {str(label): position for position, label in enumerate(classes)}
     typed = {(type(label), label): position for position, label in enumerate(classes)}
     keys = [loose_key(cell_text(label)) for label in classes]
     loose = {key: position for position, key in enumerate(keys) if keys.count(key) == 1}
+    for pair in (("true", "1"), ("false", "0")):
+        loose = {other: loose[own] for own, other in (pair, pair[::-1]) if own in loose} | loose
     return [
         typed.get((type(label), label), spelt.get(text, loose.get(loose_key(text), -1)))
         for label, text in zip(labels, map(cell_text, labels), strict=True)

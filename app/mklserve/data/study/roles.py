@@ -65,10 +65,10 @@ def find_roles(cells: Cells, options: ColumnOptions, warnings: list[Notice]) -> 
     weight = find("weight", options.weight_column, "weight_column", "sample_weight")
     refuse_varying_target(table, options.target)
     target, identifier = find("target", options.target, "target", "y"), id_position(table, options)
-    time, duration = (
-        None if (selector := getattr(options, name)) is None else index.require(selector, name)
-        for name in ("time_column", "duration_column")
+    time = (
+        None if options.time_column is None else index.require(options.time_column, "time_column")
     )
+    duration = find("duration", options.duration_column, "duration_column", "durations in y")
     if duration is None and (options.horizon or options.censored is not None):
         raise InvalidInputError("horizon and censored need a duration_column.")
     taken = identifier, group, weight, time, duration

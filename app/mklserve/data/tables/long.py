@@ -1,7 +1,7 @@
 """A long table has a row for each sample and assay, as laboratory systems export them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, replace
 from itertools import product
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mklserve.column_names import ColumnIndex, fold
 from mklserve.data.limits import Limits
-from mklserve.data.profiles import ASSAY, VALUE
+from mklserve.data.profiles import ASSAY, OWN_VALUE, RUN_DETAIL, VALUE
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.pairing import Names, pair
 from mklserve.data.tables.spelling import tidy_names
@@ -20,7 +20,8 @@ from mklserve.notices import notice
 from mklserve.reading_plan import Pivot
 
 _SAMPLE = re.compile(r".*(sample|specimen|patient|subject|participant).*|id")
-_WIDEST, _FEWEST_VALUES = 60, 5
+_UNIT = re.compile(r"(\w+ )?units?|uom|lb(or|st)resu")
+_WIDEST, _FEWEST_VALUES, _MOST_CLASSES = 60, 5, 20
 _STRAY_SHARE = 0.1  # A column that varies in fewer of the samples may have a mere slip.
 
 
@@ -31,6 +32,7 @@ def widened(
     planned: Pivot | None = None,
     assays: Sequence[str] | None = None,
     keeps_broken_rows: bool = False,
+    value: str | None = None,
 ) -> Table:
     """With a row for each sample, if it is long. Columns that are `needed` stay columns. For a
     prediction, `assays` are all that the model reads."""
@@ -39,8 +41,10 @@ def widened(
     index = ColumnIndex(table.names)
     if not (planned and all(index.find(name) is not None for name in astuple(planned))):
         planned = None
-    if not (pivot := planned or _guess(table, {*map(fold, needed)})):
+    if not (pivot := planned or _guess(table, {*map(fold, needed)}, value)):
         return table
+    if value is not None:
+        pivot = replace(pivot, value=table.names[index.require(value, "read.value")])
     wide, faults = _pivoted(table, pivot, limits, needed, assays, bool(planned))
     if faults and not keeps_broken_rows:
         fault = next(iter(faults.values()))
@@ -48,12 +52,15 @@ def widened(
     return replace(wide, broken={row: f"In the long table, {why}." for row, why in faults.items()})
 
 
-def _guess(table: Table, needed: set[str]) -> Pivot | None:
+def _guess(table: Table, needed: set[str], given: str | None) -> Pivot | None:
     names, cells = table.names, Cells(table)
     free = [(p, name) for p, name in enumerate(map(fold, names)) if name not in needed]
     assays = [p for p, name in free if ASSAY.fullmatch(name)]
-    values = (p for p, name in free if VALUE.fullmatch(name) and _is_measured(cells, p))
-    if not assays or (value := next(values, None)) is None:
+    if not assays:
+        return None
+    values = [names[p] for p, name in free if VALUE.fullmatch(name) and _is_measured(cells, p)]
+    values = [given] if given else [n for n in values if OWN_VALUE.fullmatch(fold(n))] or values
+    if not values:
         return None
     samples = [p for p, name in enumerate(names) if _SAMPLE.fullmatch(fold(name))]
     repeats: dict[Pivot, int] = {}
@@ -61,7 +68,9 @@ def _guess(table: Table, needed: set[str]) -> Pivot | None:
         (ids, rows), (assayed, columns) = cells.categories(sample), cells.categories(assay)
         if len(assayed) > 1 and 0 < 2 * len(ids) <= table.n_rows:
             pairs = np.unique(np.c_[rows, columns], axis=0)
-            repeats[Pivot(names[sample], names[assay], names[value])] = table.n_rows - len(pairs)
+            repeats[Pivot(names[sample], names[assay], values[0])] = table.n_rows - len(pairs)
+    if repeats and len(values) > 1:
+        raise InvalidInputError(notice("long_value_unclear", columns=values))
     return min(repeats, key=repeats.__getitem__, default=None)
 
 
@@ -108,12 +117,15 @@ def _pivoted(
     for position in (p for p in range(len(table.names)) if p not in (assay, value)):
         name = table.names[position]
         sources, varying = _by_sample(cells.categories(position)[1], rows, firsts)
+        if _UNIT.fullmatch(fold(name)):
+            for row, why in _other_units(cells, position, used, columns, names):
+                faults.setdefault(int(rows[row]), why)
         if not len(varying := varying[varying < len(ids)]) or fold(name) in read:
             about[name] = table.column(position).take(sources)
             faults |= {
                 s: f"{ids[s]!r:.60} has several values of {name!r:.60}" for s in varying.tolist()
             }
-        elif len(varying) <= _STRAY_SHARE * len(ids):
+        elif len(varying) <= _STRAY_SHARE * len(ids) or _may_be_label(cells, position, assay):
             strays.append(notice("long_column_varies", column=name, sample=ids[varying[0]]))
         else:
             unread.append(name)
@@ -127,6 +139,33 @@ def _pivoted(
         origin=replace(table.origin, further_headers=(), pivot=pivot, described_by=[*about]),
     ).noting(notice("long_table", assay=pivot.assay, value=pivot.value, samples=len(ids)), *strays)
     return wide.noting(notice("long_columns_unread", columns=unread)) if unread else wide, faults
+
+
+def _other_units(
+    cells: Cells, position: int, rows: Array, assays: Array, names: Sequence[str]
+) -> Iterator[tuple[int, str]]:
+    """Those of `rows` whose unit is not their assay's commonest."""
+    units, codes = cells.categories(position)
+    keys = [fold(unit).replace("μ", "u").replace(" ", "") for unit in units]
+    firsts = np.array([*map({key: at for at, key in enumerate(keys)}.get, keys), -1])
+    is_given = codes[rows] >= 0
+    rows, assays, codes = rows[is_given], assays[is_given], firsts[codes[rows[is_given]]]
+    pairs, counts = np.unique(np.c_[assays, codes], axis=0, return_counts=True)
+    usual = np.zeros(len(names), dtype=int)
+    by_count = pairs[np.argsort(counts, kind="stable")]
+    usual[by_count[:, 0]] = by_count[:, 1]  # The last, which is the commonest, stays.
+    for at in np.flatnonzero(codes != usual[assays]).tolist():
+        both = f"{units[usual[assays[at]]]!r:.30} and in {units[codes[at]]!r:.30}"
+        yield int(rows[at]), f"{names[assays[at]]!r:.60} is given in {both}"
+
+
+def _may_be_label(cells: Cells, position: int, assay: int) -> bool:
+    """Whether it has a few values, and describes neither the assays nor the run."""
+    values, codes = cells.categories(position)
+    name, (assays, which) = fold(cells.table.names[position]), cells.categories(assay)
+    if len(values) > _MOST_CLASSES or RUN_DETAIL.fullmatch(name) or _UNIT.fullmatch(name):
+        return False
+    return len(np.unique(np.c_[which, codes][codes >= 0], axis=0)) > len(assays)
 
 
 def _only_wanted(

@@ -19,7 +19,7 @@ from mklserve.reading_plan import FilePlan, Join, Pivot, ReadingPlan
 
 Array: TypeAlias = npt.NDArray[Any]
 Matrix: TypeAlias = Any  # A float64 array or a SciPy CSR array.
-Role = Literal["target", "group", "weight"]
+Role = Literal["target", "group", "weight", "duration"]
 
 _CELL_TYPES = (str, int, float, datetime.date, datetime.time, datetime.timedelta)
 
@@ -193,7 +193,7 @@ class Table:
         """Add labels, groups or weights that were given beside the table, as the field `name`."""
         if len(values) != self.n_rows:
             source = "gram" if self.grams else "X"
-            noun = {"target": "labels", "group": "groups", "weight": "weights"}[role]
+            noun = {"target": "labels", "group": "groups", "weight": "weights"}.get(role, "values")
             raise InvalidInputError(
                 f"{source} has {self.n_rows} rows but {name} has {len(values)} {noun}; they must "
                 "match."

@@ -22,11 +22,14 @@ class Times:
     def at_risk(self, times: Array) -> Array:
         return np.asarray(len(self.durations) - np.searchsorted(np.sort(self.durations), times))
 
-    def incidence(self, times: Array) -> Array:
-        """The share that has had an event by each time: one less the Kaplan-Meier curve."""
+    def incidence(self, times: Array, counted: Array | slice = slice(None)) -> Array:
+        """The share that has had an event by each time (Aalen and Johansen, 1978). Only the events
+        in the `counted` rows count, and the others compete with them."""
         steps, events = np.unique(self.durations[self.had_event], return_counts=True)
-        free = np.cumprod(np.append(1, 1 - events / self.at_risk(steps)))
-        return np.asarray(1 - free[np.searchsorted(steps, times, "right")])
+        at_risk, own = self.at_risk(steps), self.durations[counted][self.had_event[counted]]
+        free = np.cumprod(np.append(1, 1 - events / at_risk))[:-1]
+        gains = free * np.bincount(np.searchsorted(steps, own), minlength=len(steps)) / at_risk
+        return np.asarray(np.append(0, np.cumsum(gains))[np.searchsorted(steps, times, "right")])
 
     def followed(self, times: Array, counts: Array | None = None) -> Array:
         """The chance of not being censored before each time, from the Kaplan-Meier curve of the

@@ -133,8 +133,15 @@ def make_plan(options: LearningOptions, layout: Layout) -> Plan:
     scale = options.scale
     if panel := max(as_list(options.panel), default=None):
         layout = replace(layout, sparse=False)  # The few columns that are picked are made dense.
-    if options.kernels == "auto" and not layout.grams:
+    if options.kernels == "auto" and (len(layout.owners) or not layout.grams):
         kernels, kernel_sets = default_kernel_sets(views, layout, scale, panel)
+        if layout.grams:
+            given = expand([KernelSpec(type="precomputed")], views, layout, scale)
+            added = range(len(kernels), len(kernels) + len(given))
+            kernels, kernel_sets = (
+                kernels + given,
+                {n: [*s, *added] for n, s in kernel_sets.items()},
+            )
         if chosen := options.params.kernel_set:
             if chosen not in kernel_sets:
                 raise InvalidInputError(

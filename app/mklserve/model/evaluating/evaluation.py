@@ -1,6 +1,6 @@
 """How well scores did on rows that their model did not train on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -9,7 +9,7 @@ import numpy as np
 from mklserve.learn.arrays import Array
 from mklserve.learn.evaluation import intervals
 from mklserve.learn.evaluation.intervals import USUAL_DELTA, Dependence
-from mklserve.learn.evaluation.measures import accuracy, auc, auc_of, average_precision
+from mklserve.learn.evaluation.measures import Estimate, accuracy, auc, auc_of, average_precision
 from mklserve.learn.evaluation.survival import Risks, concordance
 from mklserve.learn.evidence.calibration import log_loss
 from mklserve.learn.evidence.scores import hard_confusion, score
@@ -24,6 +24,7 @@ from mklserve.schemas import (
     ClassResult,
     Design,
     Evaluation,
+    EventKind,
     GroupResult,
     Histogram,
     PrecisionPoint,
@@ -64,7 +65,8 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
         loss,
         histogram(margins(scores[0, is_known], labels[is_known])),
     )
-    area, right = auc_of(answers), accuracy(called, labels, weights)
+    area = _auc_of_class(answers, n_classes - 1) if assessment.risks else auc_of(answers)
+    right = accuracy(called, labels, weights)
     further: dict[str, object] = {
         "seen_by_training": assessment.seen_by_training,
         "optimistic": assessment.optimistic,
@@ -78,7 +80,7 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
         ),
         "effective_rows": dependence.effective_rows(right, right.fewest),
         "average_precision": _precisions(answers, basic.classes),
-        "survival": assessment.risks and _survival(assessment.risks, dependence.in_folds),
+        "survival": assessment.risks and _survival(assessment.risks, answers, classes),
         "auc": area and area.value,
         "auc_effective_rows": area and dependence.among(answers.taught).effective_rows(area),
     }
@@ -102,7 +104,32 @@ def _precisions(answers: HeldOut, results: Sequence[ClassResult]) -> float | Non
     return min(found)[1] if len(found) == 2 else fmean(own for _, own in found) if found else None
 
 
-def _survival(tested: Risks, in_folds: bool) -> Survival:
+def _auc_of_class(answers: HeldOut, label: int) -> Estimate | None:
+    """Against all the others. That of the last class, no event, is the AUC of any event."""
+    rows = answers.taught
+    chances = answers.ranking[:, rows, label]
+    is_own = (answers.labels[rows] == label).astype(int)
+    return auc(np.stack([-chances, chances], axis=2), is_own, weights=answers.weights[rows])
+
+
+def _event_kinds(
+    tested: Risks, answers: HeldOut, classes: Sequence[ClassLabel], times: Array
+) -> Iterator[EventKind]:
+    dependence = Dependence.of(answers).among(answers.taught)
+    for label in range(answers.scores.shape[2] - 1):
+        area = _auc_of_class(answers, label)
+        yield EventKind(
+            label=classes[label],
+            auc=area and area.value,
+            auc_interval=area and dependence.of_auc(area),
+            incidence=tested.times.incidence(
+                times, np.flatnonzero(answers.labels == label)
+            ).tolist(),
+        )
+
+
+def _survival(tested: Risks, answers: HeldOut, classes: Sequence[ClassLabel]) -> Survival:
+    in_folds = Dependence.of(answers).in_folds
     times, value, interval = np.linspace(0, tested.horizon, _TIME_STEPS + 1), None, None
     if found := concordance(tested):
         index, rows = found
@@ -125,6 +152,7 @@ def _survival(tested: Risks, in_folds: bool) -> Survival:
         c_index_interval=interval,
         times=times.tolist(),
         thirds=thirds,
+        kinds=[*_event_kinds(tested, answers, classes, times)],
     )
 
 

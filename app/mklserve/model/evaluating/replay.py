@@ -2,6 +2,7 @@
 would send them, and must not do clearly worse than that model did when they were held out."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
 from mklserve.learn.evidence.sketches import find_rows, sketch
-from mklserve.model.evaluating.evaluation import evaluate_both
+from mklserve.learn.samples import Tie
+from mklserve.model.evaluating.evaluation import evaluate, evaluate_both
 from mklserve.model.kept_rows import KeptRows
 from mklserve.model.predicting.answers import Answer, respond
 from mklserve.model.predicting.reading import blocks_of
@@ -55,7 +57,21 @@ def challenge(new: ModelState, old: ModelState) -> Verdict:
         verdicts.append(
             verdict._replace(reason=f"On that model's rows, sent {way}, {verdict.reason}")
         )
-    return min(verdicts, key=lambda verdict: verdict[:2])
+    return min([*verdicts, *_on_known_subjects(new, old)], key=lambda verdict: verdict[:2])
+
+
+def _on_known_subjects(new: ModelState, old: ModelState) -> Iterator[Verdict]:
+    """Kept rows are judged as new subjects. A model may also lose what it knew of the old ones."""
+    ours = new.evidence.seen_before or (None if _tie(new) else new.evidence.cross_validation)
+    if ours and (theirs := old.evidence.seen_before):
+        mine, other = evaluate(ours, new.classes), evaluate(theirs, old.classes)
+        if mine.accuracy < other.accuracy - _doubt(mine.interval, other.interval):
+            figures = f"{mine.accuracy:.1%}, and that model's {other.accuracy:.1%}"
+            yield Verdict(False, False, f"On random folds its accuracy is {figures}.")
+
+
+def _doubt(*intervals: tuple[float, float]) -> float:
+    return math.hypot(*((high - low) / 2 for low, high in intervals))
 
 
 def _other_question(new: ModelState, old: ModelState) -> str | None:
@@ -110,18 +126,25 @@ def _judged(new: ModelState, old: ModelState, kept: KeptRows, answer: Answer) ->
         # Only a row of the same class can have helped the model to remember this one.
         was_trained = (rows >= 0) & (new.provenance.labels[rows] == truth)
         # With groups that the other model lacked, its own test of the very same row is the harder.
-        was_trained &= ~(is_easy & is_whole & _has_stated_tie(new))
+        if (tie := _tie(new)) and not tie.was_found:
+            was_trained &= ~(is_easy & is_whole)
         honest[was_trained] = np.where(is_easy[:, None], easy, cautious)[was_trained]
+    if _tie(new) and not _tie(old):
+        # Only its probabilities are meant for new subjects, so the classes are compared.
+        honest, direct, reference = map(_as_certain, (honest, direct, reference))
     # Memory helps the direct answers, and the held-out ones do not see how the rows were sent.
     verdicts = [_compared(chances, truth, reference, kept) for chances in (honest, direct)]
     return min(verdicts, key=lambda verdict: verdict[:2])
 
 
-def _has_stated_tie(state: ModelState) -> bool:
-    tie = (
-        answers := state.evidence.cross_validation and state.evidence.cross_validation.answers
-    ) and answers.tie
-    return bool(tie and not tie.was_found)
+def _tie(state: ModelState) -> Tie | None:
+    test = state.evidence.cross_validation
+    return test.answers.tie if test and test.answers else None
+
+
+def _as_certain(chances: Array) -> Array:
+    is_chosen = chances.argmax(axis=1)[:, None] == np.arange(chances.shape[1])
+    return np.where(np.isnan(chances), np.nan, is_chosen)
 
 
 def _reference(old: ModelState, kept: KeptRows, is_known: Array) -> tuple[Array, Array]:
@@ -130,12 +153,7 @@ def _reference(old: ModelState, kept: KeptRows, is_known: Array) -> tuple[Array,
     cautious, easy = (
         _held_out(old, kept.samples, on_random_folds) for on_random_folds in (False, True)
     )
-    answers = old.evidence.cross_validation and old.evidence.cross_validation.answers
-    is_easy = (
-        is_known
-        if old.classifier.fallback
-        else np.full(len(is_known), not (answers and answers.tie))
-    )
+    is_easy = is_known if old.classifier.fallback else np.full(len(is_known), not _tie(old))
     return np.where(is_easy[:, None], easy, cautious), is_easy
 
 
@@ -215,16 +233,14 @@ def _by_figures(new: ModelState, old: ModelState) -> Verdict:
         if is_constant == [True, False]:
             return Verdict(False, False, "It gives every training row the same class.")
         return Verdict(True, False, "The two cannot be compared, since one has no accuracy.")
-    doubt = math.hypot(*(np.ptp(each.interval) / 2 for each in (ours, theirs)))
+    doubt = _doubt(ours.interval, theirs.interval)
     is_worse = ours.accuracy < theirs.accuracy - doubt or (
         theirs.beats_baseline
         and not ours.beats_baseline
         and (ours.auc or 0) < (theirs.auc or 1) - doubt / 2
     )
     if ours.auc_interval and theirs.auc_interval and ours.auc and theirs.auc:
-        is_worse |= ours.auc < theirs.auc - math.hypot(
-            *(np.ptp(e) / 2 for e in (ours.auc_interval, theirs.auc_interval))
-        )
+        is_worse |= ours.auc < theirs.auc - _doubt(ours.auc_interval, theirs.auc_interval)
     reason = (
         f"Its accuracy is {ours.accuracy:.1%}, and that model's {theirs.accuracy:.1%}, each on its "
         f"own rows. {_conclusion(is_worse)}"

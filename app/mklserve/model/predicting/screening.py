@@ -161,7 +161,7 @@ def _with_ranges(
         refused = np.unique(at[is_unusual & np.isin(features, some)])
         code = "value_out_of_range" if len(refused) == len(some) == 1 else code
         return refused, notice(
-            code, **seen, count=len(some), row=request.table.row_number(at[middle])
+            code, **seen, count=len(some), row=request.table.row_number(int(at[middle]))
         )
 
     if len(moved) >= max(_COHORT_COLUMNS, _COHORT_SHARE * np.sum(~np.isnan(ranges.low))):

@@ -23,6 +23,7 @@ def answer_charts(report: Report) -> dict[str, Chart | None]:
     tested = report.holdout or report.cross_validation
     return {
         "incidence": _incidence(tested.survival) if tested and tested.survival else None,
+        "kinds of event": _kinds(tested.survival) if tested and tested.survival else None,
         "views": _views([view for view in report.views if view.verdict]),
         "panels": _accuracies("columns", [panel.size for panel in panels], panels),
         "permutation": _permutation(report.permutation) if report.permutation else None,
@@ -31,15 +32,24 @@ def answer_charts(report: Report) -> dict[str, Chart | None]:
 
 
 def _incidence(survival: Survival) -> Chart:
-    steps = np.repeat(survival.times, 2)[1:]
+    curves = {f"{third.name} risk": third.incidence for third in survival.thirds}
+    return _over_time("Observed incidence, by thirds of risk", survival.times, curves)
+
+
+def _kinds(survival: Survival) -> Chart | None:
+    curves = {str(kind.label): kind.incidence for kind in survival.kinds}
+    title = "Observed incidence of each kind of event"
+    return _over_time(title, survival.times, curves) if len(curves) > 1 else None
+
+
+def _over_time(title: str, times: list[float], curves: dict[str, list[float]]) -> Chart:
+    steps = np.repeat(times, 2)[1:]
     series = [
-        Series(f"{third.name} risk", steps, 100 * np.repeat(third.incidence, 2)[:-1], number=number)
-        for number, third in enumerate(survival.thirds)
+        Series(name, steps, 100 * np.repeat(curve, 2)[:-1], number=number)
+        for number, (name, curve) in enumerate(curves.items())
     ]
     shares = Axis.around("had an event (%)", np.hstack([each.y for each in series]))
-    return Chart(
-        "Observed incidence, by thirds of risk", Axis("time", 0, steps[-1]), shares, series
-    )
+    return Chart(title, Axis("time", 0, steps[-1]), shares, series)
 
 
 def _views(views: Sequence[ViewWeight]) -> Chart | None:

@@ -56,6 +56,7 @@ def _data(state: ModelState) -> list[str]:
             "others were weighted by the inverse of their probability of remaining uncensored "
             "(Kaplan–Meier), in the loss, the calibration and all measures. The C-index is Uno's."
         )
+        sentences += [n.message for n in state.summary.notices if n.code == "censored_values"]
     if origin := state.provenance:
         lacking = [f"{view} for {count:,}" for view, count in origin.absent.items()]
         if lacking:
@@ -127,7 +128,7 @@ def _result(found: Evaluation) -> str:
     )
     if found.auc is None or found.auc_interval is None:
         return result
-    mean = "mean one-versus-rest " if len(found.classes) > 2 else ""
+    mean = "mean one-versus-rest " if len(found.classes) > 2 and not found.survival else ""
     return f"{result}, and the {mean}AUC was {in_decimals(found.auc, found.auc_interval)}"
 
 

@@ -14,6 +14,7 @@ from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.ids import words_identify
 from mklserve.data.study.roles import Roles
+from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, Matrix
@@ -67,7 +68,8 @@ def covariate_columns(
             )
     schema = Schema(columns, table.names[roles.target], roles.target)
     trains = np.isin(np.arange(table.n_rows), rows)
-    reading = Reading(survey.cells, options.read, trains, is_training=True)
+    cells = Cells(replace(table, grams={}), survey.cells.given_missing)
+    reading = Reading(cells, options.read, trains, is_training=True)
     strata = {}
     for position, column in zip(positions, columns, strict=True):
         codes = survey.cells.categories(position)[1][rows]

@@ -15,7 +15,7 @@ from mklserve.data.columns.ranges import Ranges
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.ids import sample_ids
-from mklserve.data.study.labels import label_warnings, read_labels
+from mklserve.data.study.labels import label_warnings
 from mklserve.data.study.roles import find_roles
 from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError, refuse_any
@@ -46,7 +46,6 @@ from mklserve.model.training.rows import (
     Division,
     check_ties,
     class_weights,
-    event_of,
     labelled_rows,
 )
 from mklserve.model.training.study import (
@@ -124,7 +123,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
     labelled = labelled_rows(cells, roles, options, limits, warnings)
     proposal = inspect(study, cells, roles, labelled, options, limits)
     schema, division, features = proposal.schema, proposal.division, proposal.features
-    told = read_labels(cells, roles.target) if division.outcomes else division.labels
+    told = division.outcomes.what if division.outcomes else division.labels
     warnings += proposal.notices + label_warnings(told, table, roles.target)
     warnings += join_warnings(table, told.codes >= 0)
 
@@ -146,7 +145,9 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         marks=schema.marks,
     )
     schema = replace(
-        schema, ranges=_ranges(schema, samples, options), event=event_of(table, roles, options)
+        schema,
+        ranges=_ranges(schema, samples, options),
+        event=division.outcomes.event if division.outcomes else None,
     )
     if division.outcomes:
         weights = division.outcomes.weights(rows)

@@ -15,6 +15,7 @@ from mklserve.data.tables.spelling import lookalikes
 from mklserve.learn.parallel import single_threaded_blas
 from mklserve.learn.samples import Tie
 from mklserve.learn.selection.plan import evaluates, tunes
+from mklserve.model.events import answering_columns
 from mklserve.model.training.features import Features, read_features
 from mklserve.model.training.rows import Division, divide
 from mklserve.model.training.spellings import merged_spellings
@@ -44,6 +45,10 @@ def inspect(
     table, notices = cells.table, list[Notice]()
     positions = input_positions(table, roles.target)
     kept = {positions[n] for n in named_columns([table.names[p] for p in positions], options)}
+    if labelled.outcomes and not options.as_given:
+        free = [p for p in positions if p not in kept | roles.set_aside.keys()]
+        copies = answering_columns(cells, labelled.outcomes, free)
+        roles = replace(roles, left_out={**roles.left_out, **copies})
     ids = [] if options.as_given else repeating_ids(cells, roles, labelled)
     unasked = [each for each in ids if each.position not in kept]
     roles = roles.without([each.position for each in unasked if each.of_subjects], "subject")

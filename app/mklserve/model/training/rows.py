@@ -12,16 +12,16 @@ from mklserve.data.study.labels import (
     check_labels,
     class_positions,
     read_labels,
+    refuse_event_as_class,
 )
 from mklserve.data.study.roles import Grouping, Roles, read_weights
 from mklserve.data.tables.cells import Cells
-from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
 from mklserve.learn.samples import Samples, Tie
 from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.splits import hold_out, hold_out_latest
-from mklserve.model.events import Outcomes, check_horizon, read_outcomes
+from mklserve.model.events import Outcomes, check_horizon, read_outcomes, settled
 from mklserve.notices import Notice, listing, notice
 from mklserve.options import FitOptions, as_list
 
@@ -52,12 +52,19 @@ def labelled_rows(
     """All that have a label and a weight, with none held out yet."""
     table, labels = cells.table, read_labels(cells, roles.target)
     outcomes = None
-    if event := event_of(table, roles, options):
-        assert roles.duration is not None
-        given = (roles.duration, event, options.read.decimal, warnings)
+    target, decimal = table.names[roles.target], options.read.decimal
+    if roles.duration is None and table.origin.named and not options.as_given:
+        taken = {*map(str, [*options.keep, *options.drop])}
+        taken |= {table.names[position] for position in (*roles.set_aside, roles.target)}
+        refuse_event_as_class(labels, target, [n for n in table.own_names if n not in taken])
+    if roles.duration is not None:
         if labels.why_not_classes():
             check_labels(labels, cells, roles.target, limits)
-        outcomes = read_outcomes(cells, labels, *given)
+        asked = Event(
+            table.names[roles.duration], options.horizon, as_list(options.censored) or None
+        )
+        event = settled(asked, target, labels, cells, roles.duration)
+        outcomes = read_outcomes(cells, labels, roles.duration, event, decimal, warnings)
         check_horizon(outcomes, warnings)
         labels = outcomes.labels
     check_labels(labels, cells, roles.target, limits)
@@ -68,12 +75,6 @@ def labelled_rows(
             warnings.append(notice("rows_weightless", count=weightless))
         rows = rows[weights[rows] > 0]
     return Division(labels, rows, rows[:0], weights, outcomes=outcomes)
-
-
-def event_of(table: Table, roles: Roles, options: FitOptions) -> Event | None:
-    if roles.duration is None:
-        return None
-    return Event(table.names[roles.duration], options.horizon, as_list(options.censored) or None)
 
 
 def divide(labelled: Division, ties: Ties, options: FitOptions) -> Division:

@@ -14,6 +14,10 @@ from mklserve.errors import InvalidInputError
 from mklserve.notices import listing
 
 Columns = dict[str, list[Any]]
+_NUMBERED = {
+    ("dataframe", "0.3.0"): ("columns", "df:columns", "column"),
+    ("dict", "0.2.0"): ("keys", "dict:keys", "item"),
+}
 
 
 class Annotated(NamedTuple):
@@ -37,7 +41,7 @@ def decode(file: IO[bytes], limits: Limits, layer: str | None) -> dict[str, tupl
         )
     groups = {"": root}
     # A MuData's own obsm also has a mask for each modality, under that one's name.
-    joint = [name for name in root.get("obsm", ()) if name not in root.get("mod", ())]
+    joint = [name for name in _children(root.get("obsm")) if name not in root.get("mod", ())]
     if "mod" in root and layer not in joint:
         _check_modalities(root)
         enforce(len(root["mod"]), limits.max_kernels, "modalities", "max_kernels")
@@ -69,9 +73,7 @@ def _check_modalities(root: Any) -> None:
 
 
 def _layers(group: Any) -> dict[str, Any]:
-    found = {
-        name: node for part in ("obsm", "layers") for name, node in group.get(part, {}).items()
-    }
+    found = _children(group.get("obsm")) | _children(group.get("layers"))
     is_there = isinstance(group.get("raw"), h5py.Group)
     raw = group.get("raw/X") if is_there else group.get("raw.X")
     return found | ({} if raw is None else {"raw": raw})
@@ -81,7 +83,7 @@ def _about_samples(group: Any, limits: Limits) -> Annotated:
     ids, obs = _frame(group, "obs", limits)
     if any(len(cells) != len(ids) for cells in obs.values()):
         raise ValueError("the columns of obs differ in size")
-    nodes = group["obs"] if isinstance(group["obs"], h5py.Group) else {}
+    nodes = _children(group["obs"])
     coded = [name for name in obs if name in nodes and _is_categorical(nodes[name])]
     are_numbers = [name for name in coded if not any(isinstance(c, str) for c in obs[name])]
     return Annotated(ids, obs, are_numbers)
@@ -98,10 +100,10 @@ def _annotated(group: Any, layers: dict[str, Any], wanted: str | None, limits: L
             f"The AnnData has no X. Name one of {listing(layers)} in read.layer."
         )
     node, about = layers[layer] if layer else group["X"], _about_samples(group, limits)
-    if "column-order" in node.attrs:  # A data frame in obsm.
-        columns = _frame(group, f"obsm/{layer}", limits)[1]
+    if _text(node.attrs.get("encoding-type")) == "dataframe":  # In obsm.
+        columns = _frame({"obsm": node}, "obsm", limits)[1]
         matrix, names = np.array([*columns.values()], dtype=np.float64).T, [*columns]
-    elif layer and layer != "raw" and layer not in group.get("layers", ()):
+    elif layer and layer != "raw" and layer not in _children(group.get("layers")):
         matrix = _matrix(node, limits)
         names = [f"{layer}_{number}" for number in range(1, matrix.shape[1] + 1)]
     else:
@@ -137,10 +139,32 @@ def _frame(root: Any, name: str, limits: Limits) -> tuple[list[Any], Columns]:
             cells = _cells(records[field])
             columns[field] = cells if kinds is None else _named(cells, _column(kinds, limits))
         return columns.pop(records.dtype.names[0]), columns
-    order = [_text(column) for column in node.attrs["column-order"]] if name[:3] == "obs" else []
-    index = _column(node[_text(node.attrs["_index"])], limits)
-    limits.check_shape(1, len(order), len(index) * len(order))
-    return index, {column: _column(node[column], limits) for column in order}
+    children = _children(node)
+    if "column-order" in node.attrs:
+        index = _column(node[_text(node.attrs["_index"])], limits)
+    elif "df:index" in node.attrs:
+        index = _column(node[f"column_{int(node.attrs['df:index'])}"], limits)
+    else:
+        limits.check_shape(n_rows := int(node.attrs["df:shape"][0]), 1)
+        index = [*map(str, range(n_rows))]
+    children = children if name[:3] == "obs" else {}
+    limits.check_shape(1, len(children), len(index) * len(children))
+    return index, {column: _column(child, limits) for column, child in children.items()}
+
+
+def _children(group: Any) -> dict[str, Any]:
+    """A data frame's columns, or a mapping's items. From anndata 0.14 they may be numbered, with
+    their names in an array beside them."""
+    if not isinstance(group, h5py.Group):
+        return {}
+    if "column-order" in group.attrs:
+        return {name: group[name] for name in map(_text, group.attrs["column-order"])}
+    encoding = tuple(_text(group.attrs.get(f"encoding-{part}")) for part in ("type", "version"))
+    if encoding not in _NUMBERED:
+        return dict(group)
+    (key, attribute, prefix), index = _NUMBERED[encoding], group.attrs.get("df:index")
+    names = group.attrs[attribute] if attribute in group.attrs else values_of(group[key], Limits())
+    return {_text(name): group[f"{prefix}_{i}"] for i, name in enumerate(names) if i != index}
 
 
 def _column(node: Any, limits: Limits) -> list[Any]:
