@@ -438,6 +438,16 @@ WORDINGS = {
         "measurements overrules that.",
         routine=True,
     ),
+    "signal_interpolated": Wording(
+        "The signal {view!r} is on another grid than in training, and was interpolated.",
+        routine=True,
+    ),
+    "signals_detected": Wording(
+        "The columns of {views} were taken for points along a signal, so its shapes and slopes are "
+        "tried too.",
+        "measurements overrules that.",
+        routine=True,
+    ),
     "totals_predict_label": Wording(
         "In {view!r} a row's total alone tells {label!r} from the rest (AUC {auc:.2f}). That is "
         "usually an artefact of how the samples were processed. The model does not read the "

@@ -41,7 +41,7 @@ KernelTypeName = Literal[
     "precomputed",
 ]
 Scale = Literal["auto", "standard", "log", "minmax", "rank", "tfidf", "none"]
-Measurement = Literal["counts", "intensities", "plain"]
+Measurement = Literal["counts", "intensities", "signal", "plain"]
 OutOfRange = Literal["refuse", "missing", "answer"]
 Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro", "auc", "log_loss"]
 
@@ -99,6 +99,8 @@ class KernelSpec(Strict):
     """The length of the words that a spectrum kernel counts. Default: 3."""
     terms: Literal["words", "letters"] | None = None
     """Makes it a kernel on text columns: their words and word pairs, or their runs of letters."""
+    features: Literal["values", "slopes", "shapes", "quantiles"] | None = None
+    """Takes its columns for a signal, in their order, and says what it reads of that."""
     scale: Scale = "auto"
     metric: Literal["relevance", "whitened", "correlation"] | None = None
     """A distance learned from the training labels."""

@@ -252,7 +252,7 @@ def test_a_stack_of_kernels_is_read_beside_a_matrix():
     found = prepared(file.getvalue())
     assert ([*found.schema.grams], len(found.schema.used)) == (["KH1", "KH2"], 4)
     assert (found.samples.labels == y).all()
-    assert {"precomputed", "rbf"} <= {kernel.kind.name for kernel in found.plan.kernels}
+    assert {"precomputed", "rbf"} <= {kernel.type for kernel in found.plan.kernels}
 
 
 def test_an_anndata_may_hold_any_name_and_dates():

@@ -189,7 +189,7 @@ def test_an_estimator_is_scored_by_concordance():
     model = MKLClassifier(**QUICK, **EVENT).fit(X, SEEN)
     expected = concordance_index_ipcw(outcome, outcome, model.predict_proba(new)[:, 0], tau=1)[0]
     assert model.score(new, seen) == model.score(new, seen == 1) == pytest.approx(expected)
-    with pytest.raises(ValueError, match="classifier"):
+    with pytest.raises(ValueError, match="1d array"):
         metrics.get_scorer("roc_auc")(model, new, seen)
     model = MKLClassifier(**QUICK, horizon=1.0).fit(X.drop(columns="years"), OUTCOME)
     assert model.score(plain, outcome) == pytest.approx(expected)

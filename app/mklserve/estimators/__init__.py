@@ -228,6 +228,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Rows x classes, even for two classes."""
         return np.asarray(self._respond(X).by_row["scores"])
 
+    # A scorer would take it for that of the target's values, which an event's classes are not.
+    @available_if(lambda self: self.horizon is None)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
         """Rows x classes; for two classes, the second's score minus the first's."""
         scores = self.class_scores(X)

@@ -112,9 +112,9 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
     schema = model.state.schema
     may_differ = options.allow_absent_views or any(role is not None for role in roles)
     leaves_out = any(column.left_out for column in schema.columns)
-    may_differ |= bool(leaves_out or schema.counts or schema.panel or schema.doubtful) and hasattr(
-        X, "columns"
-    )
+    may_differ |= bool(
+        leaves_out or schema.counts or schema.panel or schema.doubtful or schema.signals
+    ) and hasattr(X, "columns")
     if schema.view_files:  # Its views in one table, which may hold the ids too.
         return table_of(X)
     return _table(estimator, X, reset=False, checks_names=not may_differ)
@@ -137,7 +137,7 @@ def _checked_labels(estimator: Any, y: Any) -> np.ndarray:
 
 
 def _table(estimator: Any, X: Any, reset: bool, checks_names: bool) -> Table:
-    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+    if (isinstance(X, list) and X and isinstance(X[0], Mapping)) or getattr(X, "ndim", 2) == 3:
         return table_of(X)
     if not (hasattr(X, "columns") or _is_mixed(X)):
         checks = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}

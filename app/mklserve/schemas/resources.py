@@ -106,7 +106,7 @@ class Model(Job):
     cv_optimistic: bool | None = None
     """Whether it is flattered by the tuning that saw its rows."""
     measurements: dict[str, str] = {}
-    """What each view's numbers were taken for: counts, intensities or plain."""
+    """What each view's numbers were taken for: counts, intensities, signal or plain."""
     dataset_id: str | None = None
     """The stored upload that it was trained on."""
     request: dict[str, Any] = {}

@@ -63,5 +63,5 @@ def _working_size(model: "Model") -> int:
     total = 0
     for region in model.state.classifier.expansion.regions:
         per_feature = 8 * region.support.size // max(1, region.support.shape[1])
-        total += sum(per_feature * len(f.scaler.features) + _TABLE_BYTES for f in region.families)
+        total += sum(per_feature * len(f.scaler.shift) + _TABLE_BYTES for f in region.families)
     return 2 * total

@@ -65,7 +65,7 @@ def describe(study: Study, request: DatasetRequest, limits: Limits) -> Descripti
         read, doubtful = {*schema.used}, schema.doubtful
         found = {
             "views": [{"name": n, "columns": len(read.intersection(c))} for n, c in named.items()],
-            "measurements": {block.name: block.kind for block in schema.measured},
+            "measurements": schema.measurements,
             "estimated_seconds": estimated_seconds(prepared.samples, prepared.plan),
             "group_column": schema.group_column,
             "target": prepared.schema.target,

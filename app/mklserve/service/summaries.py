@@ -21,7 +21,7 @@ def data_summary(
         "input_columns": schema.names,
         "doubtful": [schema.names[position] for position in schema.doubtful],
         "id_column": schema.id_column,
-        "measurements": {block.name: block.kind for block in schema.measured},
+        "measurements": schema.measurements,
         "n_rows": n_rows,
         **as_fields(warnings),
     }

@@ -6,7 +6,7 @@ import { count, counted } from "./words.js";
 
 const PAGE = 12;
 const MOST_VIEWS_NAMED = 12;
-const MEASUREMENTS = [["counts", "counts or proportions"], ["intensities", "intensities"], ["plain", "plain numbers"]];
+const MEASUREMENTS = [["counts", "counts or proportions"], ["intensities", "intensities"], ["signal", "a signal"], ["plain", "plain numbers"]];
 const same = (values) => values.map((value) => [value, value]);
 
 // Enter would send the form. A handler must not return false, which would cancel any key.

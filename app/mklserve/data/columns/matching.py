@@ -8,8 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.column_names import ColumnIndex
+from mklserve.data.columns.axis import on_grid
 from mklserve.data.columns.measurements import may_be_zeros
 from mklserve.data.columns.schema import Schema
+from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.pairing import Names, Pairing, nearest_pair, pair, pair_exactly
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
@@ -39,11 +41,14 @@ def match_columns(schema: Schema, table: Table, allow_absent_views: bool = False
 
 def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | None:
     index, (found, decorated) = ColumnIndex(table.own_names), _positions(schema, table)
+    table, regridded = _with_signals_on_grid(schema, table, found)
     lacking = {position for position, at in found.items() if at is None}
     if len(lacking) == len(found) and not schema.named:
         return None
     zeros, without_totals, warnings = _lacking_counts(schema, lacking)
+    warnings += regridded
     if lacking := lacking - zeros:
+        lacking -= schema.may_end_early
         if gaps := _few_of_many(schema, lacking):
             names = [] if schema.names_samples else [schema.names[p] for p in sorted(gaps)]
             warnings.append(notice("columns_lacking", count=len(gaps), columns=names))
@@ -52,10 +57,29 @@ def _by_name(schema: Schema, table: Table, allow_absent_views: bool) -> Match | 
     blank = len(table.names) - 1
     sources = {p: blank if at is None else at for p, at in found.items() if p not in zeros}
     table.require_readable(sources.values())
-    _check_lengths(schema, table, sources)
+    check_lengths(schema, table, sources)
     named_id = index.find(schema.id_column) if schema.id_column else None
     id_position = named_id if table.id_position is None else table.id_position
     return Match(table, sources, id_position, (*decorated, *warnings), tuple(without_totals))
+
+
+def _with_signals_on_grid(
+    schema: Schema, table: Table, found: dict[int, int | None]
+) -> tuple[Table, list[Notice]]:
+    """With the points of any signal that was sent on another grid. `found` gets their positions."""
+    warnings, given = [], table
+    for signal in schema.signals:
+        if signal.is_ragged or all(found.get(p) is not None for p in signal.columns):
+            continue
+        columns = [schema.columns[position] for position in signal.columns]
+        file = given.view_files.get(columns[0].source or "")
+        offered = file.columns if file else {n: p for p, n in enumerate(given.own_names)}
+        values = on_grid([column.own_name for column in columns], Cells(given), offered)
+        if values is not None:
+            found |= {p: len(table.names) + n for n, p in enumerate(signal.columns)}
+            table = table.with_numbers(values)
+            warnings.append(notice("signal_interpolated", view=signal.name))
+    return table, warnings
 
 
 def _positions(schema: Schema, table: Table) -> tuple[dict[int, int | None], list[Notice]]:
@@ -138,12 +162,22 @@ def _few_of_many(schema: Schema, lacking: set[int]) -> set[int]:
     return gaps
 
 
-def _check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> None:
-    """Extra columns are ignored, but a longer embedding is another embedding."""
-    used, known = ({*sources.values()}, {*schema.names}) if table.views else (set(), set())
+def check_lengths(schema: Schema, table: Table, sources: dict[int, int]) -> None:
+    """Extra columns are ignored, but a longer embedding is another embedding. Only the lists of a
+    signal may differ in length."""
+    if not table.views:
+        return
+    used, known = {sources.get(p) for p in schema.used}, {*schema.names}
+    free = {sources.get(p) for signal in schema.signals for p in signal.columns}
     for name, positions in table.views.items():
+        if name in table.ragged and free.isdisjoint(positions) and not used.isdisjoint(positions):
+            raise InvalidInputError(
+                f"The lists in {listing([name])} differ in length, as only a signal's may. Give "
+                "each as many numbers, or list the column in drop."
+            )
         width = sum(table.names[position] in known for position in positions)
-        if width < len(positions) and not used.isdisjoint(positions):
+        is_fixed = {sources.get(p) for p in schema.may_end_early}.isdisjoint(positions)
+        if width < len(positions) and is_fixed and not used.isdisjoint(positions):
             raise InvalidInputError(
                 f"{listing([name])} has {len(positions)} numbers in each row, but the model was "
                 f"trained on {width}."

@@ -49,6 +49,15 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Signal:
+    """Numeric columns that are points along time or wavelength, in order."""
+
+    name: str
+    columns: Sequence[int]
+    is_ragged: bool = False  # Whether many series end early.
+
+
+@dataclass(frozen=True)
 class Adaptation:
     """Takes each scalar column from a cohort's scale to that of training."""
 
@@ -98,6 +107,16 @@ class Schema:
     doubtful: Mapping[int, str] = field(default_factory=dict)
     described_by: Sequence[str] = ()  # Those of a long table's columns that are no assays.
     as_given: bool = False  # If so, no row is refused for its range.
+    signals: Sequence[Signal] = ()
+
+    @property
+    def measurements(self) -> dict[str, str]:
+        kinds = {block.name: block.kind for block in self.measured}
+        return kinds | {signal.name: "signal" for signal in self.signals if signal.name in kinds}
+
+    @cached_property
+    def may_end_early(self) -> set[int]:
+        return {p for signal in self.signals if signal.is_ragged for p in signal.columns[2:]}
 
     @cached_property
     def names(self) -> list[str]:

@@ -30,7 +30,12 @@ _LONGEST_NAME = 4.5  # In words, on average.
 _SORTS: dict[str, dict[str, Any]] = {
     "words": {"ngram_range": (1, 2)},
     "letters": {"analyzer": "char_wb", "ngram_range": (4, 4)},
+    "characters": {"analyzer": "char", "ngram_range": (1, 4), "lowercase": False},
 }
+# Peptides, and molecules as SMILES. Runs of characters describe both, and their case matters.
+_PEPTIDE = re.compile(r"[ACDEFGHIKLMNPQRSTVWXY]+")
+_MOLECULE = re.compile(r"(?=.*[Cc])(Cl|Br|[BCNOPSFIcnops]|\[[^]\s]+]|[-=#$:/\\().%\d])+")
+_SHORTEST_STRING = 7  # The median, in letters. Ids and symbols have fewer.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +47,7 @@ class TextColumn(WordColumn):
     is_own_view: ClassVar[bool] = True
 
     n_words: int = 0
+    is_formula: bool = False  # If so, it has runs of characters, and no words.
 
     @classmethod
     def claims(cls, survey: Survey, position: int) -> bool:
@@ -53,6 +59,8 @@ class TextColumn(WordColumn):
         if not varied or is_named_as_id(name):
             return False
         texts = [text[:2000] for text in islice(seen, _JUDGED_TEXTS)]
+        if _are_formulas(texts):
+            return True
         words = [word for text in texts for word in _WORD.findall(text)]
         length = min(len(words), sum(len(text.split()) for text in texts)) / len(texts)
         if length < 3:
@@ -66,10 +74,13 @@ class TextColumn(WordColumn):
 
     @classmethod
     def learn(cls, survey: Survey, position: int) -> Self:
-        words, letters = (_vocabulary(survey.words(position)[0], sort) for sort in _SORTS)
+        seen = survey.words(position)[0]
+        is_formula = _are_formulas([text[:2000] for text in islice(seen, _JUDGED_TEXTS)])
+        words = [] if is_formula else _vocabulary(seen, "words")
+        letters = _vocabulary(seen, "characters" if is_formula else "letters")
         basics = survey.basics(position)
         basics["left_out"] = basics["left_out"] if words or letters else "identifier"
-        return cls(**basics, words=words + letters, n_words=len(words))
+        return cls(**basics, words=words + letters, n_words=len(words), is_formula=is_formula)
 
     def roles(self) -> Iterable[str]:
         return ["words"] * self.n_words + ["letters"] * (len(self.words) - self.n_words)
@@ -77,15 +88,24 @@ class TextColumn(WordColumn):
     @cached_property
     def _counters(self) -> list[Any]:
         parts = (self.words[: self.n_words], self.words[self.n_words :])
+        sorts = ("words", "characters" if self.is_formula else "letters")
         return [
             _counter(sort, vocabulary=terms)
-            for sort, terms in zip(_SORTS, parts, strict=True)
+            for sort, terms in zip(sorts, parts, strict=True)
             if terms
         ]
 
     def features(self, reading: Reading, texts: list[str]) -> Matrix:
         counts = [sparse.csr_array(counter.transform([*texts, ""])) for counter in self._counters]
         return sparse.hstack(counts or [sparse.csr_array((len(texts) + 1, 0))], "csr", np.float64)
+
+
+def _are_formulas(texts: list[str]) -> bool:
+    """Whether nearly all are peptides, or nearly all are molecules."""
+    if not texts or np.median([sum(map(str.isalpha, text)) for text in texts]) < _SHORTEST_STRING:
+        return False
+    shares = (np.mean([bool(kind.fullmatch(t)) for t in texts]) for kind in (_PEPTIDE, _MOLECULE))
+    return bool(max(shares) >= 0.9)
 
 
 def _counter(sort: str, **options: Any) -> Any:

@@ -23,7 +23,12 @@ _CELLS_AT_ONCE = 20_000  # Converting holds the GIL, and other requests need the
 
 
 def from_rows(rows: Any, columns: Sequence[object] | None, limits: Limits) -> Table:
-    """`rows` is a list of lists, a 2-D array or a sparse matrix."""
+    """`rows` is a list of lists, a sparse matrix, or an array, which may be of rows x sensors x
+    times."""
+    if getattr(rows, "ndim", 2) == 3 and columns is None:
+        sensors, times = (range(1, size + 1) for size in rows.shape[1:])
+        columns = [f"s{sensor}_{time}" for sensor in sensors for time in times]
+        rows = rows.reshape(len(rows), len(columns))
     if isinstance(rows, list | tuple):
         _check_rectangular(rows, "X")
         shape = (len(rows), len(rows[0]))
@@ -100,8 +105,8 @@ def from_arrow(source: pa.Table, limits: Limits, categorical: Collection[str] = 
             if not lists[position]:
                 unreadable[position] = (
                     f"Column {listing([names[position]])} holds {column.type}; a cell must be a "
-                    "number, text, a boolean, a date, or a list of as many numbers as in every "
-                    "other row. To leave the column out, list it in drop."
+                    "number, text, a boolean, a date, or a list of numbers. To leave the column "
+                    "out, list it in drop."
                 )
             column = pa.nulls(len(column))
         arrays.append(column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column)
@@ -119,18 +124,21 @@ def _plain_column(column: pa.Array) -> pa.Array:
 
 
 def _spread(column: pa.Array, limits: Limits) -> list[pa.Array]:
-    """A column for each place in lists of numbers, such as embeddings, if all have one length."""
+    """A column for each place in lists of numbers, such as embeddings or series."""
     inner = getattr(column.type, "value_type", pa.string())
     if not (pa.types.is_floating(inner) or pa.types.is_integer(inner)):
         return []
-    lengths = pc.list_value_length(column).drop_null().unique().to_pylist()
-    if len(lengths) != 1 or lengths[0] < 2:
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    if (longest := int(lengths.max(initial=0))) < 2:
         return []
-    limits.check_shape(len(column), lengths[0])
-    matrix = np.full((len(column), lengths[0]), np.nan, order="F")
-    known = column.is_valid().to_numpy(zero_copy_only=False)
-    matrix[known] = column.flatten().to_numpy(zero_copy_only=False).reshape(-1, lengths[0])
+    limits.check_shape(len(column), longest)
+    matrix = np.full((len(column), longest), np.nan, order="F")
+    matrix[np.arange(longest) < lengths[:, None]] = column.flatten().to_numpy(zero_copy_only=False)
     return [pa.array(values, from_pandas=True) for values in matrix.T]
+
+
+def _end_early(parts: Sequence[pa.Array]) -> bool:
+    return bool(pc.any(pc.and_(parts[0].is_valid(), parts[-1].is_null())).as_py())
 
 
 def _with_lists(table: Table, lists: Mapping[int, list[pa.Array]], limits: Limits) -> Table:
@@ -151,6 +159,7 @@ def _with_lists(table: Table, lists: Mapping[int, list[pa.Array]], limits: Limit
         names=tidy_names(names)[0],
         arrays=arrays,
         views=views,
+        ragged=[table.names[p] for p, parts in lists.items() if parts and _end_early(parts)],
         originals={moved[p]: cells for p, cells in table.originals.items()},
         declared={moved[p]: kind for p, kind in table.declared.items()},
         unreadable={moved[p]: why for p, why in table.unreadable.items()},

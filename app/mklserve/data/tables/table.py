@@ -83,6 +83,7 @@ class Table:
     parts: Mapping[str, "Table"] = field(default_factory=dict)  # View files that came inside it.
     annotations: Collection[int] = ()  # Columns about the samples, which are no features.
     views: Mapping[str, Sequence[int]] = field(default_factory=dict)  # Those that the file states.
+    ragged: Collection[str] = ()  # Those of `views` that came as lists of unequal length.
     unreadable: Mapping[int, str] = field(default_factory=dict)  # Refused, and why, if needed.
     grams: Mapping[str, Gram] = field(default_factory=dict)
     view_files: Mapping[str, ViewFile] = field(default_factory=dict)
@@ -187,6 +188,16 @@ class Table:
             if self.order is None
             else np.append(self.order, self.block_width + len(self.arrays)),
             originals={**self.originals, len(self.names): values} if is_mixed else self.originals,
+        )
+
+    def with_numbers(self, values: Array) -> "Table":
+        """With a nameless column for each of `values`."""
+        count, first = values.shape[1], self.block_width + len(self.arrays)
+        return replace(
+            self,
+            names=[*self.names, *[""] * count],
+            arrays=[*self.arrays, *(pa.array(each, from_pandas=True) for each in values.T)],
+            order=None if self.order is None else np.append(self.order, first + np.arange(count)),
         )
 
     def with_role(self, role: Role, name: str, values: Sequence[Any]) -> "Table":

@@ -14,6 +14,8 @@ from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.families import Family
 from mklserve.learn.kernels.measures import ADDITIVE, squared_norms, weighted_term_changes
 
+_STRETCHES = 10
+
 
 def contrasts(scores: Array, labels: Array) -> Array:
     """Rows x classes: 1 for each row's label and -1 for its best rival."""
@@ -38,11 +40,41 @@ def feature_effects(
         if family.precomputed or not weights.any():
             continue
         measured, least = family.measure(rows, absent), family.typical_distance / 16 or 1
+        if family.scaler.transform:
+            yield family, _along_signal(family, weights, rows, typical, measured, pulls, absent)
+            continue
         pairs = zip(weights, family.kernels, strict=True)
         slopes = sum(weight * kernel.slope(measured, least) for weight, kernel in pairs if weight)
         centred = family.positions[0] in expansion.column_means
         slopes = slopes * (pulls - pulls.mean(axis=1, keepdims=True) if centred else pulls)
         yield family, -_changes(family, rows, typical, measured, family.blanked(slopes, absent, 0))
+
+
+def _along_signal(
+    family: Family,
+    weights: Array,
+    rows: Matrix,
+    typical: Array,
+    measured: Array,
+    pulls: Array,
+    absent: Absences,
+) -> Array:
+    """Its neighbours make up for any one point, so a whole stretch is given the typical curve,
+    moved to meet the row's own at both ends. The points share the effect evenly."""
+
+    def margins(measures: Array) -> Array:
+        values = sum(w * k.profile(measures) for w, k in zip(weights, family.kernels, strict=True))
+        return np.asarray(np.sum(values * pulls, axis=1))
+
+    own, given, whole = family.scaler.features, dense(rows), margins(measured)
+    effects = np.zeros((len(given), len(own)))
+    for stretch in np.array_split(np.arange(len(own)), _STRETCHES):
+        changed, at = given.copy(), own[stretch]
+        first, last = np.nan_to_num(given[:, at[[0, -1]]] - typical[at[[0, -1]]]).T
+        curve = typical[at] + np.linspace(first, last, len(at), axis=1)
+        changed[:, at] = np.where(np.isnan(given[:, at]), np.nan, curve)
+        effects[:, stretch] = (whole - margins(family.measure(changed, absent)))[:, None] / len(at)
+    return effects
 
 
 def _changes(family: Family, rows: Matrix, typical: Array, measured: Array, slopes: Array) -> Array:

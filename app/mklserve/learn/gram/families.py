@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from mklserve.errors import InvalidInputError
-from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
+from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among, dense
 from mklserve.learn.gram.lookup import Grid
 from mklserve.learn.kernels.kernel import Kernel, families
 from mklserve.learn.kernels.measures import Measure, measure_against
 from mklserve.learn.kernels.metric import WEIGHTINGS
 from mklserve.learn.kernels.panel import pick_panel
-from mklserve.learn.kernels.scaling import Scaler, fit_scaler, with_metric
+from mklserve.learn.kernels.scaling import Scaler, fit_scaler, fit_to_signal, with_metric
 from mklserve.learn.kernels.screening import rows_of, screen
 from mklserve.learn.samples import Samples
 
@@ -54,7 +54,19 @@ class Family:
 
     @property
     def scaled_reference(self) -> Matrix:
+        if self.scaler.transform:
+            return self._transformed
         return None if self.precomputed else self.scaled(self.reference)
+
+    @cached_property
+    def _transformed(self) -> Array:
+        """A signal's scaled rows are kept, since they are dear to make."""
+        return np.asarray(self.scaled(self.reference))
+
+    def scaled_own(self, rows: Array | slice) -> Matrix:
+        return (
+            self._transformed[rows] if self.scaler.transform else self.scaled(self.reference[rows])
+        )
 
     @cached_property
     def _measure(self) -> Measure:
@@ -79,7 +91,9 @@ class Family:
         """The distances of some reference rows from all of them."""
         found: Array | None = vars(self).get("_own_distances")
         if found is None:
-            return self.measure(self.reference[rows], self.own_absences(rows))
+            return self.blanked(
+                self._measure(self.scaled_own(rows)), self.own_absences(rows), np.inf
+            )
         return found[rows]
 
     def values(self, rows: Matrix, absent: Absences = NONE_ABSENT) -> Array:
@@ -142,15 +156,21 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
     fitted = []
     for positions in families(kernels):
         members = [kernels[position] for position in positions]
-        first = members[0]
+        first, kept = members[0], dict[str, Array]()
         if first.type == "precomputed":
             scaler = _pass_through(np.array(first.features)[samples.origins_of(rows)])
+        elif first.reads:
+            own = np.array(first.features)
+            given = (dense(reference[:, own]), having(first.group), samples.labels[rows], first)
+            scaler, kept["_transformed"] = fit_to_signal(*given)
+            scaler = replace(scaler, features=own)
         else:
             features = read_by(first.features, first.panel)
             if first.screened:
                 features = screened(first.group, features)[first.metric in WEIGHTINGS]
             scaler = scaler_for(features, first.group, first.scale, first.metric)
         family = Family(positions, members, scaler, reference, 0, absent.get(first.group))
+        vars(family).update(kept)
         known = np.arange(len(rows))[having(first.group)]
         fitted.append(_with_widths(family, known) if first.kind.decays else family)
     scaler_for.cache_clear()  # It refers to itself, and would keep the rows alive.
@@ -165,7 +185,7 @@ def _pass_through(features: Array) -> Scaler:
 def _with_widths(family: Family, known: Array) -> Family:
     picked = np.random.default_rng(0).permutation(known)[:_WIDTH_SAMPLE]
     is_every_row = len(picked) == family.reference.shape[0] and family.lacking is None
-    sample = family.scaled(family.reference if is_every_row else family.reference[picked])
+    sample = family.scaled_own(slice(None) if is_every_row else picked)
     measure = measure_against(family.kernels[0].kind.measure, sample)
     distances = measure(sample)
     np.fill_diagonal(distances, 0)
@@ -178,7 +198,9 @@ def _with_widths(family: Family, known: Array) -> Family:
         mean = np.sqrt(distances).sum() / pairs if kernel.type == "exponential" else typical
         return replace(kernel, gamma=float(1 / (kernel.width * (mean or 1))))
 
+    kept = {name: value for name, value in vars(family).items() if name == "_transformed"}
     family = replace(family, kernels=list(map(resolved, family.kernels)), typical_distance=typical)
+    vars(family).update(kept)
     if is_every_row:  # Then the Gram matrix need not scale and measure them again.
         vars(family).update(_measure=measure, _own_distances=distances)
     return family

@@ -13,11 +13,16 @@ all columns alike, for a signal that is spread thinly, and one weighs them by th
 with the label, for a few markers. Plain numbers, which may hide their signal under a few strong
 factors, also get to try "linear". A view of few plain columns in such a study gets all the sets
 for its fit alone, which would otherwise fall short of a model of its own.
+
+A signal adds two candidates, and the folds decide. "signal" reads its shapes and quantiles, which
+do not mind where a pattern lies. "aligned" whitens its values and slopes, which suits a spectrum,
+whose peaks stay in place.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +31,7 @@ from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.metric import WIDEST_FULLY_WHITENED
 from mklserve.learn.kernels.screening import SCREENED_BEYOND
+from mklserve.learn.kernels.signals import FEWEST_POINTS
 from mklserve.learn.kernels.specs import expand, stays_sparse
 from mklserve.options import DEFAULT_KMER, KernelSpec
 
@@ -33,6 +39,7 @@ Family = Callable[..., KernelSpec]
 Recipe = dict[str, list[KernelSpec]]
 
 WEIGHTED, MIXED, LINEAR = "weighted", "mixed", "linear"
+SIGNAL, ALIGNED = "signal", "aligned"
 SEARCHED = (MIXED, "smooth", LINEAR)
 _MOST_ROWS_UNSEARCHED, _FEWEST_WIDE = 600, 20
 _ROWS_A_COLUMN_IF_NARROW = 4
@@ -77,6 +84,17 @@ _TERMS: Recipe = {
     "smooth": [_counted(0.5)],
     LINEAR: [_counted(16)],
 }
+_OF_SIGNAL: Recipe = {
+    SIGNAL: [
+        _family(type="rbf", features="values")(16, 1.5),
+        _family(type="rbf", features="shapes")(16, 1.5),
+        _family(type="laplacian", features="quantiles")(16, 1.5),
+    ],
+    ALIGNED: [
+        _family(type="rbf", features="values", metric="whitened")(16, 2),
+        _family(type="rbf", features="slopes", metric="whitened")(16, 2),
+    ],
+}
 _TEXT = [KernelSpec(type="rbf", width=0.5, terms=terms) for terms in ("words", "letters")]
 _MOST_VIEWS_WITH_RANKS = 16
 
@@ -87,34 +105,68 @@ def default_kernel_sets(
     """All the kernels, and each candidate set that differs from the others, as their positions.
     The last sets may cover only some of the views."""
     kernels: dict[Kernel, int] = {}
-    names = _set_names(views, layout, panel)
+    usual = _set_names(views, layout, panel)
+    names = [*_OF_SIGNAL, *_rivals(usual)] if layout.signals else usual
     sets: dict[str, list[int]] = {name: [] for name in names}
     for view, columns in views.items() if views else [(None, None)]:
         features = layout.features(columns)
-        others = [spec for spec in _TEXT if layout.features(columns, spec.terms)]
-        if layout.features(columns, f"{DEFAULT_KMER}-mer"):
-            others.append(KernelSpec(type="spectrum"))
-        recipe = _USUAL if panel else _recipe(features, layout, len(views), scale)
         is_narrow = 1 < len(views) <= _MOST_VIEWS_WITH_RANKS and _is_narrow(features, layout)
-        for name in dict.fromkeys([*names, *SEARCHED] if is_narrow else names):
-            specs = [
-                spec.model_copy(
-                    update={"view": view} | ({} if scale == "auto" else {"scale": "auto"})
-                )
-                for spec in [*(recipe[name] if features or not others else []), *others]
-            ]
-            made = expand(specs, {view: views[view]} if view else {}, layout, scale)
-            if len(features) > SCREENED_BEYOND and recipe is _LARGE:
-                made = [
-                    replace(k, screened=len(k.features) > SCREENED_BEYOND and not layout.sparse)
-                    for k in made
-                ]
+        kernels_of = partial(_kernels_of, view, layout, scale, len(views), panel)
+        for name in dict.fromkeys([*names, *SEARCHED] if is_narrow and names is usual else names):
+            if name in _OF_SIGNAL:
+                made, rest = _on_signals(name, view, columns, layout)
+                made += kernels_of(usual[0], rest) if rest else []
+            else:
+                made = kernels_of(name, columns)
             members = sets.setdefault(name, [])
             members += [kernels.setdefault(kernel, len(kernels)) for kernel in made]
     firsts = {tuple(members): name for name, members in reversed(sets.items())}
     return list(kernels), {
         name: members for name, members in sets.items() if name in firsts.values()
     }
+
+
+def _kernels_of(
+    view: str | None,
+    layout: Layout,
+    scale: str,
+    n_views: int,
+    panel: int | None,
+    name: str,
+    columns: list[int] | None,
+) -> list[Kernel]:
+    features = layout.features(columns)
+    others = [spec for spec in _TEXT if layout.features(columns, spec.terms)]
+    if layout.features(columns, f"{DEFAULT_KMER}-mer"):
+        others.append(KernelSpec(type="spectrum"))
+    recipe = _USUAL if panel else _recipe(features, layout, n_views, scale)
+    specs = [
+        spec.model_copy(update={"view": view} | ({} if scale == "auto" else {"scale": "auto"}))
+        for spec in [*(recipe[name] if features or not others else []), *others]
+    ]
+    made = expand(specs, {view: columns} if view and columns else {}, layout, scale)
+    if len(features) <= SCREENED_BEYOND or recipe is not _LARGE or layout.sparse:
+        return made
+    return [replace(kernel, screened=len(kernel.features) > SCREENED_BEYOND) for kernel in made]
+
+
+def _on_signals(
+    name: str, view: str | None, columns: list[int] | None, layout: Layout
+) -> tuple[list[Kernel], list[int]]:
+    """The kernels on a view's signals, and its other columns."""
+    made, rest = [], set(layout.owners[layout.roles != "unread"].tolist())
+    rest = rest if columns is None else rest.intersection(columns)
+    for signal in layout.signals:
+        if len(own := [column for column in signal if column in rest]) >= FEWEST_POINTS:
+            specs = [spec.model_copy(update={"view": view}) for spec in _OF_SIGNAL[name]]
+            made += expand(specs, {view: own} if view else {}, layout, "auto")
+            rest -= {*own}
+    return made, sorted(rest)
+
+
+def _rivals(usual: Sequence[str]) -> Sequence[str]:
+    """Pixels and sorted assays may pass for a signal, so the first usual set stays a candidate."""
+    return usual[:1]
 
 
 def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None) -> Sequence[str]:

@@ -60,6 +60,9 @@ class Kernel:
     center: bool = False
     panel: int | None = None  # If set, each fit picks this many columns, and reads no others.
     screened: bool = False  # Whether each fit picks a part of its very many features.
+    reads: str | None = (
+        None  # If its features are a signal: its values, slopes, shapes or quantiles.
+    )
 
     @property
     def kind(self) -> KernelType:
@@ -111,6 +114,7 @@ class Kernel:
             "type": self.type,
             **{name: getattr(self, name) for name in self.kind.parameters if name != "width"},
             "terms": self.terms,
+            "features": self.reads,
             "view": self.view,
             "columns": list(self.columns) if self.columns else None,
             "scale": self.scale,
@@ -125,5 +129,7 @@ def families(kernels: Iterable[Kernel]) -> list[list[int]]:
     groups: dict[object, list[int]] = {}
     for position, kernel in enumerate(kernels):
         shared = (kernel.features, kernel.group, kernel.scale, kernel.metric, kernel.kind.measure)
-        groups.setdefault(shared if kernel.tabulated else position, []).append(position)
+        groups.setdefault((*shared, kernel.reads) if kernel.tabulated else position, []).append(
+            position
+        )
     return list(groups.values())

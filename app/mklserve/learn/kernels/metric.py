@@ -27,6 +27,7 @@ _LEAST_RELEVANCE = 0.07  # Of the mean. The pilot sees few rows, so it may not s
 _FEATURES_AT_ONCE = 4096
 _WHITENING_ROWS = 20_000
 _WHITENING_RIDGE = 0.05  # Times the mean variance.
+_RIDGE_STEPS = 10.0 ** -np.arange(8)
 _DAMPED_DIRECTIONS = 16
 
 
@@ -41,18 +42,19 @@ def whitener(values: Array, labels: Array) -> Array:
     """A square matrix to multiply rows by."""
     residuals = _within_classes(values, labels)
     variances, directions = np.linalg.eigh(residuals.T @ residuals / len(values))
-    return np.asarray(directions / np.sqrt(np.maximum(variances, 0) + _ridge(residuals, values)))
+    return np.asarray(
+        directions / np.sqrt(np.maximum(variances, 0) + _ridge(residuals, values, labels))
+    )
 
 
-def damper(values: Array, labels: Array) -> Array:
+def damper(values: Array, labels: Array, count: int = _DAMPED_DIRECTIONS) -> Array:
     """For many features: a thin D, such that x - x D Dᵀ whitens the few strongest directions."""
     residuals = _within_classes(values, labels)
     variances, mixtures = np.linalg.eigh(residuals @ residuals.T / len(values))
-    variances = np.maximum(variances[-_DAMPED_DIRECTIONS:], 1e-300)
-    directions = residuals.T @ (
-        mixtures[:, -_DAMPED_DIRECTIONS:] / np.sqrt(len(values) * variances)
-    )
-    ridge = _ridge(residuals, values)
+    count = max(1, min(count, np.sum(variances > 1e-13 * variances[-1])))
+    variances = np.maximum(variances[-count:], 1e-300)
+    directions = residuals.T @ (mixtures[:, -count:] / np.sqrt(len(values) * variances))
+    ridge = _ridge(residuals, values, labels)
     return np.asarray(directions * np.sqrt(1 - np.sqrt(ridge / (variances + ridge))))
 
 
@@ -63,10 +65,36 @@ def _within_classes(values: Array, labels: Array) -> Array:
     return residuals
 
 
-def _ridge(residuals: Array, values: Array) -> float:
-    """With few rows a feature the smallest variances are chance, so more of them are damped."""
+def _ridge(residuals: Array, values: Array, labels: Array) -> float:
+    """With few rows a feature the smallest variances are chance, so more of them are damped. But
+    in a spectrum the classes may differ in just those, under a baseline that varies far more."""
     share = max(_WHITENING_RIDGE, values.shape[1] / len(values))
-    return float(max(share * np.mean(residuals**2), 1e-9 * values.var(), 1e-200))
+    usual = float(max(share * np.mean(residuals**2), 1e-9 * values.var(), 1e-200))
+    ridges = usual * _RIDGE_STEPS
+    errors = _left_out_errors(values[:_PILOT_ROWS], labels[:_PILOT_ROWS], ridges)
+    excess = errors - errors[errors.mean(axis=1).argmin()]
+    doubt = excess.std(axis=1) / np.sqrt(excess.shape[1])
+    return float(ridges[np.argmax(excess.mean(axis=1) <= doubt)])
+
+
+def _left_out_errors(values: Array, labels: Array, ridges: Array) -> Array:
+    """Ridges x rows: the squared error of a ridge regression on the classes, for each row when it
+    is left out. One eigendecomposition gives them all."""
+    n_rows, centred = len(values), values - values.mean(axis=0)
+    if values.shape[1] < n_rows:
+        squares, directions = np.linalg.eigh(centred.T @ centred)
+        scores = centred @ directions
+    else:
+        squares, basis = np.linalg.eigh(centred @ centred.T)
+        scores = basis * np.sqrt(squares.clip(0))
+    targets = (labels[:, None] == np.unique(labels)).astype(float)
+    targets -= targets.mean(axis=0)
+    inverses = 1 / (squares.clip(0) + n_rows * ridges[:, None])
+    fitted = scores @ (inverses[:, :, None] * (scores.T @ targets))
+    leverages = 1 / n_rows + inverses @ (scores**2).T
+    return np.asarray(
+        np.sum((targets - fitted) ** 2, axis=2) / np.maximum(1 - leverages, 1e-12) ** 2
+    )
 
 
 def correlation(values: Matrix, labels: Array) -> Array:

@@ -11,10 +11,13 @@ from scipy import sparse
 from mklserve.learn.arrays import Array, Matrix, dense
 from mklserve.learn.compiled import compiled
 from mklserve.learn.kernels import metric
+from mklserve.learn.kernels.kernel import Kernel
 from mklserve.learn.kernels.measures import squared_norms
+from mklserve.learn.kernels.signals import Transform, fit_transform
 
 WIDEST_DENSIFIED = 2000  # Narrower sparse input is treated exactly as its dense twin would be.
 _QUANTILES = 33
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Scaler:
     damper: Array | None = None  # D, in place of the projection I - D Dᵀ.
     counts: bool = False  # Whether values are taken by their logarithm, and rows to unit length.
     floors: Array | None = None  # What is added before a logarithm; 0 where none is taken.
+    transform: Transform | None = (
+        None  # Of a signal. It comes first, and the rest is of its output.
+    )
 
     def __call__(self, rows: Matrix) -> Matrix:
         return self.project(self.by_feature(rows))
@@ -36,6 +42,8 @@ class Scaler:
     def by_feature(self, rows: Matrix) -> Matrix:
         """The steps that keep the features apart."""
         picked = rows[:, self.features]
+        if self.transform:
+            picked = self.transform(dense(picked))
         if self.keeps_sparse:
             return self._of_sparse(sparse.csr_array(picked, dtype=np.float64))
         values = dense(picked)
@@ -124,12 +132,36 @@ def fit_scaler(rows: Matrix, features: Array, scale: str, indicators: Array) -> 
     return replace(scaler, shift=shift, factor=factor)
 
 
-def with_metric(scaler: Scaler, name: str, rows: Matrix, labels: Array) -> Scaler:
+def fit_to_signal(
+    rows: Array, known: Array | slice, labels: Array, kernel: Kernel
+) -> tuple[Scaler, Array]:
+    """Fit on the `known` ones of a signal's rows. Transforms are dear, so all of the rows come back
+    scaled. The scaler reads its own columns from the first."""
+    assert kernel.reads is not None
+    transform = fit_transform(kernel.reads, rows[known])
+    values = transform(rows)
+    every, zeros = np.arange(values.shape[1]), np.zeros(values.shape[1])
+    if kernel.scale == "standard":  # No gaps are left, so nothing need be sorted for its median.
+        shift, spread = values[known].mean(axis=0), values[known].std(axis=0)
+        varies = spread > _ROUNDING * np.abs(shift)
+        scaler = Scaler(every, zeros, shift, np.divide(1, spread, out=zeros.copy(), where=varies))
+    else:
+        scaler = fit_scaler(values[known], every, kernel.scale, zeros > 0)
+    if kernel.metric:
+        scaler = with_metric(scaler, kernel.metric, values[known], labels[known], is_signal=True)
+    return replace(scaler, transform=transform), scaler(values)
+
+
+def with_metric(
+    scaler: Scaler, name: str, rows: Matrix, labels: Array, is_signal: bool = False
+) -> Scaler:
     """Add a metric learned from the labels of the training rows."""
     sample = metric.metric_rows(name, labels, len(scaler.features))
     values, labels = scaler(rows[sample]), labels[sample]
     if weigh := metric.WEIGHTINGS.get(name):
         return replace(scaler, factor=scaler.factor * weigh(values, labels))
+    if is_signal and len(scaler.features) > len(values):  # The same distances, found sooner.
+        return replace(scaler, damper=metric.damper(values, labels, len(values)))
     if len(scaler.features) > metric.WIDEST_FULLY_WHITENED:
         return replace(scaler, damper=metric.damper(values, labels))
     return replace(scaler, projection=metric.whitener(values, labels))

@@ -12,6 +12,7 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.kernels.kernel import KERNEL_TYPES, Kernel
 from mklserve.learn.kernels.layout import Layout
 from mklserve.learn.kernels.scaling import WIDEST_DENSIFIED
+from mklserve.learn.kernels.signals import FEWEST_POINTS
 from mklserve.notices import listing
 from mklserve.options import DEFAULT_KMER, KernelSpec, Selectors, as_list
 
@@ -61,9 +62,15 @@ def expand(
             continue
         for view, columns in _scopes(spec, views, index, field):
             for name, parameters in _variants(spec, view):
+                role = "value" if spec.features else spec.terms
                 features = features_of(
-                    columns, f"{parameters['k']}-mer" if "k" in parameters else spec.terms
+                    columns, f"{parameters['k']}-mer" if "k" in parameters else role
                 )
+                if spec.features and len(features) < FEWEST_POINTS:
+                    raise InvalidInputError(
+                        f"{field}: a signal needs at least {FEWEST_POINTS} columns of numbers, "
+                        f"and this one has {len(features)}."
+                    )
                 if not features:
                     raise InvalidInputError(_no_features(spec, field, view))
                 kernel = Kernel(
@@ -78,6 +85,7 @@ def expand(
                     scale=_scale(spec, scale, features, layout),
                     metric=spec.metric,
                     terms=spec.terms,
+                    reads=spec.features,
                     center=spec.center,
                     **parameters,
                 )
@@ -96,7 +104,9 @@ def _check_parameters(spec: KernelSpec, field: str) -> None:
             raise InvalidInputError(f"{field}: a {spec.type} kernel has no {parameter}.")
     if spec.metric and kind.needs_raw_values:
         raise InvalidInputError(f"{field}: a {spec.type} kernel cannot take a learned metric.")
-    for one, other in (("gamma", "width"), ("columns", "view")):
+    if spec.features and kind.needs_raw_values:
+        raise InvalidInputError(f"{field}: a {spec.type} kernel cannot read a signal's features.")
+    for one, other in (("gamma", "width"), ("columns", "view"), ("features", "terms")):
         if getattr(spec, one) is not None and getattr(spec, other) is not None:
             raise InvalidInputError(f"{field}: give {one} or {other}, not both.")
 
@@ -146,7 +156,13 @@ def _variants(spec: KernelSpec, view: str | None) -> Iterator[tuple[str, dict[st
         ]
         if not spec.name:
             details += filter(
-                None, [spec.terms, spec.scale * (spec.scale in ("rank", "tfidf")), spec.metric]
+                None,
+                [
+                    spec.terms,
+                    spec.features,
+                    spec.scale * (spec.scale in ("rank", "tfidf")),
+                    spec.metric,
+                ],
             )
         name = (spec.name or spec.type) + (f"({', '.join(details)})" if details else "")
         yield f"{view}: {name}" if view and not (spec.name and spec.view) else name, parameters
@@ -167,6 +183,10 @@ def _no_features(spec: KernelSpec, field: str, view: str | None) -> str:
 def _scale(spec: KernelSpec, shared: str, features: Sequence[int], layout: Layout) -> str:
     if spec.type == "spectrum":
         return "none"
+    if spec.features:
+        if spec.scale in ("log", "tfidf"):
+            raise InvalidInputError(f"A signal's {spec.features} cannot be scaled by {spec.scale}.")
+        return "standard" if spec.scale == "auto" else spec.scale
     scale, is_sparse = (
         spec.scale if spec.scale != "auto" else shared,
         stays_sparse(features, layout),

@@ -13,7 +13,7 @@ import numpy as np
 from mklserve.catalog import RARE_RATIO
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.footprint import exact_size
-from mklserve.learn.kernels.defaults import LINEAR
+from mklserve.learn.kernels.defaults import LINEAR, SIGNAL
 from mklserve.learn.kernels.kernel import families
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tunes, tunes_p
@@ -21,6 +21,7 @@ from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tun
 _USUAL_COST, _SMALL_STUDY_COST, _RARE_CLASS_COST = 2.0, 1.25, 0.35
 _LEAST_GAIN = 1e-4
 _SMALL_STUDY_GAIN, _RARE_CLASS_GAIN = 0.1, 0.15  # Over the root of the number of rows.
+_MOST_SIGNALS_UNSEARCHED = 600
 _UNEVEN = 1.1  # The largest class over the smallest.
 _DOMINANT = 2.0  # The largest class over the second largest.
 
@@ -51,7 +52,8 @@ def choose_policy(
         and options.kernels == "auto"
         and options.scoring in ("accuracy", "auc", "log_loss")
     )
-    if is_small_study:
+    is_small_signal = SIGNAL in kernel_sets and len(labels) <= _MOST_SIGNALS_UNSEARCHED
+    if is_small_study or (is_small_signal and counts[-1] < RARE_RATIO * counts[-2]):
         return SearchPolicy(
             kernel_sets,
             algorithms(options)[: 1 if tunes_cost else None],

@@ -17,7 +17,7 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.search import Trial
 from mklserve.learn.training.choosing import Choice
 
-_EXPLAINED_ROWS = 500
+_EXPLAINED_ROWS, _EXPLAINED_SIGNALS = 500, 80
 _EXPLAINED_ENTRIES = 2_000_000  # Rows times features, at once.
 _MEASURED_COLUMNS, _WIDEST_MEASURED = 6, 500  # Among more features, no step in one is large.
 _SURE = 3  # Log odds.
@@ -56,7 +56,9 @@ def importance_of_features(choice: Choice, calibration: Calibration) -> Mapping[
     folds = choice.search.folds
     samples, views = folds.samples, folds.plan.views
     sharpness = calibration.sharpness.mean()
-    width, count = len(samples.indicators), -(-_EXPLAINED_ROWS // len(folds.folds))
+    has_signal = any(k.reads for k in folds.plan.kernels_of(choice.best.candidate.kernel_set))
+    explained = _EXPLAINED_SIGNALS if has_signal else _EXPLAINED_ROWS
+    width, count = len(samples.indicators), -(-explained // len(folds.folds))
 
     def in_fold(number: int) -> tuple[Array, int]:
         fold, optimum = folds.folds[number], choice.best.optima[number]
@@ -75,7 +77,8 @@ def importance_of_features(choice: Choice, calibration: Calibration) -> Mapping[
                 expansion, features, typical, contrast[block], absent
             ):
                 totals[views.index(family.view), family.scaler.features] += effects.sum(axis=0)
-        if width <= _WIDEST_MEASURED and samples.owners is not None and samples.origins is None:
+        is_plain = samples.owners is not None and samples.origins is None and not has_signal
+        if width <= _WIDEST_MEASURED and is_plain:
             _measure_largest(totals, expansion, samples, rows, typical, contrast, _SURE / sharpness)
         return totals, len(rows)
 

@@ -17,6 +17,7 @@ from mklserve.learn.gram.families import Family
 from mklserve.learn.gram.patchwork import Patchwork
 from mklserve.learn.kernels.kernel import KERNEL_TYPES
 from mklserve.learn.kernels.scaling import Scaler
+from mklserve.learn.kernels.signals import FEWEST_POINTS, N_FILTERS, Transform
 from mklserve.model.evaluating.replay import challenge
 from mklserve.model.report import replies
 from mklserve.model.state import ModelState
@@ -191,7 +192,11 @@ def _check_family(family: Family, n_support: int, width: int) -> None:
 
 def _check_scaler(scaler: Scaler, width: int) -> None:
     _indices(scaler.features, width, "a kernel's features")
-    count = len(scaler.features)
+    count = (
+        _width_of(scaler.transform, len(scaler.features))
+        if scaler.transform
+        else len(scaler.features)
+    )
     for values in (scaler.fill, scaler.shift, scaler.factor):
         _numbers(values, (count,), "a kernel's scaling")
     if scaler.floors is not None:
@@ -201,6 +206,19 @@ def _check_scaler(scaler: Scaler, width: int) -> None:
     for mixing in (scaler.projection, scaler.damper):
         if mixing is not None:
             _numbers(mixing, (count, mixing.shape[-1]), "a learned metric")
+
+
+def _width_of(transform: Transform, n_points: int) -> int:
+    """Compiled code trusts these sizes."""
+    _require(n_points >= FEWEST_POINTS, "a signal")
+    if transform.reads == "shapes":
+        dilations, thresholds = transform.dilations, transform.thresholds
+        assert dilations is not None
+        assert thresholds is not None
+        _indices(dilations - 1, n_points, "a signal's filters")
+        shape = (2, len(dilations), N_FILTERS, thresholds.shape[-1])
+        _require(thresholds.shape == shape and 0 < thresholds.size < 10**5, "a signal's filters")
+    return int(transform(np.zeros((1, n_points))).shape[1])
 
 
 def _try_out(state: ModelState) -> None:

@@ -52,6 +52,7 @@ class _ListLengths(dict[str, int | None]):
 
     def __init__(self, schema: Schema) -> None:
         self.index = ColumnIndex(schema.names)
+        self.ragged = {signal.name for signal in schema.signals if signal.is_ragged}
 
     def __missing__(self, key: str) -> int | None:
         length = next(n for n in count() if self.index.find(f"{key}_{n}") is None)
@@ -68,12 +69,16 @@ def _record(lengths: _ListLengths, number: int, record: Any, broken: dict[int, s
         length, is_nested = lengths[key], isinstance(cell, _NESTED)
         if length == 0 and is_nested:
             broken[number] = f"Column {key!r:.60} holds a list or an object."
-        elif length and cell is not None and not _are_numbers(cell, length):
+        elif (
+            length
+            and cell is not None
+            and not _are_numbers(cell, None if key in lengths.ragged else length)
+        ):
             broken[number] = f"Column {key!r:.60} must hold a list of {length} numbers."
         kept[key] = None if is_nested and length is None else cell
     return dict.fromkeys(record) if number in broken else kept
 
 
-def _are_numbers(cell: Any, length: int) -> bool:
-    is_list = isinstance(cell, list) and len(cell) == length
+def _are_numbers(cell: Any, length: int | None) -> bool:
+    is_list = isinstance(cell, list) and length in (None, len(cell))
     return is_list and all(each is None or isinstance(each, int | float) for each in cell)

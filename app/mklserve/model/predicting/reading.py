@@ -222,7 +222,7 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
     n_rows, counts = encoded.values.shape[0], encoded.gap_counts()
     absent = {
         p for v, rows in encoded.absent.items() if rows.all() for p in schema.views[v].columns
-    }.union({*schema.used}.difference(schema.read), schema.doubtful)
+    }.union({*schema.used}.difference(schema.read), schema.doubtful, schema.may_end_early)
     empty = [schema.names[p] for p, count in counts.items() if count == n_rows and p not in absent]
     code = "columns_empty" if n_rows >= _TELLING_ROWS else "cells_empty"
     return [notice(code, columns=empty)] if empty else []

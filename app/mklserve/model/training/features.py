@@ -10,6 +10,7 @@ from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.base import Reading, Survey
 from mklserve.data.columns.detection import Needs, input_positions, learn_schema
 from mklserve.data.columns.encoding import Encoded, encode
+from mklserve.data.columns.matching import check_lengths
 from mklserve.data.columns.schema import Schema, ViewParts
 from mklserve.data.limits import Limits, enforce
 from mklserve.data.study.roles import Roles
@@ -25,6 +26,7 @@ from mklserve.model.training.asked import (
 )
 from mklserve.model.training.measured import measured_blocks
 from mklserve.model.training.rows import Division, require_two_classes
+from mklserve.model.training.signals import with_signals
 from mklserve.model.training.study import (
     Study,
     gather_views,
@@ -80,7 +82,11 @@ def read_features(
     used = set(schema.used)
     views = {n: columns for n, columns in views.items() if n not in implied or used & {*columns}}
     if options.kernels == "auto":
-        views = with_text_views(views, implied, schema)
+        named, views = views.keys() - implied, with_text_views(views, implied, schema)
+        implied = views.keys() - named
+    if not study.gene_sets:
+        schema, views = with_signals(schema, views, implied, survey, positions, options)
+    check_lengths(schema, table, dict(enumerate(positions)))
     fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
     read_as = {PANEL: panel_columns(schema, views, options)} if options.panel else views
     learning = LearningOptions.model_construct(**{**fields, "views": read_as or None})
@@ -104,7 +110,10 @@ def layout_of(schema: Schema, is_sparse: bool) -> Layout:
     logged = np.zeros(len(schema.owners), dtype=bool)
     for block in schema.measured:
         logged[schema.features_of[block.name]] = block.kind != "plain"
-    return Layout(schema.names, schema.owners, schema.roles, sizes, is_sparse, logged=logged)
+    signals = [signal.columns for signal in schema.signals]
+    return Layout(
+        schema.names, schema.owners, schema.roles, sizes, is_sparse, logged=logged, signals=signals
+    )
 
 
 def _kmer_lengths(specs: Sequence[KernelSpec]) -> set[int]:

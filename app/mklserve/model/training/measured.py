@@ -31,6 +31,9 @@ def measured_blocks(
 ) -> list[Measured]:
     given, blocks = options.measurements, _blocks(schema, views, gene_sets)
     told: dict[str, str] = dict(given) if isinstance(given, dict) else {}
+    told = {
+        n: kind for n, kind in told.items() if n in blocks or kind != "signal" or not schema.signals
+    }
     if unknown := told.keys() - blocks.keys():
         raise InvalidInputError(
             f"measurements: no numbers were measured together as {listing(sorted(unknown))}; there "
@@ -41,7 +44,8 @@ def measured_blocks(
     usual, scalars, found = None if _may_detect(options) else "plain", [*schema.scalars], []
     for name, columns in blocks.items():
         places = np.searchsorted(scalars, columns)
-        block = describe(name, told.get(name, usual), features, rows, np.array(columns), places)
+        kind = "plain" if told.get(name) == "signal" else told.get(name, usual)
+        block = describe(name, kind, features, rows, np.array(columns), places)
         if name not in told and block.kind != "plain":
             warnings.append(notice(f"{block.kind}_detected", view=name, count=len(block.columns)))
         found.append(block)

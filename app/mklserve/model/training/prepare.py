@@ -203,7 +203,9 @@ def _ranges(schema: Schema, samples: Samples, options: FitOptions) -> Ranges | N
     for block in schema.counts:
         unchecked += schema.features_of[block.name].tolist()
     ranges = Ranges.of(samples.features[:, : len(schema.scalars)], unchecked)
-    return ranges and replace(ranges, clips_only_far=options.kernels != "auto")
+    # Holding single points at an edge would bend a signal.
+    is_free = options.kernels != "auto" or bool(schema.signals)
+    return ranges and replace(ranges, clips_only_far=is_free)
 
 
 def _holdout(

@@ -1,0 +1,115 @@
+"""Which columns are signals, and the views that they make."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from mklserve.data.columns.axis import axis_of, parts_of
+from mklserve.data.columns.base import Survey
+from mklserve.data.columns.schema import Schema, Signal
+from mklserve.errors import InvalidInputError
+from mklserve.learn.arrays import Array
+from mklserve.learn.kernels.signals import FEWEST_POINTS
+from mklserve.model.training.study import OTHER_COLUMNS
+from mklserve.notices import listing, notice
+from mklserve.options import FitOptions
+
+_FEWEST_FOUND, _JUDGED_ROWS = 20, 100
+_ROUGHEST = 0.55
+_ALL = "all"
+
+
+def with_signals(
+    schema: Schema,
+    views: dict[str, list[int]],
+    implied: set[str],
+    survey: Survey,
+    positions: Sequence[int],
+    options: FitOptions,
+) -> tuple[Schema, dict[str, list[int]]]:
+    """Each signal becomes a view, unless the user has named the views or it fills its own."""
+    given, used = options.measurements, set(schema.used)
+    scopes = {n: [c for c in cs if c in used] for n, cs in (views or {_ALL: schema.used}).items()}
+    told = given if isinstance(given, dict) else dict.fromkeys(scopes, given)
+    may_guess = options.kernels == "auto" and options.scale == "auto" and not options.as_given
+    rows = survey.rows[:: -(-len(survey.rows) // _JUDGED_ROWS)]
+
+    def values_of(columns: Sequence[int]) -> Array:
+        return survey.cells.rough_numbers([positions[c] for c in columns], rows)
+
+    signals, parted = [], dict[str, list[int]]()
+    for view, columns in scopes.items():
+        runs = dict(_runs(schema, columns))
+        if told.get(view) == "signal" and not (view == OTHER_COLUMNS and isinstance(given, str)):
+            runs = runs or {view: _declared(schema, view, columns)}
+        elif told.get(view) is None and may_guess and not options.panel:
+            runs = _smooth(runs, {name: roughness(values_of(run)) for name, run in runs.items()})
+        else:
+            runs = {}
+        rest = sorted({*columns}.difference(*runs.values()))
+        if runs and (rest or len(runs) > 1) and (view in implied or not views):
+            taken = {*scopes, *parted}
+            runs = {n if n not in taken else f"{view}: {n}": run for n, run in runs.items()}
+            parted |= runs | ({view if views else OTHER_COLUMNS: rest} if rest else {})
+        else:
+            runs = {view if len(runs) == 1 else f"{view}: {n}": run for n, run in runs.items()}
+            parted |= {view: views[view]} if views else {}
+        signals += [
+            Signal(name, run, bool(np.isnan(values_of(run[-1:])).mean() > 0.1))
+            for name, run in runs.items()
+            if told.get(name) in (None, "signal")
+        ]
+    if guessed := [
+        signal.name for signal in signals if given != "signal" and not told.get(signal.name)
+    ]:
+        survey.warnings.append(notice("signals_detected", views=guessed))
+    return replace(schema, signals=signals), parted
+
+
+def _runs(schema: Schema, columns: Sequence[int]) -> Iterator[tuple[str, list[int]]]:
+    """The numeric columns whose headings are numbered alike, by what the headings share."""
+    numeric = [column for column in columns if schema.columns[column].kind == "numeric"]
+    names = {column: schema.columns[column].own_name for column in numeric}
+    stems = {column: parts[0] for column, name in names.items() if (parts := parts_of(name))}
+    for stem, members in groupby(sorted(stems, key=stems.__getitem__), stems.__getitem__):
+        run = list(members)
+        if len(run) >= FEWEST_POINTS and axis_of([names[column] for column in run]) is not None:
+            yield stem.strip(" _.-") or "signal", run
+
+
+def _declared(schema: Schema, view: str, columns: Sequence[int]) -> list[int]:
+    if words := [schema.names[c] for c in columns if schema.columns[c].kind != "numeric"]:
+        raise InvalidInputError(
+            f"measurements: {view!r} cannot be a signal, because {listing(words)} holds no "
+            "numbers. Give the signal's own columns a view."
+        )
+    if len(columns) < FEWEST_POINTS:
+        raise InvalidInputError(
+            f"measurements: {view!r} has {len(columns)} columns that vary, and a signal needs at "
+            f"least {FEWEST_POINTS}."
+        )
+    return list(columns)
+
+
+def _smooth(runs: Mapping[str, list[int]], rough: Mapping[str, float]) -> dict[str, list[int]]:
+    """Runs of one length are sensors of one recording, so a noisy one goes with the others."""
+    lengths = {len(run) for name, run in runs.items() if rough[name] <= _ROUGHEST}
+    return {
+        name: run for name, run in runs.items() if len(run) >= _FEWEST_FOUND and len(run) in lengths
+    }
+
+
+def roughness(values: Array) -> float:
+    """How much neighbouring columns differ, over how much random pairs do. It is near 1 for columns
+    in no order."""
+    values = values[:, np.sum(np.isfinite(values), axis=0) > len(values) / 2]
+    gaps = ~np.isfinite(values)
+    centred = np.where(gaps, 0, values - np.mean(values, axis=0, where=~gaps))
+    spreads = centred.std(axis=0)
+    if (standard := centred[:, spreads > 0] / spreads[spreads > 0]).shape[1] < FEWEST_POINTS:
+        return 1.0
+    shuffled = standard[:, np.random.default_rng(0).permutation(standard.shape[1])]
+    near, far = (np.median(np.diff(each).var(axis=0)) for each in (standard, shuffled))
+    return float(near / far) if far else 1.0
