@@ -19,6 +19,7 @@ from mklserve.schemas import (
     KernelSpectrum,
     KernelWeights,
     OneColumn,
+    SignalProfile,
     StudyAnswers,
     TracePoint,
     Tuning,
@@ -76,6 +77,7 @@ class Evidence:
     answers: StudyAnswers = field(default_factory=StudyAnswers)
     seen_before: Assessment | None = None
     one_column: OneColumn | None = None
+    signals: Sequence[SignalProfile] = ()
 
 
 @dataclass(frozen=True)

@@ -367,6 +367,23 @@ class OneColumn(Reply):
     """Of that column alone, in the same folds."""
 
 
+class ClassCurve(Reply):
+    label: ClassLabel
+    mean: list[float]
+    spread: list[float]
+    """The standard deviation."""
+
+
+class SignalProfile(Reply):
+    """At up to 200 places along a signal."""
+
+    name: str
+    axis: list[float]
+    classes: list[ClassCurve]
+    importance: list[float] | None
+    """As a column's, for each point. Null if no folds were run."""
+
+
 class Report(StudyAnswers, Noticed):
     model_id: str
     cross_validation: Evaluation | None
@@ -379,6 +396,7 @@ class Report(StudyAnswers, Noticed):
     one_column: OneColumn | None = None
     """A column that alone does about as well as the whole model."""
     views: list[ViewWeight]
+    signals: list[SignalProfile] = []
     training_margins: Histogram
     tuning: Tuning | None
     convergence: list[TracePoint]

@@ -1,6 +1,6 @@
 """A study's questions, each with the sentence that answers it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mklserve.catalog import NEGLIGIBLE
 from mklserve.notices import counted
@@ -11,6 +11,7 @@ from mklserve.schemas import (
     PanelResult,
     PermutationResult,
     Report,
+    SignalProfile,
     ViewWeight,
 )
 from mklserve.sections.accuracy import by_event, over_time
@@ -39,6 +40,7 @@ _HOW_VIEWS_ARE_JUDGED = (
     "Views that say the same can each be dropped, but not all. Importance is what this model owes "
     "to a view, with its standard error."
 )
+_MOST_SIGNALS = 3
 
 
 def questions(report: Report) -> list[Section]:
@@ -48,11 +50,30 @@ def questions(report: Report) -> list[Section]:
         by_event(report.holdout or report.cross_validation),
         _covariates(report.covariates) if report.covariates else None,
         views(report.views),
+        *_along_signals(report),
         _panels(report.panels, report.all_columns) if report.panels else None,
         _permutation(report.permutation) if report.permutation else None,
         _learning_curve(report.learning_curve) if report.learning_curve else None,
     ]
     return [section for section in sections if section]
+
+
+def shown_signals(report: Report) -> list[SignalProfile]:
+    """Those that matter most."""
+    return sorted(report.signals, key=lambda each: -sum(each.importance or ()))[:_MOST_SIGNALS]
+
+
+def _along_signals(report: Report) -> Iterator[Section]:
+    for number, signal in enumerate(shown_signals(report)):
+        reading = "Each class's mean, with one standard deviation to either side as dashes."
+        yield Section(f"The classes along {signal.name}", "", None, [reading], f"curves {number}")
+        if signal.importance and (top := max(signal.importance)) > 0:
+            at = [x for x, y in zip(signal.axis, signal.importance, strict=True) if y > 0.999 * top]
+            place = f"From {min(at):g} to {max(at):g}" if len(at) > 1 else f"At {at[0]:g}"
+            answer = f"{place}, the signal tells the model most."
+            reading = "How much the true class's log odds fall if a stretch has the typical curve."
+            title = f"Where {signal.name} matters"
+            yield Section(title, answer, None, [reading], f"stretches {number}")
 
 
 def _covariates(result: CovariateResult) -> Section:

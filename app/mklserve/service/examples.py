@@ -1,4 +1,4 @@
-"""Data to try the product on: small real sets that come with scikit-learn, and a made-up study."""
+"""Data to try the product on: small real sets that come with scikit-learn, and made-up ones."""
 
 from functools import cache
 from typing import Any, Literal
@@ -7,7 +7,9 @@ import numpy as np
 
 from mklserve.schemas.as_csv import csv_lines
 
-ExampleName = Literal["iris", "wine", "breast-cancer", "study", "rna", "protein", "metabolites"]
+ExampleName = Literal[
+    "iris", "wine", "breast-cancer", "sensors", "study", "rna", "protein", "metabolites"
+]
 
 Rows = list[list[Any]]
 
@@ -16,6 +18,8 @@ _STUDY = ("study", "rna", "protein", "metabolites")
 
 @cache
 def example_csv(name: ExampleName) -> str:
+    if name == "sensors":
+        return "".join(csv_lines(_sensors()))
     rows = _study()[name] if name in _STUDY else _real(name)
     return "".join(csv_lines(rows))
 
@@ -30,6 +34,17 @@ def _real(name: str) -> Rows:
         [*map(_column_name, data.feature_names), target],
         *([*row, label] for row, label in pairs),
     ]
+
+
+def _sensors() -> Rows:
+    """A worn bearing rattles once, at any time. Only the vibration shows it, and not the heat."""
+    rng, times, is_worn = np.random.default_rng(0), np.arange(80), np.arange(120) % 2
+    vibration, heat = 0.3 * rng.normal(size=(2, len(is_worn), len(times))).cumsum(axis=2)
+    since = times - rng.uniform(10, 70, (len(is_worn), 1))
+    vibration += is_worn[:, None] * np.exp(-((since / 6) ** 2)) * np.sin(1.3 * since)
+    header = [f"{sensor}_{time}" for sensor in ("vibration", "heat") for time in times]
+    pairs = zip(np.hstack([vibration, heat]).round(3).tolist(), is_worn, strict=True)
+    return [[*header, "bearing"], *([*row, ("sound", "worn")[worn]] for row, worn in pairs)]
 
 
 def _study() -> dict[str, Rows]:

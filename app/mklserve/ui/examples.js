@@ -2,7 +2,7 @@
 
 export const EXAMPLES = {
   "A made-up study (4 files)": ["study", "rna", "protein", "metabolites"],
-  "Breast cancer (3 views)": ["breast-cancer"], Wine: ["wine"], Iris: ["iris"],
+  "Breast cancer (3 views)": ["breast-cancer"], "Two sensors (made up)": ["sensors"], Wine: ["wine"], Iris: ["iris"],
 };
 
 // The first file is marked by its name, so that a model's snippets can tell where it came from.

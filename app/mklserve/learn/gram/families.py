@@ -153,7 +153,7 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
         plain = scaler_for(features, view, scale, None)
         return with_metric(plain, metric, known, samples.labels[rows][having(view)])
 
-    fitted = []
+    fitted, n_sensors = [], len({k.features for k in kernels if k.reads == "shapes"}) or 1
     for positions in families(kernels):
         members = [kernels[position] for position in positions]
         first, kept = members[0], dict[str, Array]()
@@ -162,7 +162,7 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
         elif first.reads:
             own = np.array(first.features)
             given = (dense(reference[:, own]), having(first.group), samples.labels[rows], first)
-            scaler, kept["_transformed"] = fit_to_signal(*given)
+            scaler, kept["_transformed"] = fit_to_signal(*given, n_sensors)
             scaler = replace(scaler, features=own)
         else:
             features = read_by(first.features, first.panel)

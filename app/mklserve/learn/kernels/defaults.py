@@ -86,9 +86,8 @@ _TERMS: Recipe = {
 }
 _OF_SIGNAL: Recipe = {
     SIGNAL: [
-        _family(type="rbf", features="values")(16, 1.5),
-        _family(type="rbf", features="shapes")(16, 1.5),
-        _family(type="laplacian", features="quantiles")(16, 1.5),
+        _family(type="rbf", features="shapes")(16),
+        _family(type="laplacian", features="quantiles")(16),
     ],
     ALIGNED: [
         _family(type="rbf", features="values", metric="whitened")(16, 2),
@@ -106,7 +105,8 @@ def default_kernel_sets(
     The last sets may cover only some of the views."""
     kernels: dict[Kernel, int] = {}
     usual = _set_names(views, layout, panel)
-    names = [*_OF_SIGNAL, *_rivals(usual)] if layout.signals else usual
+    # Pixels and sorted assays may pass for a signal, so the first usual set stays a candidate.
+    names = [*_OF_SIGNAL, usual[0]] if layout.signals else usual
     sets: dict[str, list[int]] = {name: [] for name in names}
     for view, columns in views.items() if views else [(None, None)]:
         features = layout.features(columns)
@@ -162,11 +162,6 @@ def _on_signals(
             made += expand(specs, {view: own} if view else {}, layout, "auto")
             rest -= {*own}
     return made, sorted(rest)
-
-
-def _rivals(usual: Sequence[str]) -> Sequence[str]:
-    """Pixels and sorted assays may pass for a signal, so the first usual set stays a candidate."""
-    return usual[:1]
 
 
 def _set_names(views: Mapping[str, list[int]], layout: Layout, panel: int | None) -> Sequence[str]:

@@ -133,12 +133,12 @@ def fit_scaler(rows: Matrix, features: Array, scale: str, indicators: Array) -> 
 
 
 def fit_to_signal(
-    rows: Array, known: Array | slice, labels: Array, kernel: Kernel
+    rows: Array, known: Array | slice, labels: Array, kernel: Kernel, n_sensors: int
 ) -> tuple[Scaler, Array]:
     """Fit on the `known` ones of a signal's rows. Transforms are dear, so all of the rows come back
     scaled. The scaler reads its own columns from the first."""
     assert kernel.reads is not None
-    transform = fit_transform(kernel.reads, rows[known])
+    transform = fit_transform(kernel.reads, rows[known], n_sensors)
     values = transform(rows)
     every, zeros = np.arange(values.shape[1]), np.zeros(values.shape[1])
     if kernel.scale == "standard":  # No gaps are left, so nothing need be sorted for its median.

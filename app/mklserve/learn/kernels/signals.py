@@ -21,7 +21,7 @@ FEWEST_POINTS = 10  # A filter spans nine slopes.
 _TAPS = 9
 _FILTERS = np.array([*combinations(range(_TAPS), 3)])  # These taps weigh 2, and the others -1.
 N_FILTERS, _POOLS = len(_FILTERS), 3
-_MOST_DILATIONS, _THRESHOLDS, _DRAWS = 8, 1, 3
+_MOST_DILATIONS, _DRAWS = 16, 3
 _DEPTH, _MOST_QUANTILES = 5, 12
 _RAGGED_SHARE = 0.1
 
@@ -56,15 +56,18 @@ class Transform:
         return np.hstack([*map(_quantiles, (points, _smoothed(slopes), bends, amplitudes))])
 
 
-def fit_transform(reads: str, rows: Array) -> Transform:
+def fit_transform(reads: str, rows: Array, n_sensors: int = 1) -> Transform:
+    """Many sensors share the filters that two would have."""
     is_ragged = bool(np.isnan(rows[:, -1]).mean() > _RAGGED_SHARE)
     transform = Transform(reads, is_ragged)
     if reads != "shapes":
         return transform
     points, lengths = _without_gaps(rows, is_ragged)
     widest = max(1, (np.median(lengths) - 2) / (_TAPS - 1))
-    dilations = np.unique(np.geomspace(1, widest, _MOST_DILATIONS).astype(np.int64))
-    count, rng = _THRESHOLDS * _MOST_DILATIONS // len(dilations), np.random.default_rng(0)
+    most = int(np.clip(2 * _MOST_DILATIONS // n_sensors, 2, _MOST_DILATIONS))
+    dilations = np.unique(np.geomspace(1, widest, most).astype(np.int64))
+    # A short series has few dilations, and gets more thresholds for each.
+    count, rng = max(1, most // 2 // len(dilations)), np.random.default_rng(0)
     thresholds = [
         _thresholds(series, lengths - order, dilations, count, rng)
         for order, series in enumerate(_filter_inputs(points, lengths))

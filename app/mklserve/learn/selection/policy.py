@@ -21,7 +21,7 @@ from mklserve.learn.selection.plan import Plan, algorithms, may_use_regions, tun
 _USUAL_COST, _SMALL_STUDY_COST, _RARE_CLASS_COST = 2.0, 1.25, 0.35
 _LEAST_GAIN = 1e-4
 _SMALL_STUDY_GAIN, _RARE_CLASS_GAIN = 0.1, 0.15  # Over the root of the number of rows.
-_MOST_SIGNALS_UNSEARCHED = 600
+_OF_SIGNALS, _MOST_SIGNALS_UNSEARCHED = (5.0, 0.2), 600  # The cost and the gain.
 _UNEVEN = 1.1  # The largest class over the smallest.
 _DOMINANT = 2.0  # The largest class over the second largest.
 
@@ -52,20 +52,22 @@ def choose_policy(
         and options.kernels == "auto"
         and options.scoring in ("accuracy", "auc", "log_loss")
     )
-    is_small_signal = SIGNAL in kernel_sets and len(labels) <= _MOST_SIGNALS_UNSEARCHED
-    if is_small_study or (is_small_signal and counts[-1] < RARE_RATIO * counts[-2]):
+    is_rare = counts[-1] >= RARE_RATIO * counts[-2]
+    is_signal = SIGNAL in kernel_sets and len(labels) <= _MOST_SIGNALS_UNSEARCHED and not is_rare
+    if is_small_study or is_signal:
+        cost, gain = _OF_SIGNALS if is_signal else (_SMALL_STUDY_COST, _SMALL_STUDY_GAIN)
         return SearchPolicy(
             kernel_sets,
             algorithms(options)[: 1 if tunes_cost else None],
-            _SMALL_STUDY_COST if tunes_cost else None,
-            _SMALL_STUDY_GAIN / math.sqrt(len(labels)),
+            cost if tunes_cost else None,
+            gain / math.sqrt(len(labels)),
             starts_balanced=may_balance and bool(counts[-1] >= _UNEVEN * counts[0]),
             tries_balanced=False,
             tries_sparse_p=tunes_p(options) and len(plan.views) > 1,
             drops_memorisers=False,
             refits_start_afresh=True,
         )
-    if may_balance and counts[-1] >= RARE_RATIO * counts[-2]:
+    if may_balance and is_rare:
         return SearchPolicy(
             kernel_sets,
             algorithms(options)[:1],

@@ -1,19 +1,21 @@
 """The charts of a study's questions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mklserve.model.report.charts import Axis, Chart, Series
+from mklserve.model.report.charts import N_COLOURS, Axis, Chart, Series
 from mklserve.schemas import (
     LearningPoint,
     PanelResult,
     PermutationResult,
     Report,
+    SignalProfile,
     Survival,
     ViewWeight,
 )
+from mklserve.sections.questions import shown_signals
 
 _MOST_VIEWS = 12  # Their names would overlap beyond it.
 
@@ -24,6 +26,11 @@ def answer_charts(report: Report) -> dict[str, Chart | None]:
     return {
         "incidence": _incidence(tested.survival) if tested and tested.survival else None,
         "kinds of event": _kinds(tested.survival) if tested and tested.survival else None,
+        **{
+            name: chart
+            for pair in enumerate(shown_signals(report))
+            for name, chart in _signal(*pair)
+        },
         "views": _views([view for view in report.views if view.verdict]),
         "panels": _accuracies("columns", [panel.size for panel in panels], panels),
         "permutation": _permutation(report.permutation) if report.permutation else None,
@@ -50,6 +57,22 @@ def _over_time(title: str, times: list[float], curves: dict[str, list[float]]) -
     ]
     shares = Axis.around("had an event (%)", np.hstack([each.y for each in series]))
     return Chart(title, Axis("time", 0, steps[-1]), shares, series)
+
+
+def _signal(number: int, signal: SignalProfile) -> Iterator[tuple[str, Chart]]:
+    along, series = Axis.around(signal.name, signal.axis), []
+    for colour, curve in enumerate(signal.classes[:N_COLOURS]):
+        mean, spread = np.array(curve.mean), np.array(curve.spread)
+        series += [
+            Series("", signal.axis, mean + side * spread, "guide", colour) for side in (-1, 1)
+        ]
+        series.append(Series(str(curve.label), signal.axis, mean, number=colour))
+    values = Axis.around("value", np.hstack([each.y for each in series]))
+    yield f"curves {number}", Chart(f"Mean curves of {signal.name}", along, values, series)
+    if signal.importance:
+        sizes = Axis.around("importance", [0, *signal.importance], ".2g")
+        line = [Series("", signal.axis, signal.importance)]
+        yield f"stretches {number}", Chart(f"Importance along {signal.name}", along, sizes, line)
 
 
 def _views(views: Sequence[ViewWeight]) -> Chart | None:

@@ -13,6 +13,12 @@ from mklserve.sections.parts import in_decimals, joined
 _PAPER = "Li et al., “Multi-Class Learning: From Theory to Algorithm”, NeurIPS 2018"
 _MOST_NAMED = 8
 _LOGGED = "log-transformed after adding half of each variable's least positive training value"
+_OF_SIGNALS = {
+    "values": "values",
+    "slopes": "first and second differences",
+    "shapes": "pooled responses to dilated filters (after MiniRocket and MultiRocket)",
+    "quantiles": "quantiles in nested intervals (after QUANT)",
+}
 _NORMALISATIONS = {
     "counts": f"Counts{{}} were divided by each sample's total and {_LOGGED}.",
     "intensities": f"Intensities{{}} were {_LOGGED}.",
@@ -98,6 +104,13 @@ def _learning(state: ModelState, report: Report, params: dict[str, object]) -> l
         f"({joined([f'{count} {kind}' for kind, count in kinds.items()])})"
         + (f", with {joined(values)}." if values else ".")
     ]
+    if read := dict.fromkeys(
+        k.spec["features"] for k in state.weights.kernels if "features" in k.spec
+    ):
+        sentences.append(
+            f"Kernels on signals read their {joined([_OF_SIGNALS[each] for each in read])}, with "
+            "all thresholds and scales fitted inside each fold."
+        )
     if any(notice.code == "columns_screened" for notice in state.summary.notices):
         sentences.append(
             f"On views of more than {SCREENED_BEYOND:,} variables each kernel read {KEPT:,}, "

@@ -41,6 +41,7 @@ def report(state: ModelState, rho: float, delta: float, aim: Aim = _USUAL_AIM) -
         seen_before=figures(evidence.seen_before),
         one_column=evidence.one_column,
         views=state.weights.views,
+        signals=list(evidence.signals),
         training_margins=histogram(theory.margins),
         tuning=evidence.tuning,
         convergence=theory.convergence,

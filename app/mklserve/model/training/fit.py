@@ -52,6 +52,7 @@ from mklserve.model.training.answers import (
 )
 from mklserve.model.training.features import layout_of
 from mklserve.model.training.prepare import Prepared
+from mklserve.model.training.signals import signal_profiles
 from mklserve.notices import Notice, notice
 from mklserve.options import LearningOptions, Params
 from mklserve.schemas import (
@@ -101,6 +102,8 @@ def fit_prepared(
         _assessment(prepared, trained.seen_before, trained) if trained.seen_before else None,
         _one_column(prepared, held_out) if held_out else None,
     )
+    profiles = signal_profiles(schema, samples, prepared.classes, evidence.column_effects)
+    evidence = replace(evidence, signals=[*profiles])
     in_folds, on_holdout = evaluate_both(evidence, prepared.classes)
     params = {
         **options.params.model_dump(),

@@ -1,4 +1,4 @@
-"""Which columns are signals, and the views that they make."""
+"""Which columns are signals, the views that they make, and their curves."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,13 +10,16 @@ from mklserve.data.columns.axis import axis_of, parts_of
 from mklserve.data.columns.base import Survey
 from mklserve.data.columns.schema import Schema, Signal
 from mklserve.errors import InvalidInputError
-from mklserve.learn.arrays import Array
+from mklserve.learn.arrays import Array, dense
 from mklserve.learn.kernels.signals import FEWEST_POINTS
+from mklserve.learn.samples import Samples
+from mklserve.model.state import ColumnEffects
 from mklserve.model.training.study import OTHER_COLUMNS
 from mklserve.notices import listing, notice
 from mklserve.options import FitOptions
+from mklserve.schemas import ClassCurve, ClassLabel, SignalProfile
 
-_FEWEST_FOUND, _JUDGED_ROWS = 20, 100
+_FEWEST_FOUND, _JUDGED_ROWS, _SHOWN_POINTS = 20, 100, 200
 _ROUGHEST = 0.55
 _ALL = "all"
 
@@ -113,3 +116,27 @@ def roughness(values: Array) -> float:
     shuffled = standard[:, np.random.default_rng(0).permutation(standard.shape[1])]
     near, far = (np.median(np.diff(each).var(axis=0)) for each in (standard, shuffled))
     return float(near / far) if far else 1.0
+
+
+def signal_profiles(
+    schema: Schema, samples: Samples, classes: Sequence[ClassLabel], effects: ColumnEffects | None
+) -> Iterator[SignalProfile]:
+    """For the report: each class's curve, and how much each stretch matters."""
+    for signal in schema.signals:
+        axis = axis_of([schema.columns[column].own_name for column in signal.columns])
+        axis = np.arange(1, len(signal.columns) + 1) if axis is None else axis
+        shown = slice(None, None, -(-len(axis) // _SHOWN_POINTS))
+        columns = np.array(signal.columns)[shown]
+        features = np.searchsorted([*schema.scalars], columns)
+        values, curves = np.ma.masked_invalid(dense(samples.features[:, features])), []
+        for label in np.unique(samples.labels).tolist():
+            own = values[samples.labels == label]
+            mean, spread = (each.filled(0).tolist() for each in (own.mean(0), own.std(0)))
+            curves.append(ClassCurve(label=classes[label], mean=mean, spread=spread))
+        importance = None
+        if effects:
+            totals = np.bincount(effects.columns, effects.values, len(schema.columns))
+            importance = totals[columns].tolist()
+        yield SignalProfile(
+            name=signal.name, axis=axis[shown].tolist(), classes=curves, importance=importance
+        )
