@@ -27,7 +27,7 @@ def read(path):
 (X, y), (new, truth) = (read(f"{sys.argv[1]}/{part}.csv.gz") for part in ("train", "test"))
 found = []
 for kind in (MiniRocketClassifier, MultiRocketClassifier):
-    kind(random_state=0, n_jobs=2).fit(X[:20, :, :20], [0, 1] * 10)
+    kind(random_state=0, n_jobs=2).fit(X[:20, :, :20], pd.Series([0, 1] * 10))
     start = time.perf_counter()
     model = kind(random_state=0, n_jobs=2).fit(X, y)
     seconds = time.perf_counter() - start

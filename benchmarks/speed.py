@@ -1,19 +1,25 @@
 """Time and memory, as ratios to peers in the same run. Linux only; serving needs wrk."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import timeit
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_wine, make_classification
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from benchmarks.common import PAPER_SETS, DataSet, peer_python, print_table, run_parts
 from benchmarks.serving import serving
+from mklserve import ConvMKL, MKLClassifier
 
 
 class Problem:
@@ -150,6 +156,41 @@ def beside_forest(folder: Path) -> None:
     print_table(("rows of spambase", "options", "CPU seconds", "a forest's", "ratio"), rows)
 
 
+_TWICE = """
+import timeit
+from sklearn.datasets import load_wine
+from mklserve import MKLClassifier
+print(*timeit.repeat(lambda: MKLClassifier().fit(*load_wine(return_X_y=True)), number=1, repeat=2))
+"""
+
+
+def small(folder: Path) -> None:
+    """What the first fit, the smallest fit and the nested folds cost."""
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as cache:
+        env = {**os.environ, "NUMBA_CACHE_DIR": cache}
+        first, later = map(
+            float, subprocess.check_output([sys.executable, "-c", _TWICE], env=env).split()
+        )
+
+    def seconds(model: Any, X: Any, y: Any, turns: int) -> float:
+        return min(timeit.repeat(lambda: model.fit(X, y), number=1, repeat=turns))
+
+    X, y = load_wine(return_X_y=True)
+    X = StandardScaler().fit_transform(X)
+    one = seconds(ConvMKL([{"type": "rbf"}], alpha=0.01), X, y, 50)
+    table = pd.read_csv(folder / "broad" / "spambase.csv.gz").sample(600, random_state=0)
+    labels = table.pop("label")
+    nested, quick = (seconds(MKLClassifier(nested=n), table, labels, 3) for n in (None, False))
+    rows = {
+        "the first fit, over a later one": (first, later),
+        "one kernel on wine, over an SVC": (one, seconds(SVC(), X, y, 50)),
+        "the default on 600 rows, over nested: false": (nested, quick),
+    }
+    cells = [(name, f"{own:.3g}", f"{own / peer:.1f}") for name, (own, peer) in rows.items()]
+    print_table(("measure", "seconds", "ratio"), cells)
+
+
 def generated(folder: Path) -> None:
     X, y = make_classification(1_020_000, 20, n_informative=10, n_classes=5, random_state=0)
     rows = []
@@ -170,7 +211,7 @@ def generated(folder: Path) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (one_fit, search, paper, beside_svc, beside_forest, generated, serving)
+    for part in (one_fit, search, paper, beside_svc, beside_forest, small, generated, serving)
 }
 
 

@@ -442,6 +442,10 @@ WORDINGS = {
         "The signal {view!r} is on another grid than in training, and was interpolated.",
         routine=True,
     ),
+    "kernel_clipped": Wording(
+        "Kernel {kernel!r} has negative eigenvalues, {share:.2%} of its spectrum by size. They are "
+        "set to zero in each fit, and new rows are treated alike."
+    ),
     "signals_detected": Wording(
         "The columns of {views} were taken for points along a signal, so its shapes and slopes are "
         "tried too.",

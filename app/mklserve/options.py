@@ -41,6 +41,8 @@ KernelTypeName = Literal[
     "precomputed",
 ]
 Scale = Literal["auto", "standard", "log", "minmax", "rank", "tfidf", "none"]
+MOST_FOLDS = 20
+FoldCount = Annotated[int, Field(ge=2, le=MOST_FOLDS)]
 Measurement = Literal["counts", "intensities", "signal", "plain"]
 OutOfRange = Literal["refuse", "missing", "answer"]
 Scoring = Literal["accuracy", "balanced_accuracy", "f1_macro", "auc", "log_loss"]
@@ -158,7 +160,7 @@ class LearningOptions(Strict):
     """Also fit on parts of the rows."""
     scoring: Scoring = "accuracy"
     """The metric that tuning optimises."""
-    folds: Annotated[int, Field(ge=2, le=20)] = 5
+    folds: FoldCount = 5
     time_budget: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """Seconds that all searches share; then they try nothing new. The final fit still runs."""
 
@@ -246,12 +248,22 @@ class FitOptions(ColumnOptions, LearningOptions):
     """All that decides which model a table gives."""
 
     read: ReadOptions = Field(default_factory=ReadOptions)
+    folds: FoldCount | list[Annotated[int, Field(ge=-1, le=10**6)]] = 5  # type: ignore[assignment]
+    """How many to draw. Or each row's fold, with -1 for a row that is never tested."""
     holdout: Annotated[float, Field(gt=0, le=0.9)] | None = None
     """A fraction of the rows to keep out of all training, for a true test accuracy."""
     out_of_range: OutOfRange = "refuse"
     """As at prediction, for the rows of a second file to test on."""
     costs: Costs | None = None
     """As at prediction. The model keeps them, for every request that has none of its own."""
+
+    @property
+    def n_folds(self) -> int:
+        return len({*self.folds} - {-1}) if isinstance(self.folds, list) else self.folds
+
+    @property
+    def looks_for_ties(self) -> bool:
+        return super().looks_for_ties and not isinstance(self.folds, list)
 
 
 class PredictOptions(Strict):

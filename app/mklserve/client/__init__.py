@@ -176,8 +176,9 @@ class Client:
         return OutOfFoldTable(**self._send("GET", path, params={"repeat": repeat}).json())
 
     def export(self, model: str | Model, path: str | os.PathLike[str]) -> None:
-        """Save a file that `mklserve.load` opens."""
-        Path(path).write_bytes(self._send("GET", f"{_path('models', model)}/export").content)
+        """Save a file that `mklserve.load` opens; or `joblib.load`, if its name ends in .joblib."""
+        query = "?format=joblib" if Path(path).suffix == ".joblib" else ""
+        Path(path).write_bytes(self._send("GET", f"{_path('models', model)}/export{query}").content)
 
     def import_model(
         self, path: str | os.PathLike[str], name: str | None = None, **options: Any

@@ -1,6 +1,8 @@
 """scikit-learn estimators. They only translate: each holds the Model that `fit` gives any door."""
 
 import copy
+import io
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,13 +18,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mklserve.data.limits import Limits
 from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
+from mklserve.estimators.given import fold_of_each_row, split_kernels
 from mklserve.estimators.validation import labelled_rows, new_rows, study_of
 from mklserve.learn.arrays import Array
+from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.selection.plan import evaluates
 from mklserve.learn.spread import Spread
+from mklserve.model import model as models
 from mklserve.model.events import concordance_of
 from mklserve.model.formats.archive import FORMAT_VERSION, Stored
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
@@ -72,41 +78,63 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    kernels, algorithm, views, scale, evaluate, nested, scoring, folds, time_budget, holdout :
-        The training fields of POST /train, described in docs/api.md.
-    repeats, covariates, panel, permutations, learning_curve :
-        A study's questions, described in docs/questions.md. Each implies `nested`.
-    alpha, beta, zeta, p, solver, tol, max_epochs, class_weight, kernel_set, balanced, seed :
-        The fields of its `params`. None is tuned, and a list of values is searched.
-    id_column, group_column, weight_column, time_column, split :
-        What ties the rows, described in docs/studies.md.
-    duration_column, horizon, censored, costs :
-        For an event in time, which y names, and for a rare class: docs/outcomes.md.
-    drop, keep, as_given, types, measurements, read :
-        How the columns are read, described in docs/data.md.
+    kernels : "auto", "paper", "precomputed", or a list of specs and of functions k(X, X_fit).
+    algorithm : "conv-mkl", "smsd-mkl" or a baseline. "auto" takes the better of those two.
+    alpha : The weight of the norm. As for beta and p, None is tuned and a list is searched.
+    beta : The weight of the tail sums, in SMSD-MKL.
+    zeta : How many leading eigenvalues a tail sum leaves out.
+    p : The norm over kernels. 1 keeps few kernels, and 2 is their unweighted sum.
+    solver : "dual" or "mirror".
+    tol : The relative duality gap at which a fit stops.
+    max_epochs : The most passes over the rows.
+    class_weight : "balanced", or a weight for each label.
+    balanced : Whether each class has the same share of the loss, with offsets to restore priors.
+    kernel_set : Which of the default sets of kernels to use.
+    views : Each view's name and columns.
+    scale : How columns are scaled for a kernel that does not say.
+    folds : Their number, a scikit-learn splitter, a list of splits, or each row's fold.
+    scoring : The metric that tuning optimises.
+    evaluate : Whether to run folds, for accuracy and probabilities. Default: if anything is tuned.
+    nested : Whether to repeat the search inside each fold. Default: on few rows.
+    repeats : How often the outer folds are drawn.
+    holdout : A share of the rows to keep for a test.
+    time_budget : Seconds after which the search tries nothing new.
+    as_given : Whether to take every column as it is, and guess nothing.
+    drop, keep : Columns to leave out, and to use whatever they look like.
+    types : Each column's type, in place of the detected one.
+    measurements : "counts", "intensities", "signal" or "plain", for all views or for each.
+    read : How text is read: see docs/data.md.
     gene_sets : A GMT file's path, or a dict of names and members. Each set is a view.
-    out_of_range : What to do with new values far from those of training: docs/data.md.
+    id_column, group_column, weight_column, time_column : The columns that have those roles.
+    split : "random" says that the rows are independent.
+    duration_column, horizon, censored : For an event in time, which y names: docs/outcomes.md.
+    costs : The cost of missing each label.
+    covariates : Columns that the model does not read, and is judged against.
+    panel : The most columns that the model may read.
+    permutations : How often to shuffle the labels, for a p-value.
+    learning_curve : Whether to fit on parts of the rows too.
+    out_of_range : "refuse", "missing" or "answer", for values far from those of training.
     memory_mb : The room for kernel matrices.
     n_jobs : How many draws of folds, or regions, joblib fits at once. It never changes the model.
-    random_state : If it is not None, it takes the place of `seed`.
+    seed, random_state : Of the folds. The second wins, unless it is None.
 
     Attributes
     ----------
-    model_ : The fitted `mklserve.Model`.
     classes_ : The labels, in the order of every per-class result.
     kernel_names_, weights_, mu_, norms_, tail_sums_ : One entry for each kernel.
+    coefficients_ : What each kernel, as it was given, is multiplied by.
+    support_, dual_coef_, intercept_ : The support rows of X, their coefficients for each class,
+        and each class's offset. A model in regions has no such form, and says so.
     algorithm_, params_ : As finally used.
-    objective_, gap_, converged_ : The evidence of the final fit.
+    objective_, gap_, converged_, n_iter_ : Of the final fit.
     doubtful_ : The columns that are read only where training knew their value.
-    notices_ : All that the service would say, even what is routine.
-    warnings_ : The messages of those that need attention.
+    notices_, warnings_ : All that the service would say, and the messages that need attention.
+    model_ : The fitted `mklserve.Model`.
     """
 
     kernels: Any = "auto"
     _: KW_ONLY
     algorithm: str = "auto"
-    views: Any = None
-    scale: str = "auto"
     alpha: Any = None
     beta: Any = None
     zeta: Any = 2
@@ -115,19 +143,24 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     tol: float = 0.01
     max_epochs: int | None = None
     class_weight: Any = None
-    kernel_set: str | None = None
     balanced: bool | None = None
+    kernel_set: str | None = None
+    views: Any = None
+    scale: str = "auto"
+    folds: Any = 5
+    scoring: str = "accuracy"
     evaluate: bool | None = None
     nested: bool | None = None
     repeats: int | None = None
-    covariates: Any = None
-    panel: Any = None
-    permutations: int | None = None
-    learning_curve: bool = False
-    scoring: str = "accuracy"
-    folds: int = 5
-    time_budget: float | None = None
     holdout: float | None = None
+    time_budget: float | None = None
+    as_given: bool = False
+    drop: Any = None
+    keep: Any = None
+    types: Any = None
+    measurements: Any = None
+    read: Any = None
+    gene_sets: Any = None
     id_column: str | int | None = None
     group_column: str | int | None = None
     weight_column: str | int | None = None
@@ -137,13 +170,10 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     horizon: float | None = None
     censored: Any = None
     costs: Any = None
-    drop: Any = None
-    keep: Any = None
-    as_given: bool = False
-    types: Any = None
-    measurements: Any = None
-    read: Any = None
-    gene_sets: Any = None
+    covariates: Any = None
+    panel: Any = None
+    permutations: int | None = None
+    learning_curve: bool = False
     out_of_range: str = "refuse"
     memory_mb: float = DEFAULT_BUDGET_MB
     n_jobs: int | None = None
@@ -162,11 +192,12 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _precomputed(self) -> bool:
         return isinstance(self.kernels, str) and self.kernels == "precomputed"
 
-    def _options(self, **params: Any) -> FitOptions:
+    def _options(self, folds: Any = 5, **params: Any) -> FitOptions:
         def given(names: Iterable[str]) -> dict[str, Any]:
             return {n: value for n in names if (value := getattr(self, n, None)) is not None}
 
         fields = given(FitOptions.model_fields) | {"params": given(Params.model_fields) | params}
+        fields |= {"folds": folds, "kernels": split_kernels(fields.get("kernels", "auto"))[0]}
         if self._precomputed:
             fields["kernels"] = [{"type": "precomputed"}]
         return parse(FitOptions, _plain(fields))
@@ -174,11 +205,17 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one of `groups` are never on both sides of a split."""
         study = study_of(self, X, y, sample_weight, groups)
-        options = self._options(class_weight=self._class_weight(), seed=self._seed())
-        self.model_ = fit(study, options, int(self.memory_mb * 2**20), _OnJoblib(self.n_jobs))
+        labels = study.table.column(study.table.roles["target"]).indices.to_numpy()
+        folds = fold_of_each_row(self.folds, labels, groups)
+        options = self._options(folds, class_weight=self._class_weight(), seed=self._seed())
+        self._hold(fit(study, options, int(self.memory_mb * 2**20), _OnJoblib(self.n_jobs)))
+        _issue(self.notices_)
+        return self
 
-        if self.model_.state.schema.event:
-            self.classes_ = np.array(self.model_.classes, dtype=object)
+    def _hold(self, model: Model) -> None:
+        self.model_ = model
+        if model.state.schema.event:
+            self.classes_ = np.array(model.classes, dtype=object)
         weights, summary = self.model_.state.weights, self.model_.state.summary
         assert summary.fit is not None
         self.algorithm_, self.params_ = weights.algorithm, dict(summary.params)
@@ -189,8 +226,48 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.weights_, self.mu_, self.norms_, self.tail_sums_ = np.array(
             [(kernel.weight, kernel.mu, kernel.norm, kernel.tail_sum) for kernel in weights.kernels]
         ).T
-        _issue(summary.notices)
-        return self
+
+    def _expansion(self) -> Expansion:
+        scorer = self._fitted().state.classifier.expansion
+        if not isinstance(scorer, Expansion):
+            raise AttributeError(
+                "This model was fitted in regions, and each has coefficients of its own. Raise "
+                "memory_mb, or fix alpha, for a model with one set."
+            )
+        return scorer
+
+    @property
+    def coefficients_(self) -> Array:
+        return self._expansion().weights.copy()
+
+    @property
+    def dual_coef_(self) -> Array:
+        return self._expansion().coefficients.T.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        n_classes = self._expansion().coefficients.shape[1]
+        calibration = self.model_.state.classifier.calibration
+        return calibration.offsets.copy() if calibration else np.zeros(n_classes)
+
+    @property
+    def support_(self) -> Array:
+        samples, origin = self._expansion().families[0].rows, self.model_.state.provenance
+        if samples is None or origin is None or origin.rows is None:
+            raise AttributeError("Models of releases before 5 did not record their support rows.")
+        return np.asarray(origin.rows[samples])
+
+    @property
+    def n_iter_(self) -> int:
+        """Passes over the rows."""
+        summary = self._fitted().state.summary.fit
+        return math.ceil(summary.epochs) if summary else 0
+
+    def combined_kernel(self, X: Any) -> Array:
+        """The learned kernel between the rows of X and the support rows."""
+        expansion, rows = self._expansion(), self._respond(X).rows
+        features = self.model_.state.schema.clipped(rows.features[:])
+        return expansion.kernel_values(features, rows.absent)
 
     @property
     def notices_(self) -> list[Notice]:
@@ -304,6 +381,11 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Save a file that `mklserve.load` opens."""
+        if split_kernels(self.kernels)[1]:
+            raise InvalidInputError(
+                "A kernel that is a function cannot be exported, since an export holds no code. "
+                "Save the estimator with joblib.dump, or give the kernel's matrix."
+            )
         Path(path).write_bytes(self._fitted().export())
 
     def _fitted(self) -> Model:
@@ -350,6 +432,18 @@ class SMSDMKL(MKLClassifier):
     """
 
     algorithm: ClassVar[str] = "smsd-mkl"  # type: ignore[misc]
+
+
+def from_export(export: bytes) -> MKLClassifier:
+    """Users' joblib files call this by its name, so it can never move."""
+    model = models.from_export(io.BytesIO(export), Limits())
+    estimator, schema = MKLClassifier(), model.state.schema
+    estimator.horizon = schema.event.horizon if schema.event else None
+    is_mixed = len({*map(type, model.classes)}) > 1
+    estimator.classes_ = np.array(model.classes, dtype=object if is_mixed else None)
+    estimator._is_from_export = True
+    estimator._hold(model)
+    return estimator
 
 
 def _issue(notices: Iterable[Notice]) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,7 @@ from mklserve.data.tables.python import (
 from mklserve.data.tables.spelling import numbered_names
 from mklserve.data.tables.table import Table
 from mklserve.errors import InvalidInputError
+from mklserve.estimators.given import grams_of, split_kernels
 from mklserve.model.training.study import Study
 from mklserve.notices import listing
 from mklserve.options import PredictOptions, ReadOptions, parse
@@ -46,7 +47,10 @@ def study_of(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) ->
         X = _named_grams(X, estimator._kernels_last)
         estimator._gram_names, estimator.n_features_in_ = list(X), len(y)
     form = form_of(X, X if estimator._precomputed else (), to_train=True)
-    if form == "kernels":
+    if split_kernels(estimator.kernels)[1]:
+        estimator.X_fit_ = X
+        table = _through_functions(estimator, X)
+    elif form == "kernels":
         table = _gram_table(X)
     elif form == "views":
         files, ids = view_tables(X, labels)
@@ -92,6 +96,10 @@ def labelled_rows(estimator: Any, X: Any, y: Any) -> Table:
 
 def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
     model = estimator.model_
+    if getattr(estimator, "_is_from_export", False):
+        return cast(Table, model.table_of(X, options))
+    if split_kernels(estimator.kernels)[1]:
+        return _through_functions(estimator, X)
     if estimator._precomputed:
         grams, names = (
             _named_grams(X, getattr(estimator, "_kernels_last", False)),
@@ -118,6 +126,13 @@ def new_rows(estimator: Any, X: Any, options: PredictOptions) -> Table:
     if schema.view_files:  # Its views in one table, which may hold the ids too.
         return table_of(X)
     return _table(estimator, X, reset=False, checks_names=not may_differ)
+
+
+def _through_functions(estimator: Any, X: Any) -> Table:
+    """X need only be a table if some other kernel reads it."""
+    specs, functions = split_kernels(estimator.kernels)
+    kernels = _gram_table(grams_of(functions, X, estimator.X_fit_))
+    return kernels if len(specs) == len(functions) else replace(table_of(X), grams=kernels.grams)
 
 
 def _checked_labels(estimator: Any, y: Any) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""The one way in which inner loops are compiled."""
+"""The one way in which inner loops are compiled.
+
+The first fit waits for this. So compiled code keeps to plain loops: assigning one array to a slice
+of another, or an expression of whole arrays, can each take numba a second to compile.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -13,7 +17,18 @@ from numba.core import caching
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Reordering sums lets loops vectorise. The flags that assume finite values stay off.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def helper(function: Function) -> Function:
+    """For a function that only compiled code calls. Without an entry from Python it compiles in
+    about half the time, and it is cached with its callers."""
+    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
 
 
 def compiled(function: Function) -> Function:
@@ -35,4 +50,6 @@ class _CacheOfAllSources(caching.FunctionCache):  # type: ignore[misc]
 @cache
 def _digest_of_sources() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"@compiled" in text)).hexdigest()
+    return hashlib.sha256(
+        b"".join(text for text in sources if b"learn.compiled" in text)
+    ).hexdigest()

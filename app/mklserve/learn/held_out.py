@@ -80,7 +80,7 @@ class HeldOut:
         panels = [part.panels for _, answers in draws for part in answers if part.panels]
         return cls(
             kind,
-            not splits.is_forward,
+            not splits.is_forward and samples.folds is None,
             rows,
             samples.labels[rows],
             samples.groups_of(rows),

@@ -37,6 +37,7 @@ class Samples:
     tie: Tie | None = None
     censoring_weights: Array | None = None  # Part of `row_weights`; figures count these alone.
     marks: Sequence[int] = ()  # The features that say what a cell held in place of a number.
+    folds: Array | None = None  # If the user gave them. A row in fold -1 is never tested.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -50,6 +51,7 @@ class Samples:
             groups=self.groups_of(rows),
             absent=among(self.absent, rows),
             origins=self.origins_of(rows),
+            folds=part_of(self.folds, rows),
             times=part_of(self.times, rows),
             censoring_weights=part_of(self.censoring_weights, rows),
         )

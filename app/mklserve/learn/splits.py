@@ -33,6 +33,8 @@ class Splits:
     ) -> "Splits":
         """Where the rows are all of one time or one group, there is no choice but to part it."""
         groups, everything = samples.groups_of(rows), np.ones(len(rows), dtype=bool)
+        if samples.folds is not None and np.ptp(given := samples.folds[rows]) > 0:
+            return cls(rows, given, everything, given >= 0, groups)
         if samples.times is not None:
             periods = assign_periods(samples.times[rows], n_folds)
             if (forward := cls(rows, periods, everything, everything, groups, True)).folds:

@@ -1,6 +1,8 @@
 """The only fitted thing: the server caches it, `load` returns it, and an estimator holds one."""
 
+import io
 import os
+import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +24,7 @@ from mklserve.model.evaluating.operating import Aim
 from mklserve.model.evaluating.versus import versus
 from mklserve.model.formats import archive
 from mklserve.model.formats.checks import check_model
+from mklserve.model.formats.joblib_files import read_safely
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer, respond
@@ -104,7 +107,7 @@ class Model:
         return [self.state.schema.names[position] for position in self.state.schema.doubtful]
 
     def kernel_weights(self) -> KernelWeights:
-        return self.state.weights.model_copy(deep=True)
+        return replies.kernel_weights(self.state)
 
     def report(
         self,
@@ -193,12 +196,21 @@ def fit(
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a file from GET /models/{id}/export. No server is needed, and nothing is unpickled."""
+    """Open an export, or a model's file from a server's storage. Nothing in the file is run."""
     with Path(path).open("rb") as file:
-        return from_export(file, Limits())
+        if not file.peek(1).startswith(pickle.PROTO):
+            return from_export(file, Limits())
+        found = read_safely(file)
+    if isinstance(found, bytes):
+        return from_export(io.BytesIO(found), Limits())
+    return _checked(found, Limits())
 
 
 def from_export(file: IO[bytes], limits: Limits) -> Model:
-    state = model_from_stored(archive.load_export(file, limits))
+    return _checked(archive.load_export(file, limits), limits)
+
+
+def _checked(stored: archive.Stored, limits: Limits) -> Model:
+    state = model_from_stored(stored)
     check_model(state, limits)
     return Model(state)

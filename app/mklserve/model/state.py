@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from mklserve.data.columns.schema import Schema
 from mklserve.learn.arrays import Array
 from mklserve.learn.classifier import Classifier
@@ -61,6 +63,13 @@ class Assessment:
     risks: Risks | None = None  # If the target is an event.
     costs: Array | None = None  # With which the model picks its labels.
 
+    @property
+    def choices(self) -> Array:
+        """Repeats x rows: the class that each row was given. Every count of mistakes uses these."""
+        assert self.answers is not None
+        called = self.answers.scores if self.costs is None else self.answers.ranking * self.costs
+        return np.asarray(called.argmax(axis=2))
+
     def group_of(self, row: int) -> str | None:
         groups = self.answers.groups if self.answers else None
         return None if groups is None else self.group_names[groups[row]]
@@ -91,6 +100,7 @@ class Provenance:
     kept_rows: KeptRows | None = None
     sketches: Array | None = None  # Of all the training rows.
     labels: Array | None = None  # Likewise.
+    rows: Array | None = None  # Their positions in the table.
 
 
 @dataclass(frozen=True)

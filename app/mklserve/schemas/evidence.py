@@ -14,6 +14,8 @@ class KernelWeight(Reply):
     norm: float
     weight: float
     tail_sum: float
+    coefficient: float | None = None
+    """What the kernel, as it was given, is multiplied by. Null if each region has its own."""
     importance: float | None = None
     """The out-of-fold accuracy that is owed to this kernel. One that only memorises gets none."""
     importance_error: float | None = None
@@ -248,6 +250,8 @@ class Trial(Reply):
 
 class Tuning(Reply):
     scoring: str
+    chosen_by: str | None = None
+    """What the trials' merit measures. With a rare class that is the log loss."""
     folds: int
     rows: int
     stopped_by_time_budget: bool

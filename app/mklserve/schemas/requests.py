@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mklserve.options import (
     ColumnOptions,
+    Costs,
     FitOptions,
     OutOfRange,
     PredictOptions,
@@ -88,6 +89,8 @@ class EvaluateRequest(LabelledData):
     """Of the operating points."""
     sensitivity: Annotated[float, Field(gt=0, lt=1)] | None = None
     """To reach in place of the specificity."""
+    costs: Costs | None = None
+    """As at prediction, in place of the model's own."""
 
 
 class DriftRequest(InlineData, PredictOptions):

@@ -105,6 +105,10 @@ class Model(Job):
     """How cv_accuracy was measured."""
     cv_optimistic: bool | None = None
     """Whether it is flattered by the tuning that saw its rows."""
+    horizon: float | None = None
+    """If it predicts an event."""
+    holds_for: str | None = None
+    """Whom the accuracy holds for, such as "on new subjects (patient)", if not for any new row."""
     measurements: dict[str, str] = {}
     """What each view's numbers were taken for: counts, intensities, signal or plain."""
     dataset_id: str | None = None

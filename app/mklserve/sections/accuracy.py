@@ -1,6 +1,6 @@
 """How good a model is: on the whole, for each class, and for each group."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mklserve.notices import counted
@@ -86,20 +86,26 @@ def headline(
     seen_before: Evaluation | None = None,
     one_column: OneColumn | None = None,
     doubtful: Mapping[str, str] | None = None,
+    is_adapted: bool = False,
 ) -> str:
-    """`doubtful` has the columns that the model reads only where it knows their value, and why."""
+    """At most two sentences. `doubtful` has the columns that the model reads only where it knows
+    their value, and why."""
     if not tests:
         return "Its accuracy was not measured, because no folds were run and no rows were held out."
     doubtful, folds = doubtful if doubtful and seen_before else {}, tests[-1].figures
-    sentences = [_result(tests[0], doubtful if tests[0].figures is folds else {})]
+    caveats = ["that was before it was adapted"] if is_adapted else []
     if seen_before:
-        sentences.append(f"It is {percent(seen_before.accuracy)}{_whom(folds, doubtful)[1]}.")
+        caveats.append(f"it is {percent(seen_before.accuracy)}{_whom(folds, doubtful)[1]}")
     if one_column:
-        sentences.append(
-            f"The column {one_column.column} alone gives {percent(one_column.accuracy)}, so check "
-            "that it is known before the answer is."
+        caveats.append(
+            f"the column {one_column.column} alone gives {percent(one_column.accuracy)}, so check "
+            "that it is known before the answer is"
         )
-    return " ".join(sentences)
+    return _result(tests[0], doubtful if tests[0].figures is folds else {}, caveats)
+
+
+def holds_for(figures: Evaluation, doubtful: Mapping[str, str]) -> str | None:
+    return _whom(figures, doubtful)[0].strip() or None
 
 
 def _whom(figures: Evaluation, doubtful: Mapping[str, str]) -> tuple[str, str]:
@@ -121,30 +127,33 @@ def _whom(figures: Evaluation, doubtful: Mapping[str, str]) -> tuple[str, str]:
     return new, known
 
 
-def _result(measure: Measure, doubtful: Mapping[str, str] | None = None) -> str:
+def _result(
+    measure: Measure, doubtful: Mapping[str, str] | None = None, caveats: Sequence[str] = ()
+) -> str:
+    """The figure, and then one sentence with all that qualifies it."""
     figures, whom = measure.figures, _whom(measure.figures, doubtful or {})[0]
     accuracy = (
         f"{percent(figures.accuracy)} {measure.name} accuracy{whom}, against "
-        f"{percent(figures.baseline)} for always answering the commonest class."
+        f"{percent(figures.baseline)} for always answering the commonest class"
     )
     area, rare = in_decimals(figures.auc, figures.auc_interval), figures.rare_class
+    clauses, doubt = [f"the model has {accuracy}", *caveats], ", which is not clearly better"
     if figures.survival and figures.auc is not None:
-        opening = f"{area} is the AUC for an event by {figures.survival.horizon:g}."
+        opening = f"{area} is the AUC for an event by {figures.survival.horizon:g}"
+        doubt += " than chance"
     elif rare and rare.average_precision is not None:
         number = figures.classes.index(rare)
         called = [row[number] for row in figures.confusion]
         opening = (
             f"{percent(rare.recall)} of the class {label_text(rare.label)} is found "
             f"({called[number]:,} of {rare.rows:,}), with "
-            f"{counted(sum(called) - called[number], 'false alarm')}. Its average precision is "
-            f"{decimal(rare.average_precision, 2)}, against {decimal(rare.rows / figures.rows, 2)} "
-            f"by chance, and the AUC is {area}."
+            f"{counted(sum(called) - called[number], 'false alarm')}, and the AUC is {area}"
         )
+        doubt += " than chance"
     else:
-        return accuracy if figures.beats_baseline else f"{accuracy} That is not clearly better."
-    if not figures.beats_baseline:
-        opening += " That is not clearly better than chance."
-    return f"{opening} The model has {accuracy}"
+        opening, clauses = accuracy, [*caveats]
+    first, second = opening + ("" if figures.beats_baseline else doubt), "; ".join(clauses)
+    return f"{first}. {second[0].upper()}{second[1:]}." if second else f"{first}."
 
 
 def _precision(measure: Measure, confidence: float) -> str:
@@ -160,6 +169,12 @@ def _precision(measure: Measure, confidence: float) -> str:
     ]
     if figures.auc is not None:
         sentences.append(f"The AUC is {in_decimals(figures.auc, figures.auc_interval)}.")
+    if (rare := figures.rare_class) and rare.average_precision is not None:
+        sentences.append(
+            f"The average precision for {label_text(rare.label)} is "
+            f"{decimal(rare.average_precision, 2)}, against {decimal(rare.rows / figures.rows, 2)} "
+            "by chance."
+        )
     if within := figures.within_groups:
         area = in_decimals(within.auc, within.interval)
         sentences.append(f"That is for a new group; among the rows of one group it is {area}.")

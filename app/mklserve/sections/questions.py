@@ -7,6 +7,8 @@ from mklserve.notices import counted
 from mklserve.schemas import (
     ColumnRanking,
     CovariateResult,
+    Evaluation,
+    KernelWeights,
     LearningPoint,
     PanelResult,
     PermutationResult,
@@ -41,18 +43,20 @@ _HOW_VIEWS_ARE_JUDGED = (
     "to a view, with its standard error."
 )
 _MOST_SIGNALS = 3
+_UNSURE = "The rows are too few to tell"
 
 
 def questions(report: Report) -> list[Section]:
     """Those that were asked."""
+    folds = report.cross_validation
     sections = [
         over_time(report.holdout or report.cross_validation),
         by_event(report.holdout or report.cross_validation),
         _covariates(report.covariates) if report.covariates else None,
-        views(report.views),
+        views(report.views, folds.accuracy if folds else None),
         *_along_signals(report),
         _panels(report.panels, report.all_columns) if report.panels else None,
-        _permutation(report.permutation) if report.permutation else None,
+        _permutation(report.permutation, folds) if report.permutation else None,
         _learning_curve(report.learning_curve) if report.learning_curve else None,
     ]
     return [section for section in sections if section]
@@ -101,7 +105,7 @@ def _covariates(result: CovariateResult) -> Section:
     )
 
 
-def _verdicts(ranked: Sequence[ViewWeight]) -> str:
+def _verdicts(ranked: Sequence[ViewWeight], whole: float | None) -> str:
     if ranked[0].loss_without is None:
         return (
             "No view was tested on unseen rows. Its weight says little, as noise can earn weight."
@@ -120,12 +124,35 @@ def _verdicts(ranked: Sequence[ViewWeight]) -> str:
     sentences = [
         f"{title}: {joined(names, _MOST_NAMED)}." for title, names in lists.items() if names
     ]
-    return " ".join(
-        sentences if lists["Needed"] else ["No view is shown to be needed.", *sentences]
+    if lists["Needed"]:
+        return " ".join(sentences)
+    best = max(ranked, key=lambda view: view.accuracy_alone or 0)
+    cheapest = min(ranked, key=lambda view: view.brier_loss_without or 0)
+    all_views = f", and all {len(ranked)} together {percent(whole)}" if whole else ""
+    known = (
+        f"Of single views, {best.name} does best, with {percent(best.accuracy_alone)}{all_views}. "
+        f"Leaving out {cheapest.name} costs least. No view is shown to be needed, which does not "
+        "show that any can be dropped."
+    )
+    return " ".join([known, *sentences])
+
+
+def kernels(weights: KernelWeights) -> Section | None:
+    if len(ranked := sorted(weights.kernels, key=lambda kernel: -kernel.weight)) < 2:
+        return None
+    rows = [
+        (k.name, with_bar(percent(k.weight), k.weight, ranked[0].weight), f"{k.mu:.3g}")
+        for k in ranked
+    ]
+    answer = f"{ranked[0].name} has the largest weight, {percent(ranked[0].weight)}."
+    reading = "A weight is the kernel's share of the model's norm, and μ its learned multiplier."
+    return Section(
+        "Kernel weights", answer, Table(["Kernel", "Weight", "μ"], rows, "short"), [reading]
     )
 
 
-def views(weights: Sequence[ViewWeight]) -> Section | None:
+def views(weights: Sequence[ViewWeight], whole: float | None = None) -> Section | None:
+    """`whole` is the accuracy with all of them."""
     if len(weights) < 2:
         return None
     ranked = sorted(weights, key=lambda view: (-(view.importance or 0), -view.weight))
@@ -152,8 +179,19 @@ def views(weights: Sequence[ViewWeight]) -> Section | None:
     ]
     details = [_HOW_VIEWS_ARE_JUDGED] if any(view.verdict for view in ranked) else []
     return Section(
-        "Which views matter", _verdicts(ranked), Table(header, rows, "cards"), details, "views"
+        "Which views matter",
+        _verdicts(ranked, whole),
+        Table(header, rows, "cards"),
+        details,
+        "views",
     )
+
+
+def _rises(less: PanelResult | LearningPoint, more: PanelResult | LearningPoint) -> bool | None:
+    """None for a notable rise in accuracy that stays within the first figure's interval."""
+    if more.accuracy - less.accuracy <= _NOTABLE_RISE:
+        return False
+    return True if more.accuracy > less.interval[1] else None
 
 
 def _panels(panels: Sequence[PanelResult], whole: PanelResult | None) -> Section:
@@ -174,8 +212,7 @@ def _panels(panels: Sequence[PanelResult], whole: PanelResult | None) -> Section
             "The model on all the columns pools them, as a panel does. One that keeps the views "
             "apart may do better: train it too, and compare the two."
         )
-        lost = whole.accuracy - chosen.accuracy
-        verdict = "Probably" if lost <= _NOTABLE_RISE else "Probably not"
+        verdict = {True: "Probably not", False: "Probably", None: _UNSURE}[_rises(chosen, whole)]
         answer = (
             f"{verdict}: {counted(chosen.size, 'column')} gave {percent(chosen.accuracy)}, and all "
             f"{whole.size:,} gave {percent(whole.accuracy)}. {answer}"
@@ -188,7 +225,7 @@ def _panels(panels: Sequence[PanelResult], whole: PanelResult | None) -> Section
     return Section("Would a few columns do", answer, table, details, "panels")
 
 
-def _permutation(test: PermutationResult) -> Section:
+def _permutation(test: PermutationResult, folds: Evaluation | None) -> Section:
     reached = round(test.p_value * (test.count + 1) - 1)
     answer = (
         f"p = {test.p_value:.3g}: {reached} of {counted(test.count, 'shuffle')} reached the true "
@@ -197,14 +234,24 @@ def _permutation(test: PermutationResult) -> Section:
     if not reached:
         answer += " That is the least p that so many shuffles can give."
     details = ["All of training was repeated on shuffled labels."]
+    if folds and folds.design and decimal(folds.auc) != decimal(test.auc):
+        why = (
+            f"the mean of {folds.design.repeats} draws"
+            if folds.design.repeats > 1
+            else "of any event"
+        )
+        details.append(
+            "Like each shuffle's, that AUC is from one draw of folds and a mean over the classes. "
+            f"The AUC at the top, {decimal(folds.auc)}, is {why}."
+        )
     return Section("Could it be chance", answer, details=details, chart="permutation")
 
 
 def _learning_curve(curve: Sequence[LearningPoint]) -> Section:
     half, last = curve[-3], curve[-1]
-    rise = last.accuracy - half.accuracy
+    verdict = {True: "Probably", False: "Probably not much", None: _UNSURE}[_rises(half, last)]
     answer = (
-        f"{'Probably' if rise > _NOTABLE_RISE else 'Probably not much'}: from {half.rows:,} to "
+        f"{verdict}: from {half.rows:,} to "
         f"{last.rows:,} training rows the accuracy went from {percent(half.accuracy)} to "
         f"{percent(last.accuracy)}."
     )

@@ -135,6 +135,7 @@ def evaluate(
         allow_absent_views=request.allow_absent_views,
         on_error=request.on_error,
         out_of_range=request.out_of_range,
+        costs=request.costs,
     )
     table = with_side_columns(table, request, needs_labels=request.columns is None)
     return retest(

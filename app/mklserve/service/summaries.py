@@ -6,9 +6,10 @@ from typing import Any
 from mklserve.data.columns.schema import Schema
 from mklserve.model.evaluating.evaluation import evaluate_both
 from mklserve.model.report.replies import headline_of
-from mklserve.model.state import ModelState
+from mklserve.model.state import ModelState, doubtful_read
 from mklserve.notices import Notice, as_fields
 from mklserve.schemas import ClassLabel
+from mklserve.sections.accuracy import holds_for
 
 
 def data_summary(
@@ -44,6 +45,8 @@ def fit_summary(state: ModelState) -> dict[str, Any]:
         "params": state.summary.params,
         "fit": state.summary.fit and state.summary.fit.model_dump(),
         "headline": headline_of(state),
+        "horizon": state.schema.event.horizon if state.schema.event else None,
+        "holds_for": quoted and holds_for(quoted, doubtful_read(state.schema, state.classifier)),
         "cv_accuracy": cross_validation and cross_validation.accuracy,
         "holdout_accuracy": holdout and holdout.accuracy,
         "optimistic": quoted and quoted.optimistic,

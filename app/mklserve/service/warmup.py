@@ -12,6 +12,7 @@ from mklserve.learn.gram.lookup import look_up_in_place
 from mklserve.learn.kernels.measures import measure_against, weighted_term_changes
 from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.learn.kernels.screening import screen
+from mklserve.learn.kernels.signals import FEWEST_POINTS, fit_transform
 from mklserve.model.model import fit
 from mklserve.options import FitOptions, KernelSpec, Params
 
@@ -21,6 +22,7 @@ def warm_prediction() -> None:
     look_up_in_place(measure_against("manhattan", rows)(rows), 1.0, 1.0, np.zeros((2, 2)))
     measure_against("manhattan", sparse.csr_array(rows))(sparse.csr_array(rows))
     fit_scaler(rows, np.arange(2), "rank", np.zeros(2, dtype=bool))
+    fit_transform("shapes", np.eye(FEWEST_POINTS))(np.eye(FEWEST_POINTS))
     calibrate(rows, np.arange(2), np.ones(2), "never")
     weighted_term_changes(0, rows, rows[0], rows, rows)
     Familiarity(rows, np.arange(2), np.arange(2), np.zeros(2, dtype=bool)).remoteness(rows)

@@ -1,6 +1,7 @@
 // How a model is tested and named, and what else is asked of its study.
 
 import { button, card, choice, el, field, fill, folded, hint, notices, tickBox } from "./dom.js";
+import { kernelsCard } from "./kernels.js";
 import { takeoverNote } from "./names.js";
 import { duration } from "./words.js";
 
@@ -10,9 +11,10 @@ const TESTS_BESIDE_A_FILE = FOLDS.map(([value, words]) => [value, `the test rows
 const SHUFFLES = 99;
 const PROMOTIONS = [["unless_worse", "unless clearly worse"], ["always", "always"], ["if_better", "only if not worse"], ["never", "never"]];
 
-export function askingCard(study, algorithms, reread, ...last) {
+export function askingCard(study, known, reread, ...last) {
   const { training } = study;
   const [test, questions, carried, estimate] = [el("div"), el("div.stack"), el("div.stack"), el("p", { role: "status" })];
+  const kernels = kernelsCard(study, known, reread);
   const takeover = takeoverNote(() => ({ ...training, name: study.name }));
   const name = el("input", { maxLength: 100, oninput: () => takeover.update((training.name = name.value)) });
   const setting = (label, key, options, then) => field(label, choice(options, training[key], (chosen) => then((training[key] = chosen))));
@@ -42,12 +44,13 @@ export function askingCard(study, algorithms, reread, ...last) {
     fill(estimate, seconds != null && `Training will take ${duration(seconds)} on one worker.`);
     if (name.value !== study.name) name.value = study.name;
     takeover.update();
+    kernels.update();
   }
 
   const node = card("Training", null,
-    el("div.fields", {}, field("Model name", name)), takeover.node, questions, carried,
+    el("div.fields", {}, field("Model name", name)), takeover.node, questions, carried, kernels.node,
     folded("More options", el("div.fields", {}, test,
-      setting("Take over the name", "promote", PROMOTIONS, takeover.update), setting("Algorithm", "algorithm", algorithms.map((value) => [value, value]), reread))),
+      setting("Take over the name", "promote", PROMOTIONS, takeover.update))),
     estimate, ...last);
   return { node, update };
 }

@@ -3,7 +3,7 @@
 import { get, modelPath } from "./api.js";
 import { bar, card, el, hint, notices, table } from "./dom.js";
 import { modelLink } from "./model.js";
-import { count, counted, percent, titleOf, when, within } from "./words.js";
+import { count, counted, holdsFor, percent, targetOf, titleOf, when, within } from "./words.js";
 
 export async function comparePage(ids) {
   const entries = await Promise.all(ids.map((id) => Promise.all([get(modelPath(id)), get(`${modelPath(id)}/report`)])));
@@ -30,7 +30,8 @@ export async function comparePage(ids) {
         return groups ? `yes, ${count(groups)}${model.request.group_column ? ` by ${model.request.group_column}` : ""}` : "no";
       }),
       row("Baseline", (_, report) => percent((report.holdout ?? report.cross_validation)?.baseline)),
-      row("Target", (model) => model.target),
+      row("The figure holds", (model) => (model.adapted_from ? "before it was adapted" : (holdsFor(model) ?? "on rows like these"))),
+      row("Target", targetOf),
       row("Rows × columns", (model) => `${count(model.n_rows)} × ${count(model.columns.length)}`),
       row("Algorithm", (model) => model.algorithm),
       row("Created", (model) => when(model.created_at)),

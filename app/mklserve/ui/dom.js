@@ -43,12 +43,12 @@ export function notices(some = []) {
 }
 
 // A page that shows a want of the key is drawn again once a key is accepted.
-export function failure({ message, status, notice }) {
+export function failure({ message, status, notice, about }) {
   const waysOut = {
     401: [" ", button("Enter the key", () => askForKey())],
     403: [" ", el("a", { href: "#/predict" }, "Predict with it"), ", or change the key above."],
   };
-  return el(`p.notice.error${status in waysOut ? ".wants-key" : ""}`, { role: "alert" }, notice ? worded(notice) : message, waysOut[status]);
+  return el(`p.notice.error${status in waysOut ? ".wants-key" : ""}`, { role: "alert" }, about && `${about}: `, worded(notice ?? { finding: message }), waysOut[status]);
 }
 
 // `options` are pairs of a value and its label.

@@ -4,7 +4,7 @@ import { form, get, modelPath, post } from "./api.js";
 import { attempt, badge, button, card, dropZone, el, field, fill, hint, keepFresh, pager, table, tickBox } from "./dom.js";
 import { confirmAndDelete, isActive, modelLink } from "./model.js";
 import { takeoverNote } from "./names.js";
-import { accuracyOf, count, stem, titleOf, when } from "./words.js";
+import { accuracyOf, count, stem, targetOf, titleOf, when } from "./words.js";
 
 const PAGE = 50;
 
@@ -50,7 +50,7 @@ export async function listPage(signal) {
     const box = (model) => tickBox(`Select ${titleOf(model)}`, selected.has(model.id), (on) => enable(on ? selected.set(model.id, model) : selected.delete(model.id)));
     return [
       el("section.card", {}, table(["Model", "Status", "Accuracy", "Target", "Rows", "Created"], models.map((m) =>
-        [el("div.row", {}, box(m), modelLink(m)), [badge(m.status), " ", serving.has(m.id) && badge("serving")], accuracyOf(m), m.target, count(m.n_rows), when(m.created_at)]))),
+        [el("div.row", {}, box(m), modelLink(m)), [badge(m.status), " ", serving.has(m.id) && badge("serving"), " ", m.adapted_from && badge("adapted")], accuracyOf(m), targetOf(m), count(m.n_rows), when(m.created_at)]))),
       pager(offset, PAGE, total, (to) => attempt(status, "Loading…", () => refresh(to))),
     ];
   }

@@ -3,10 +3,11 @@
 import { get, modelPath, namePath, post, send } from "./api.js";
 import { attempt, badge, button, copyButton, el, failure, fill, folded, hint, notices, save } from "./dom.js";
 import { succession } from "./names.js";
+import { operatingPoint } from "./operating.js";
 import { predictCard } from "./predict.js";
 import { adaptCard, driftCard, evaluateCard } from "./retest.js";
 import { snippetCards } from "./snippets.js";
-import { titleOf, when } from "./words.js";
+import { targetOf, titleOf, when } from "./words.js";
 
 const STAGES = { searching: "Searching for the best kernels and parameters", fitting: "Fitting on all rows", "nested evaluation": "Testing on rows that each fit has not seen" };
 
@@ -43,7 +44,7 @@ function heading(model, actions = {}) {
   return el("div.heading", {},
     el("div.row", {}, el("h1", {}, model.name ?? model.id), badge(model.status),
       Object.entries(actions).map(([label, work]) => action(label, work)), action("Delete", remove, "danger")),
-    hint(`Predicts ${model.target} · ${model.id} · ${model.imported ? "imported " : ""}${when(model.created_at)}`),
+    hint(`Predicts ${targetOf(model)} · ${model.id} · ${model.imported ? "imported " : ""}${when(model.created_at)}`),
     status,
   );
 }
@@ -71,7 +72,7 @@ async function watch(page, model, signal) {
 async function ended(model) {
   if (model.status !== "ready") {
     const why = model.error ? failure(new Error(model.error)) : el("p", {}, "Training was cancelled.");
-    return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: model.dataset_id ? `#/again/${model.id}` : "#/" }, "Train another"))];
+    return [heading(model), el("div.card.empty", {}, why, el("a.button", { href: `#/again/${model.id}` }, "Train another"))];
   }
   const path = modelPath(model.id);
   const [file, inputs, name] = await Promise.all([send("GET", `${path}/report.html`), get(`${path}/inputs`), model.name && get(namePath(model.name))]);
@@ -80,19 +81,23 @@ async function ended(model) {
   const methods = report.querySelector("#methods");
   methods.after(el("div.row", {}, copyButton("the methods", methods)));
   const [answers, evidence] = ["#answers", "#evidence"].map((part) => report.querySelector(part));
-  const predicting = predictCard(model, inputs);
+  const testing = evaluateCard(model, inputs, () => point.costs());
+  // Answers that were given under another threshold no longer hold.
+  const point = operatingPoint(model, () => [predicting, testing].forEach((each) => each.querySelectorAll(".stack[aria-live]").forEach((answer) => fill(answer))));
+  const predicting = predictCard(model, inputs, point);
   return [
     heading(model, {
       "Predict with it": async () => void predicting.querySelector("input[type=file]").focus(),
-      ...(model.dataset_id && { "Train again": async () => void (location.hash = `#/again/${model.id}`) }),
+      ...(!model.imported && { "Train again": async () => void (location.hash = `#/again/${model.id}`) }),
       "Download report": async () => save(`${model.name ?? model.id}-report.html`, file),
+      "Save for joblib": async () => save(`${model.name ?? model.id}.joblib`, await send("GET", `${path}/export?format=joblib`)),
       Export: async () => save(`${model.name ?? model.id}.npz`, await send("GET", `${path}/export`)),
     }),
     name && notices(standing(model, name)),
     answers,
     evidence,
     predicting,
-    evaluateCard(model, inputs),
+    testing,
     inputs.columns.length > 0 && driftCard(model, inputs),
     inputs.columns.length > 0 && adaptCard(model, inputs),
     folded("The same in curl and Python", el("div.grid", {}, snippetCards(model, inputs))),

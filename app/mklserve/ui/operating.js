@@ -31,7 +31,7 @@ export function operatingPoint(model, onChange) {
       location.hash = `#/models/${id}`;
     });
     return [
-      el("p", {}, `On unseen rows that found ${percent(sensitivity)} of ${label} (${interval.map(percent).join(" to ")}), with false alarms in ${percent(1 - specificity)} of the others. The predictions below now do the same.`),
+      el("p", {}, `On unseen rows that found ${percent(sensitivity)} of ${label} (${interval.map(percent).join(" to ")}), with false alarms in ${percent(1 - specificity)} of the others. The predictions and the test below now do the same.`),
       model.dataset_id && el("div.row", {}, button("Train again, and keep this", keep), hint("The new model answers every program so.")),
     ];
   }

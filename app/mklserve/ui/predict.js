@@ -2,7 +2,6 @@
 
 import { post, send } from "./api.js";
 import { attempt, badge, bar, button, card, choice, el, field, fill, hint, notices, pager, save, table } from "./dom.js";
-import { operatingPoint } from "./operating.js";
 import { spellingOptions } from "./reading.js";
 import { rowsDrop } from "./rows.js";
 import { count, counted, percent, stem } from "./words.js";
@@ -20,14 +19,11 @@ function asked(model_id, inputs, explains = true) {
   };
 }
 
-export function predictCard(model, inputs) {
+export function predictCard(model, inputs, point) {
   const result = el("div.stack", { "aria-live": "polite" });
   const fits = inputs.columns.length > 0 && inputs.columns.length <= MOST_FIELDS && !Object.keys(inputs.kernels).length;
-  const point = operatingPoint(model, () => answers.forEach((answer) => fill(answer)));
   const ask = (explains) => ({ ...asked(model.id, inputs, explains), costs: point.costs() });
-  const node = card("Predict", null, inputs.has_probabilities && point.node, fileDrop(ask, model.name, inputs, result), result, fits && typedRow(ask, inputs));
-  const answers = node.querySelectorAll(".stack[aria-live]");
-  return node;
+  return card("Predict", null, inputs.has_probabilities && point.node, fileDrop(ask, model.name, inputs, result), result, fits && typedRow(ask, inputs));
 }
 
 // All that a key which may only predict can do.
@@ -98,13 +94,13 @@ function oneRow({ classes, predictions, probabilities, sets, reasons, unfamiliar
   ];
 }
 
-function manyRows({ predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, row_warnings, notices: told = [], errors = [] }, download) {
+function manyRows({ classes, predictions, probabilities, ids, rows, sets, reasons, unfamiliar, absent_views, row_warnings, notices: told = [], errors = [] }, download) {
   const [listing, status] = [el("div.stack"), el("div")];
   const doubts = (row) => [unfamiliar?.[row] && badge("unfamiliar", "drifted"), " ", absent_views?.[row]?.length > 0 && (String(absent_views[row]) === "all" ? "has no values" : `lacks ${absent_views[row].join(", ")}`), " ", row_warnings?.[row]?.join(" ")];
   const columns = [
     [ids ? "Id" : "Row", (row) => String(ids?.[row] ?? rows?.[row] ?? row + 1)],
     ["Prediction", (row) => (predictions[row] === null ? badge("refused", "failed") : String(predictions[row]))],
-    probabilities && ["Probability", (row) => percent(probabilities[row] && Math.max(...probabilities[row]))],
+    probabilities && ["Probability", (row) => percent(probabilities[row]?.[classes.indexOf(predictions[row])])],
     sets && [`Not ruled out at ${100 * COVERAGE}%`, (row) => sets[row]?.join(", ")],
     reasons && ["Mostly because", (row) => reasonsOf(reasons[row] ?? [])],
     (absent_views || row_warnings || unfamiliar?.includes(true)) && ["Doubts", doubts],

@@ -28,7 +28,7 @@ export const spellingOptions = (read, onChange) => folded("Reading options", el(
 // Changes `read` in place, then calls `onChange`.
 export function readingOptions(read, onChange) {
   const [setter, selects] = [setterOf(read, onChange), selectsOf(Object.keys(CHOICES), read, onChange)];
-  const named = Object.entries({ sheet: "the largest", layer: "X" }).map(([name, placeholder]) =>
+  const named = Object.entries({ sheet: "the largest", layer: "X", value: "detect" }).map(([name, placeholder]) =>
     field(READ_LABELS[name], el("input", { value: read[name] ?? "", placeholder, onchange: ({ target }) => setter(name)(target.value || undefined) })));
   const words = el("input", { value: read.missing?.join(", ") ?? "", placeholder: "-999, n.d." });
   const wordsField = field("Words for missing", words);

@@ -22,7 +22,7 @@ function python(value) {
 const keywords = (fields) => Object.entries(fields).filter(([, value]) => value != null).map(([name, value]) => `${name}=${python(value)}`);
 
 function fromFiles({ request, files }, curl) {
-  const { dataset_id, name, promote, ...options } = request;
+  const { dataset_id, name, promote, like, ...options } = request;
   const views = Object.values(files.view_files);
   const rows = [upload("file", files.file), views.map((view) => upload("view_files", view))];
   const others = ["gene_sets", "holdout_file"].filter((field) => files[field]).map((field) => upload(field, files[field]));
@@ -40,8 +40,8 @@ function fromFiles({ request, files }, curl) {
     note: `${examples.length ? "It saves those of the example's files that are not there" : `Run it in the folder of ${files.file}`}. It trains a copy without a name, and predicts the same rows.`,
     curl: [
       ...examples.map(({ name, path }) => `[ -e ${shell(name)} ] || ${curl(path)} --fail -o ${shell(name)}`),
-      `id=$(${command(curl("train?wait=3600"), rows.flat(), others, spec(options), `| python3 -c 'import json, sys; print(json.load(sys.stdin)["id"])'`)})`,
-      command(curl("predict"), '-F model_id="$id"', rows.flat(), options.read && spec({ read: options.read })),
+      `id=$(${command(curl("train?wait=3600"), rows.flat(), others, spec(options), `| python3 -c 'import json, sys; r = json.load(sys.stdin); print(r["id"]) if r.get("status") == "ready" else sys.exit(r.get("detail") or r.get("error"))'`)})`,
+      command(`[ -n "$id" ] && ${curl("predict")}`, '-F model_id="$id"', rows.flat(), options.read && spec({ read: options.read })),
     ].join("\n\n"),
     python: [
       ...fetching, "model = client.train(", ...[python(files.file), ...training].map((line) => `    ${line},`), ")",

@@ -7,10 +7,13 @@ const OTHER = "other columns";
 const OF_SAMPLES = /label|clinical|pheno|meta(?!bol)|sample|study|class|target|outcome|train|\.cls$/i;
 const OF_TESTS = /test|valid(ation)?|hold-?out/i;
 export const INPUT_ROLES = ["feature", "doubtful", "unused"];
+const WANTS_MORE_FILES = ["no_labels", "file_is_labels", "file_is_gene_sets"];
 const PANEL_SIZES = [5, 10, 30];
 
 // A column is called "rna:TP53" only while another file has that name too.
-const keyOf = ({ name, file }) => JSON.stringify([file ?? null, file && name.startsWith(`${file}:`) ? name.slice(file.length + 1) : name]);
+const ownName = ({ name, file }) => (file && name.startsWith(`${file}:`) ? name.slice(file.length + 1) : name);
+const keyOf = (column) => JSON.stringify([column.file ?? null, ownName(column)]);
+const loosely = (name) => String(name).trim().toLowerCase().replace(/[\s_]+/g, " ");
 const unlessEmpty = (found) => (Object.keys(found).length ? found : undefined);
 
 export class Study {
@@ -26,42 +29,78 @@ export class Study {
   types = new Map();
   moves = new Map(); // To another view.
   measurements = {};
-  training = { name: undefined, test: "usual", promote: "unless_worse", algorithm: "auto", panel: null, permutations: null, learning_curve: false };
-  design = { split: "auto", horizon: undefined, as_given: false };
+  training = { name: undefined, test: "usual", promote: "unless_worse", algorithm: "auto", kernels: "auto", panel: null, permutations: null, learning_curve: false };
+  design = { split: "auto", horizon: undefined, censored: undefined, as_given: false };
   testRows = null; // The data set of the test file.
   lostTestRows = false; // Whether the last model had some, which are not here.
   address = null; // Of the page that it was loaded for.
   others = {}; // Options of the last model that the form has no control for.
+  earlierFiles = []; // Pairs of a role and a name: the last model's files, until each is here again or given up.
   #uploads = 0;
   #wereDoubtful = new Set(); // Until the user chose another role.
+  #known = new Map(); // The columns that the choices were made for, by keyOf.
+  #byName = null; // The last model's choices about columns, until there are columns to apply them to.
+  #wasRefused = false;
 
-  // `request` is that of the last model that was trained on it.
-  static async of(dataset, request = dataset.options) {
+  // `request` and `files` are those of the last model that was trained on it. The data set may be gone.
+  static async of(dataset, request = dataset.options, files = dataset?.files) {
     const { read = {}, types = {}, drop = [], keep = [], covariates = [], target, id_column, group_column, views, measurements,
-      time_column, duration_column, horizon, split = "auto", as_given = false, like,
-      name, promote = "unless_worse", algorithm = "auto", nested, holdout, holdout_dataset_id, panel = null, permutations = null, learning_curve = false,
+      time_column, duration_column, horizon, censored, split = "auto", as_given = false, like,
+      name, promote = "unless_worse", algorithm = "auto", kernels = "auto", nested, holdout, holdout_dataset_id, panel = null, permutations = null, learning_curve = false,
       dataset_id, ...others } = request;
-    const study = Object.assign(new Study(), { stored: dataset, isKept: true, read, roles: { target, id_column, group_column, time_column, duration_column }, design: { split, horizon, as_given }, others });
-    const columns = new Map([...dataset.own_columns.map((name) => [name, { name }]), ...dataset.columns.map((column) => [column.name, column])]);
-    const keyed = (pairs) => new Map(pairs.filter(([name]) => columns.has(name)).map(([name, value]) => [keyOf(columns.get(name)), value]));
-    const members = Object.entries(views ?? {}).flatMap(([view, names]) => [names].flat().map((name) => [name, view]));
-    if (members.every(([name]) => columns.has(name))) study.moves = keyed(members);
-    else if (JSON.stringify(views) !== JSON.stringify(dataset.suggested_views)) others.views = views;
-    study.ticks = keyed([...drop.map((name) => [name, false]), ...keep.map((name) => [name, true])]);
-    study.types = keyed(Object.entries(types));
+    const study = Object.assign(new Study(), { stored: dataset, isKept: Boolean(dataset), read, roles: { target, id_column, group_column, time_column, duration_column }, design: { split, horizon, censored, as_given }, others });
+    study.#byName = { views, drop, keep, types };
     study.covariates = new Set([covariates].flat());
     if (typeof measurements === "object") study.measurements = measurements;
     else others.measurements = measurements;
-    study.training = { name, test: holdout ?? { true: "nested", false: "quick" }[nested] ?? "usual", promote, algorithm, panel, permutations, learning_curve };
-    study.testRows = holdout_dataset_id && (await get(`datasets/${holdout_dataset_id}`).catch(() => null));
+    study.training = { name, test: holdout ?? { true: "nested", false: "quick" }[nested] ?? "usual", promote, algorithm, kernels, panel, permutations, learning_curve };
+    study.testRows = dataset && holdout_dataset_id && (await get(`datasets/${holdout_dataset_id}`).catch(() => null));
     study.lostTestRows = Boolean(holdout_dataset_id && !study.testRows);
+    const roles = files ? [["file", files.file], ...Object.values(files.view_files).map((view) => ["view_files", view]), ["gene_sets", files.gene_sets]] : [];
+    study.earlierFiles = roles.filter(([, file]) => file);
+    if (dataset) study.#adopt(dataset);
     return study;
+  }
+
+  // Choices go with their columns, even if a new file spells the headings in another case.
+  #adopt(dataset) {
+    const columns = [...new Map([...dataset.own_columns.map((name) => [name, { name }]), ...dataset.columns.map((column) => [column.name, column])]).values()];
+    const [exact, loose] = [new Map(columns.map((column) => [column.name, column])), new Map(columns.map((column) => [loosely(column.name), column]))];
+    const find = (name) => exact.get(name) ?? loose.get(loosely(name));
+    const keys = new Set(columns.map(keyOf));
+    const rekey = (key) => (keys.has(key) || !find(this.#known.get(key)) ? key : keyOf(find(this.#known.get(key))));
+    for (const choices of ["ticks", "types", "moves"]) this[choices] = new Map([...this[choices]].map(([key, value]) => [rekey(key), value]));
+    for (const [role, name] of Object.entries(this.roles)) if (typeof name === "string") this.roles[role] = find(name)?.name ?? name;
+    this.covariates = new Set([...this.covariates].map((name) => find(name)?.name ?? name));
+    for (const column of columns) this.#known.set(keyOf(column), column.name);
+    if (!this.#byName) return;
+    const { views, drop, keep, types } = this.#byName;
+    const keyed = (pairs) => new Map(pairs.filter(([name]) => find(name)).map(([name, value]) => [keyOf(find(name)), value]));
+    const members = Object.entries(views ?? {}).flatMap(([view, names]) => [names].flat().map((name) => [name, view]));
+    if (members.every(([name]) => find(name))) this.moves = keyed(members);
+    else if (JSON.stringify(views) !== JSON.stringify(dataset.suggested_views)) this.others.views = views;
+    this.ticks = keyed([...drop.map((name) => [name, false]), ...keep.map((name) => [name, true])]);
+    this.types = keyed(Object.entries(types));
+    // Globs and positions have no control, and are passed on as they were.
+    if (!drop.every(find)) this.others.drop = drop;
+    this.#byName = null;
+  }
+
+  // Of a study of several files, those that have not been added again.
+  get lackingFiles() {
+    if (this.isKept || this.files.filter(({ role }) => role !== "holdout_file").length >= this.earlierFiles.length) return [];
+    return this.earlierFiles.map(([, name]) => name).filter((name) => !this.files.some(({ file }) => file.name === name));
   }
 
   // test.csv tests train.csv.
   add(files) {
+    if (this.#wasRefused && this.files.length === 1) this.files = []; // A lone file that cannot be read gives way.
     const names = new Set(files.map(({ name }) => name));
     const added = files.map((file) => ({ file, role: /\.gmt(\.gz)?$/i.test(file.name) ? "gene_sets" : "view_files" }));
+    for (const entry of added) {
+      const [role] = this.earlierFiles.find(([, name]) => name === entry.file.name) ?? [];
+      if (role) Object.assign(entry, { role, isChosen: true });
+    }
     for (const entry of added) Object.assign(entry, this.files.find(({ file }) => file.name === entry.file.name), { file: entry.file });
     this.files = [...this.files.filter(({ file }) => !names.has(file.name)), ...added];
     const labels = this.#chooseLabels();
@@ -110,7 +149,12 @@ export class Study {
     const own = this.#uploads;
     if (!this.files.some(({ role }) => role === "file")) throw new Error("Choose which file has the labels.");
     const store = (uploads) => post("datasets", form(uploads, { read: this.read }), onProgress);
-    const stored = [await store(this.files.filter(({ role }) => role !== "holdout_file").map(({ role, file }) => [role, file]))];
+    const main = this.files.filter(({ role }) => role !== "holdout_file");
+    this.#wasRefused = false;
+    const stored = [await store(main.map(({ role, file }) => [role, file])).catch((error) => {
+      this.#wasRefused = [413, 422].includes(error.status) && !WANTS_MORE_FILES.includes(error.notice?.code);
+      throw Object.assign(error, { about: main.map(({ file }) => file.name).join(", ") });
+    })];
     try {
       if (this.testFile) stored.push(await store([["file", this.testFile]]));
       if (own !== this.#uploads) throw new Error("Other files were chosen meanwhile.");
@@ -119,6 +163,7 @@ export class Study {
       throw error;
     }
     [this.stored, this.testRows = null] = stored;
+    this.#adopt(this.stored);
   }
 
   discard() {
@@ -132,6 +177,7 @@ export class Study {
   forgetChoices() {
     Object.assign(this, { roles: {}, design: { split: "auto" }, covariates: new Set(), ticks: new Map(), types: new Map(), moves: new Map(), measurements: {}, others: {} });
     Object.assign(this.training, { panel: null, permutations: null, learning_curve: false });
+    this.earlierFiles = [];
   }
 
   // Choices name columns, and the columns follow from the choices. So it asks until they agree.
@@ -175,6 +221,7 @@ export class Study {
   // A target that was only guessed stays the target, so that no other is guessed in silence.
   choose(role, name) {
     if (role !== "target" && name === this.target) this.roles.target = name;
+    if (role === "target") this.design.censored = undefined;
     for (const other of ["id_column", "group_column", "time_column", "duration_column"]) if (other !== role && this.roles[other] === name) delete this.roles[other];
     this.covariates.delete(name);
     this.roles[role] = name ?? undefined;
@@ -227,7 +274,8 @@ export class Study {
     const covariates = this.columns.filter((column) => this.roleOf(column) === "covariate");
     const typed = [...inputs, ...covariates].filter((column) => this.types.has(keyOf(column)));
     return {
-      target: null, id_column: null, group_column: null, ...roles, split: this.design.split, as_given: Boolean(this.design.as_given), horizon: roles.duration_column && this.design.horizon,
+      target: null, id_column: null, group_column: null, ...roles, split: this.design.split, as_given: Boolean(this.design.as_given),
+      horizon: roles.duration_column && this.design.horizon, censored: roles.duration_column && this.design.censored,
       read: this.read, drop: ticked(false), keep: ticked(true),
       types: Object.fromEntries(typed.map((column) => [column.name, this.typeOf(column)])),
       covariates: unlessEmpty(covariates.map(({ name }) => name)),
@@ -247,15 +295,17 @@ export class Study {
   }
 
   #options() {
-    const { test, algorithm, panel, permutations, learning_curve } = this.training;
+    const { test, algorithm, kernels, panel, permutations, learning_curve } = this.training;
     const views = this.#views();
     const isMeasured = (view) => Object.hasOwn(views ?? this.plain.measurements, view);
     return {
       ...this.#columnOptions(), target: this.plain.target, views, algorithm, panel, permutations, learning_curve,
+      kernels: kernels === "auto" ? undefined : kernels,
       measurements: unlessEmpty(Object.fromEntries(Object.entries(this.measurements).filter(([view]) => isMeasured(view)))),
       nested: { nested: true, quick: false }[test], holdout: typeof test === "number" && !this.testRows ? test : undefined,
       holdout_dataset_id: this.testRows?.id,
       ...this.others,
+      ...(this.others.drop && { drop: [...this.others.drop, ...this.#columnOptions().drop] }),
     };
   }
 

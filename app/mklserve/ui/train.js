@@ -3,7 +3,7 @@
 import { get, modelPath, send } from "./api.js";
 import { askingCard } from "./asking.js";
 import { columnsCard } from "./columns.js";
-import { attempt, bar, button, card, choice, dropZone, el, failure, field, fill, hint, notices, table } from "./dom.js";
+import { attempt, bar, button, card, choice, dropZone, el, failure, field, fill, hint, notices, table, tickBox } from "./dom.js";
 import { EXAMPLES, exampleFiles } from "./examples.js";
 import { readingOptions } from "./reading.js";
 import { Study } from "./study.js";
@@ -11,7 +11,7 @@ import { count, counted, stem, worded } from "./words.js";
 
 const ROLES = [["file", "labels"], ["view_files", "a view"], ["gene_sets", "gene sets"], ["holdout_file", "test rows"]];
 const INDEPENDENT = Symbol("no groups");
-const SHOWN_BY_CONTROLS = ["view_file_joined", "view_file_partly_joined", "counts_detected", "intensities_detected", "target_guessed"];
+const SHOWN_BY_CONTROLS = ["view_file_joined", "view_file_partly_joined", "counts_detected", "intensities_detected", "signals_detected", "target_guessed"];
 
 // The study that is being filled in. It waits while the user looks at other pages.
 let draft = null;
@@ -24,10 +24,13 @@ function replaceDraft(next) {
 // A page that the browser keeps for Back still needs its upload.
 addEventListener("pagehide", ({ persisted }) => persisted || replaceDraft(null));
 
+addEventListener("beforeunload", (event) => draft?.files.length && event.preventDefault());
+
 // `load` gives a study to start from.
 export async function trainPage(load, signal) {
-  const { algorithm, types } = (await get("openapi.json")).components.schemas.TrainRequest.properties;
-  const known = { algorithms: algorithm.enum, types: types.additionalProperties.enum };
+  const { TrainRequest, KernelSpec } = (await get("openapi.json")).components.schemas;
+  const { algorithm, types } = TrainRequest.properties;
+  const known = { algorithms: algorithm.enum, types: types.additionalProperties.enum, kernelTypes: KernelSpec.properties.type.enum };
   const [area, status] = [el("div.stack"), el("div")];
   const fetched = async ({ name, path }) => new File([await send("GET", path)], name);
   const example = (names) => attempt(status, "Loading…", async () => beginWith(await Promise.all(exampleFiles(names).map(fetched))));
@@ -50,7 +53,7 @@ export async function trainPage(load, signal) {
   }
   if (load && draft?.address !== location.hash) {
     const loaded = Object.assign(await load(), { address: location.hash });
-    const isDraft = draft && !draft.isKept && [draft.stored?.id, draft.testRows?.id].includes(loaded.stored.id);
+    const isDraft = draft && !draft.isKept && loaded.stored && [draft.stored?.id, draft.testRows?.id].includes(loaded.stored.id);
     if (!isDraft) replaceDraft(loaded);
   }
   show();
@@ -71,8 +74,9 @@ export async function storedStudy(id) {
 }
 
 export async function studyOfModel(id) {
-  const { dataset_id, request } = await get(modelPath(id));
-  return Study.of(await datasetOf(dataset_id), request);
+  const { dataset_id, request, files } = await get(modelPath(id));
+  const unlessDeleted = (error) => (error.status === 404 ? null : Promise.reject(error));
+  return Study.of(dataset_id ? await datasetOf(dataset_id).catch(unlessDeleted) : null, request, files);
 }
 
 function filesTable(study, onChange) {
@@ -96,13 +100,32 @@ function filesTable(study, onChange) {
   return table(["File", "Holds", "Samples", ""], [...rows, ...[...joins.values()].map((join) => [join.name, "a view", describe(join), ""])]);
 }
 
+function wantedFiles(study, reread) {
+  const lacking = study.lackingFiles;
+  if (!study.files.length) return notices([`Add ${lacking.join(", ") || "the data"} to train. Your choices are kept.`]);
+  return [notices([`The last model also had ${lacking.join(", ")}. Add those too.`]), el("div.row", {}, button("Go on without them", () => reread((study.earlierFiles = []))))];
+}
+
 function studyForm(study, known, signal) {
   const [files, reading, findings, roles, classes, starting] = Array.from({ length: 6 }, () => el("div.stack"));
   const train = el("button.primary", {}, "Train");
   const obstacle = el("p.bad.grow");
   const columns = columnsCard(study, known.types, reread);
-  const asking = askingCard(study, known.algorithms, reread, el("div.row", {}, train, obstacle), starting);
+  const asking = askingCard(study, known, reread, el("div.row", {}, train, obstacle), starting);
   const form = el("form.stack", { hidden: true, onsubmit });
+  // Enter in a field confirms that field. Only the button starts training.
+  form.onkeydown = (event) => {
+    if (event.key !== "Enter" || !event.target.matches("input")) return;
+    event.preventDefault();
+    event.target.dispatchEvent(new Event("change"));
+  };
+  // Made once, so that a preview which ends meanwhile takes none of its digits.
+  const horizon = el("input", { type: "number", step: "any", min: 0, value: study.design.horizon ?? "", "aria-label": "Horizon" });
+  horizon.onchange = () => {
+    const typed = horizon.valueAsNumber || undefined;
+    if (typed !== study.design.horizon) reread((study.design.horizon = typed));
+  };
+  let targetValues = []; // From the refusal that asks which of them means censored.
   let turn = 0;
   let settled = Promise.resolve();
   let problem = null;
@@ -113,7 +136,8 @@ function studyForm(study, known, signal) {
     form.ariaBusy = "true";
     fill(starting);
     settled = attempt(reading, "Reading…", async (onProgress) => {
-      const error = study.stored || study.files.length ? await study.examine(() => own === turn, onProgress).catch((error) => error) : null;
+      const isComplete = (study.stored || study.files.length) && !study.lackingFiles.length;
+      const error = isComplete ? await study.examine(() => own === turn, onProgress).catch((error) => error) : null;
       if (own !== turn) return;
       const { answer } = study;
       problem = error ?? (answer?.problem && Object.assign(new Error(answer.problem), { notice: answer.notices.at(-1) }));
@@ -133,15 +157,23 @@ function studyForm(study, known, signal) {
     form.hidden = !plain;
     form.ariaBusy = null;
     train.disabled = Boolean(problem);
-    fill(obstacle, problem && `It cannot start yet. ${problem.notice ? worded(problem.notice) : problem.message}`);
+    fill(obstacle, problem && `It cannot start yet. ${worded(problem.notice ?? { finding: problem.message })}`);
     const guessed = plain?.notices.filter(({ code }) => code === "target_guessed");
     const waysOn = el("div.row", {}, button("Try again", reread), plain && button("Forget my choices", () => reread(study.forgetChoices())));
     fill(findings, problem ? [failure(problem), waysOn] : notices(answer?.notices.filter(({ code }) => !SHOWN_BY_CONTROLS.includes(code) && !code.startsWith("tied_by"))));
+    if (!plain && !problem) fill(findings, wantedFiles(study, reread));
     if (!plain) return;
     const own = plain.own_columns.map((column) => [column, column]);
     const { design } = study;
-    const horizon = el("input", { type: "number", step: "any", min: 0, value: design.horizon ?? "", "aria-label": "Horizon" });
-    horizon.onchange = () => reread((design.horizon = horizon.valueAsNumber || undefined));
+    if (problem?.notice?.code.startsWith("censored_")) targetValues = problem.notice.fields.labels;
+    const censored = [design.censored ?? []].flat();
+    const tickCensored = (value) => (on) => {
+      const chosen = on ? [...censored, value] : censored.filter((other) => other !== value);
+      reread((design.censored = chosen.length ? chosen : undefined));
+    };
+    const offered = [...new Set([...targetValues, ...censored, ...(problem?.notice?.code === "target_blank" ? [""] : [])])];
+    const censoring = study.roles.duration_column && offered.length > 0 && el("div.row", {}, "No event was seen:", offered.map((value) =>
+      el("label.check", {}, tickBox(`No event: ${value}`, censored.includes(value), tickCensored(value)), value === "" ? "(empty)" : String(value))));
     // What was detected is named in the first option, so that choosing it again changes nothing.
     const role = (label, key, none, more = []) => {
       const found = !study.roles[key] && plain[key];
@@ -157,6 +189,7 @@ function studyForm(study, known, signal) {
       tie && notices([tie]),
       el("div.fields", {}, role("Test on later rows by", "time_column", "none"), role("Time to the event", "duration_column", "none"),
         study.roles.duration_column && field("Horizon", horizon)),
+      censoring,
       guessed.map(({ finding, fields }) => (fields.aside ? notices([finding]) : hint(finding))));
     const largest = Math.max(...plain.class_counts.map(({ rows }) => rows));
     fill(classes, plain.class_counts.length > 0 && table(["Class", "Rows"], plain.class_counts.map(({ label, rows }) => [String(label), bar(rows, largest, count(rows))]), "short"));

@@ -6,10 +6,14 @@ export const counted = (number, noun, plural = `${noun}s`) => `${count(number)} 
 export const when = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const shortId = (id) => id.slice(0, 6);
 export const titleOf = (model) => (model.name ? `${model.name} · ${shortId(model.id)}` : model.id);
-export const accuracyOf = ({ holdout_accuracy: held, cv_accuracy, optimistic }) => {
-  const marks = [held != null && "test rows", optimistic && "optimistic"].filter(Boolean);
-  return percent(held ?? cv_accuracy) + (marks.length ? ` (${marks.join(", ")})` : "");
+// Only the design was recorded for a model of an earlier release.
+export const holdsFor = ({ holds_for, cv_design }) => holds_for ?? (cv_design?.tie && (cv_design.tie.kind === "time" ? "on later rows" : "on new subjects"));
+export const accuracyOf = (model) => {
+  const { holdout_accuracy: held, cv_accuracy, optimistic, adapted_from } = model;
+  const marks = [held != null && "test rows", optimistic && "optimistic", adapted_from && "before it was adapted"].filter(Boolean);
+  return [percent(held ?? cv_accuracy), holdsFor(model), marks.length && `(${marks.join(", ")})`].filter(Boolean).join(" ");
 };
+export const targetOf = ({ target, horizon, request }) => ((horizon ?? request?.horizon) ? `${target} by ${horizon ?? request.horizon}` : target);
 export function duration(seconds) {
   if (seconds < 10) return "a few seconds";
   const [size, unit] = seconds < 90 ? [10 * Math.round(seconds / 10), "second"] : seconds < 5400 ? [Math.round(seconds / 60), "minute"] : [Math.round(seconds / 3600), "hour"];
@@ -23,6 +27,7 @@ export const stem = (name) => name.replace(/\.(gz|zip)$/i, "").replace(/(?<=.)\.
 export const READ_LABELS = {
   delimiter: "Delimiter", decimal: "Decimal mark", header: "Header row", day_first: "Dates", encoding: "Encoding",
   sheet: "Sheet", missing: "Missing values", transpose: "Samples are", long: "Long table", format: "Format", layer: "AnnData layer",
+  value: "Long table's values",
 };
 
 // The API's remedies name its fields. Here the user has controls, which are found by a notice's code.
@@ -51,6 +56,10 @@ const REMEDIES = {
   target_guessed: "“Target” chooses another.",
   target_unclear: "Choose it as “Target”.",
   target_is_duration: "Choose that as “Target” and this as “Time to the event”, and give a horizon.",
+  target_is_event: "Choose it as “Time to the event”, and give a horizon. If it is known beforehand, give it the role “feature” under Columns.",
+  ...Object.fromEntries(["censored_unclear", "censored_by_heading", "censored_absent", "target_blank"].map((code) => [code, "Tick what means that beside “No event was seen”."])),
+  long_value_unclear: `Name it in ${reading("value")}.`,
+  durations_left_out: TICK,
   signs_differ: "To take them as they stand, set its type to numeric under Columns.",
   ...Object.fromEntries(["value_out_of_range", "column_out_of_range", "categories_all_unknown", "looks_logged", "looks_unlogged", "few_reads", "counts_without_totals", "views_filled"].map((code) => [code, ANYWAY])),
   cohort_differs: `For a cohort from another platform, use “Adapt to another cohort” below. ${ANYWAY}`,
@@ -77,5 +86,21 @@ const REMEDIES = {
   words_among_numbers: "If those are categories, set its type under Columns.",
 };
 
-// A finished model's page has no such controls, so it shows the findings alone.
-export const worded = ({ code, finding }) => (REMEDIES[code] ? `${finding} ${REMEDIES[code]}` : finding);
+const CONTROLS = {
+  ...Object.fromEntries(Object.keys(READ_LABELS).map((name) => [`read.${name}`, reading(name)])),
+  out_of_range: "“Values far out of range”", duration_column: "“Time to the event”", time_column: "“Test on later rows by”",
+  group_column: "“Groups”", id_column: "“Sample id”",
+};
+// Quoted text is the user's own, and stays as it is.
+const FIELD = new RegExp(`'[^']*'|\\b(${Object.keys(CONTROLS).join("|").replaceAll(".", "\\.")})\\b`, "g");
+const OF_TRAINING = /Columns|“(Groups|Target|Sample id|Time to the event|No event was seen)”/;
+
+// A remedy is shown only on a page that has its control.
+export function worded({ code, finding }) {
+  const [, section = "", argument] = location.hash.split("/");
+  const isTraining = ["", "train", "again"].includes(section);
+  const remedy = REMEDIES[code] ?? "";
+  const isElsewhere = isTraining ? remedy.includes(ANYWAY) : OF_TRAINING.test(remedy) || (remedy.includes("Adapt") && !argument);
+  const text = finding.replace(FIELD, (whole, name) => CONTROLS[name] ?? whole);
+  return remedy && !isElsewhere ? `${text} ${remedy}` : text;
+}

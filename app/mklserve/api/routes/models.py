@@ -1,7 +1,7 @@
 """Reading, testing, cancelling and deleting models."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
@@ -10,6 +10,7 @@ from mklserve.api.bodies import ROW_FILES, context_of, read_body, run_bulky, wit
 from mklserve.api.openapi import FILE, FILES, SPEC, TEXT, request_body
 from mklserve.api.replies import Route, table_reply
 from mklserve.api.routes.training import IdempotencyKey, Wait, idempotency_of, wait_for
+from mklserve.model.formats.joblib_files import as_estimator_file
 from mklserve.schemas import (
     AdaptRequest,
     ColumnRanking,
@@ -183,11 +184,15 @@ def get_out_of_fold(
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def export_model(request: Request, model_id: str) -> Response:
-    """A file without pickles, from which `mklserve.load(path)` predicts offline."""
+def export_model(
+    request: Request, model_id: str, format: Literal["npz", "joblib"] = "npz"
+) -> Response:
+    """npz has no pickles, and `mklserve.load` opens it. From joblib, `joblib.load` makes a fitted
+    scikit-learn estimator."""
     model = ready_model(context_of(request), model_id)
-    headers = {"Content-Disposition": f'attachment; filename="{model.model_id}.npz"'}
-    return Response(model.export(), headers=headers, media_type="application/octet-stream")
+    headers = {"Content-Disposition": f'attachment; filename="{model.model_id}.{format}"'}
+    content = model.export() if format == "npz" else as_estimator_file(model.export())
+    return Response(content, headers=headers, media_type="application/octet-stream")
 
 
 @router.post("/models/{model_id}/cancel")

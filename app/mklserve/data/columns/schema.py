@@ -27,6 +27,7 @@ class GramColumns:
     ids: Sequence[str | None] | None = (
         None  # If it is labelled. None for a sample that is not needed.
     )
+    is_indefinite: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,14 @@ class Asked:
 
 
 def repeats(options: LearningOptions, samples: Samples) -> int:
-    """With times, or no more groups than folds, every draw would be the same."""
+    """With times, given folds, or no more groups than folds, every draw would be the same."""
     has_few_groups = samples.groups is not None and len(np.unique(samples.groups)) <= options.folds
-    if not options.asked or has_few_groups or samples.times is not None:
+    if (
+        not options.asked
+        or has_few_groups
+        or samples.times is not None
+        or samples.folds is not None
+    ):
         return 1
     return options.repeats or int(np.clip(_ROWS_WORTH_REPEATING // len(samples), 1, _MOST_REPEATS))
 

@@ -119,10 +119,12 @@ def _loss_and_derivatives(
     inputs: Array, labels: Array, weights: Array, values: Array, ridge: float, adds: bool
 ) -> tuple[float, Array, Array]:
     n_rows, n_classes = inputs.shape
-    doubt, factors = 1 / (n_rows + 2), np.exp(values[0] + (not adds) * values[1:])
+    doubt, factors, ones = 1 / (n_rows + 2), np.empty(n_classes), np.empty(n_classes)
+    for c in range(n_classes):
+        factors[c], ones[c] = np.exp(values[0] + (not adds) * values[1 + c]), 1
     loss, slopes, curvature = 0.0, np.zeros(len(values)), np.zeros((len(values), len(values)))
     scaled, exponents, chances = np.empty(n_classes), np.empty(n_classes), np.empty(n_classes)
-    own = np.ones(n_classes) if adds else scaled  # Each exponent's slope by its class's value.
+    own = ones if adds else scaled  # Each exponent's slope by its class's value.
     for i in range(n_rows):
         highest, total, mean, weight = -np.inf, 0.0, 0.0, weights[i]
         for c in range(n_classes):

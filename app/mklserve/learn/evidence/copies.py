@@ -27,13 +27,18 @@ def fingerprints(rows: Matrix, features: Array) -> Array:
     """Equal for equal rows, whether dense or sparse: sums of integers have no rounding."""
     odd = np.random.default_rng(0).integers(2**63, size=len(features), dtype=np.uint64) | 1
 
+    def mixed(values: Array) -> Array:
+        bits = np.where(np.isnan(values), np.pi, values + 0.0).astype(np.float64).view(np.uint64)
+        return np.asarray(bits ^ (bits >> np.uint64(31)))
+
     def of_block(block: Matrix) -> Array:
-        bits = np.nan_to_num(block.data, nan=np.pi).astype(np.float64).view(np.uint64)
-        terms = (bits ^ (bits >> np.uint64(31))) * odd[block.indices]
+        if not sparse.issparse(block):
+            return np.asarray(mixed(block) @ odd)
+        terms = mixed(block.data) * odd[block.indices]
         return np.asarray(np.diff(np.append(np.uint64(0), np.cumsum(terms))[block.indptr]))
 
     blocks = spans(rows.shape[0], _CELLS_AT_ONCE * rows.shape[0] // max(rows.size, 1))
-    parts = [of_block(sparse.csr_array(rows[block][:, features])) for block in blocks]
+    parts = [of_block(rows[block][:, features]) for block in blocks]
     return np.concatenate([np.zeros(0, np.uint64), *parts])
 
 

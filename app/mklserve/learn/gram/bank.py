@@ -17,7 +17,7 @@ import numpy as np
 
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 from mklserve.learn.gram.decay import NO_DECAY, Decay, fill_decayed
 from mklserve.learn.gram.families import Family
 from mklserve.learn.gram.lookup import (
@@ -110,7 +110,7 @@ class KernelBank:
 
         knots = knots_up_to(max(largest))
         if matrix.size <= _BLOCK_ENTRIES:  # A whole table would cost more than so small a matrix.
-            knots = knots_around(matrix, len(knots))
+            knots = np.flatnonzero(knots_around(matrix, len(knots)))
         distances, typical = grid.distances(knots), np.array(family.typical_distance)
         offsets = np.array([kernel.profile(typical) for kernel in family.kernels])
         self.offsets[family.positions], self.spreads[family.positions] = offsets, 1 - offsets
@@ -206,7 +206,10 @@ class KernelBank:
         parts = map_threads(
             lambda task: _multiply(matrix, decay, task, tasks, rounded), range(tasks)
         )
-        return np.asarray(np.sum(parts, axis=0) + offset * vectors.sum(axis=1, keepdims=True))
+        return np.asarray(
+            sum(own + mirrored for own, mirrored in parts)
+            + offset * vectors.sum(axis=1, keepdims=True)
+        )
 
     def scores(self, weights: Array, coefficients: Array) -> Array:
         """The scores of every column under a weighted sum of kernels."""
@@ -216,7 +219,8 @@ class KernelBank:
         return self._scores_from(self.n_rows, weights, coefficients)
 
     def _scores_from(self, first: int, weights: Array, coefficients: Array) -> Array:
-        scores = _scores(self.combine(weights), coefficients, first).T
+        support = np.flatnonzero(coefficients.any(axis=1))
+        scores = _scores(self.combine(weights), support, coefficients, first).T
         return np.asarray(scores + weights @ self.offsets * coefficients.sum(axis=0))
 
     def quadratic_forms(self, coefficients: Array, wanted: Array) -> Array:
@@ -247,15 +251,13 @@ def centered(values: Array, column_means: Array) -> Array:
     return np.asarray(deviations - deviations.mean(axis=1, keepdims=True))
 
 
-@compiled
-def fill_row(combination: Combination, i: int, out: Array) -> None:
-    _fill_from(combination, i, 0, out)
-
-
-@compiled
-def _fill_from(combination: Combination, i: int, first: int, out: Array) -> None:
+@helper
+def fill_row(combination: Combination, i: int, first: int | np.int64, out: Array) -> None:
+    """From the column `first` on. A literal there would be compiled apart, so give np.int64(0)."""
     if len(combination.base):
-        out[:] = combination.base[i, first : first + len(out)]
+        base = combination.base[i][first:]
+        for j in range(len(out)):
+            out[j] = base[j]
     else:
         out[:] = 0
     for family in combination.used:
@@ -272,11 +274,11 @@ def _fill_from(combination: Combination, i: int, first: int, out: Array) -> None
 def fill_rows(combination: Combination, rows: Array, gram: Array, filled: Array) -> None:
     for i in rows:
         if not filled[i]:
-            fill_row(combination, i, gram[i])
+            fill_row(combination, i, np.int64(0), gram[i])
             filled[i] = True
 
 
-@compiled
+@helper
 def add_outer(row: Array, coefficients: Array, scores: Array) -> None:
     """scores[c] += coefficients[c] * row, for the few classes whose coefficient is not zero."""
     for c in range(len(coefficients)):
@@ -287,23 +289,24 @@ def add_outer(row: Array, coefficients: Array, scores: Array) -> None:
 
 
 @compiled
-def _scores(combination: Combination, coefficients: Array, first: int) -> Array:
+def _scores(combination: Combination, support: Array, coefficients: Array, first: int) -> Array:
     row = np.empty(combination.matrices.shape[2] - first, dtype=np.float32)
     scores = np.zeros((coefficients.shape[1], len(row)))
-    for i in range(len(coefficients)):
-        if coefficients[i].any():
-            _fill_from(combination, i, first, row)
-            add_outer(row, coefficients[i], scores)
+    for i in support:
+        fill_row(combination, i, first, row)
+        add_outer(row, coefficients[i], scores)
     return scores
 
 
 @compiled
-def _multiply(matrix: Array, decay: Decay, first: int, stride: int, vectors: Array) -> Array:
-    """Part of a product with a symmetric matrix. Each entry below the diagonal serves twice, and
-    four rows go at once, so that a vector's cells are loaded a quarter as often."""
+def _multiply(
+    matrix: Array, decay: Decay, first: int, stride: int, vectors: Array
+) -> tuple[Array, Array]:
+    """Two terms of a product with a symmetric matrix. Each entry below the diagonal serves twice,
+    and four rows go at once, so that a vector's cells are loaded a quarter as often."""
     size = vectors.shape[1]
     rows = np.empty((4, size), dtype=np.float32)
-    product, mirrored = np.zeros(vectors.shape), np.zeros_like(vectors)
+    product, mirrored = np.zeros(vectors.shape), np.zeros(vectors.shape, dtype=np.float32)
     own, totals = np.zeros(4, dtype=np.float32), np.empty(4, dtype=np.float32)
     for top in range(4 * first, size, 4 * stride):
         end = min(top + 4, size)
@@ -313,7 +316,8 @@ def _multiply(matrix: Array, decay: Decay, first: int, stride: int, vectors: Arr
             if decay.rate:
                 fill_decayed(matrix[i], decay, rows[i - top, : i + 1])
             else:
-                rows[i - top, : i + 1] = matrix[i, : i + 1]
+                for j in range(i + 1):
+                    rows[i - top, j] = matrix[i, j]
             rows[i - top, i] /= 2
         for v in range(len(vectors)):
             for i in range(top, end):
@@ -321,11 +325,10 @@ def _multiply(matrix: Array, decay: Decay, first: int, stride: int, vectors: Arr
             _both_ways(rows, vectors[v, :end], own, totals, mirrored[v])
             for i in range(top, end):
                 product[v, i] = totals[i - top]
-    product += mirrored
-    return product
+    return product, mirrored
 
 
-@compiled
+@helper
 def _both_ways(rows: Array, vector: Array, own: Array, totals: Array, mirrored: Array) -> None:
     """totals = rows @ vector, and mirrored += own @ rows, for four rows."""
     a, b, c, d = rows[0], rows[1], rows[2], rows[3]

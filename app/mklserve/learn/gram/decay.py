@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import helper
 from mklserve.learn.gram.lookup import Grid
 from mklserve.learn.kernels.kernel import Kernel
 
@@ -37,7 +37,7 @@ class Decay(NamedTuple):
 NO_DECAY = Decay(np.float32(0), False, np.float32(0), np.float32(0))
 
 
-@compiled
+@helper
 def fill_decayed(positions: Array, decay: Decay, out: Array) -> None:
     # Short loops overlap better than one long chain of steps that wait for each other.
     rate, rooted, offset, spread = decay

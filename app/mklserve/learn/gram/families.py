@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from mklserve.errors import InvalidInputError
-from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among, dense
+from mklserve.learn.arrays import NONE_ABSENT, Absences, Array, Matrix, among, dense, part_of
 from mklserve.learn.gram.lookup import Grid
 from mklserve.learn.kernels.kernel import Kernel, families
 from mklserve.learn.kernels.measures import Measure, measure_against
 from mklserve.learn.kernels.metric import WEIGHTINGS
 from mklserve.learn.kernels.panel import pick_panel
+from mklserve.learn.kernels.precomputed import negative_directions
 from mklserve.learn.kernels.scaling import Scaler, fit_scaler, fit_to_signal, with_metric
 from mklserve.learn.kernels.screening import rows_of, screen
 from mklserve.learn.samples import Samples
@@ -31,6 +32,7 @@ class Family:
     reference: Matrix  # Unscaled rows; a precomputed kernel needs none.
     typical_distance: float
     lacking: Array | None = None  # The reference rows that lack the view, if any do.
+    rows: Array | None = None  # Which samples the reference rows are.
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, which holds closures."""
@@ -113,9 +115,11 @@ class Family:
 
     def keeping(self, kept: Array, reference: Matrix) -> "Family":
         """The same kernels against `reference`, which is the reference rows numbered `kept`."""
+        is_cut = self.precomputed and not self.kernels[0].clipped
         return replace(
             self,
-            scaler=_pass_through(self.scaler.features[kept]) if self.precomputed else self.scaler,
+            scaler=_pass_through(self.scaler.features[kept]) if is_cut else self.scaler,
+            rows=part_of(self.rows, kept),
             reference=reference,
             lacking=None if self.lacking is None else self.lacking[kept],
         )
@@ -159,6 +163,8 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
         first, kept = members[0], dict[str, Array]()
         if first.type == "precomputed":
             scaler = _pass_through(np.array(first.features)[samples.origins_of(rows)])
+            if first.clipped:
+                scaler = replace(scaler, damper=negative_directions(scaler(reference)))
         elif first.reads:
             own = np.array(first.features)
             given = (dense(reference[:, own]), having(first.group), samples.labels[rows], first)
@@ -169,7 +175,7 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
             if first.screened:
                 features = screened(first.group, features)[first.metric in WEIGHTINGS]
             scaler = scaler_for(features, first.group, first.scale, first.metric)
-        family = Family(positions, members, scaler, reference, 0, absent.get(first.group))
+        family = Family(positions, members, scaler, reference, 0, absent.get(first.group), rows)
         vars(family).update(kept)
         known = np.arange(len(rows))[having(first.group)]
         fitted.append(_with_widths(family, known) if first.kind.decays else family)

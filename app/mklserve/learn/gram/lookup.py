@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 from mklserve.learn.kernels.kernel import Kernel
 
 _KNOT_BITS = 9
@@ -48,13 +48,13 @@ def knots_up_to(position: float) -> Array:
 
 @compiled
 def knots_around(positions: Array, count: int) -> Array:
-    """Those of the first `count` knots that a matrix of float32 positions can read."""
+    """Marks those of the first `count` knots that a matrix of float32 positions can read."""
     is_read = np.zeros(count, dtype=np.bool_)
     for row in positions:
         for bits in row.view(np.uint32):
             knot = (bits >> _SHIFT32) - _ONE32
             is_read[knot] = is_read[knot + 1] = True
-    return np.flatnonzero(is_read)
+    return is_read
 
 
 @compiled
@@ -77,17 +77,17 @@ def store_positions(distances: Array, unit: float, last: float, out: Array) -> f
             row[j] = position if position < last else last
         for bits in row.view(np.int32):  # Positive floats order as their bits do.
             largest = max(largest, bits)
-    return np.array([largest], np.int32).view(np.float32)[0]  # type: ignore[no-any-return]
+    return np.int32(largest).view(np.float32)  # type: ignore[return-value]
 
 
-@compiled
+@helper
 def locate(bits: np.uint32) -> tuple[np.uint64, np.float32]:
     """The knot below a float32 position, given as bits, and the fraction to the next."""
     fraction = np.float32(np.int32(bits & ((1 << _SHIFT32) - 1))) * np.float32(0.5**_SHIFT32)
     return np.uint64((bits >> _SHIFT32) - _ONE32), fraction
 
 
-@compiled
+@helper
 def add_looked_up(positions: Array, table: Array, out: Array) -> None:
     """out += table(positions), for one float32 row."""
     bits = positions.view(np.uint32)
@@ -108,7 +108,7 @@ def look_up_in_place(distances: Array, unit: float, last: float, table: Array) -
             tile[j] = pairs[knots[j]] + tile[j] * steps[knots[j]]
 
 
-@compiled
+@helper
 def _to_fractions(distances: Array, per_unit: float, last: float, knots: Array) -> None:
     """Also writes where each one's pair starts in the table. Apart from the look-up, this loop is
     vectorised."""

@@ -60,6 +60,7 @@ class Kernel:
     center: bool = False
     panel: int | None = None  # If set, each fit picks this many columns, and reads no others.
     screened: bool = False  # Whether each fit picks a part of its very many features.
+    clipped: bool = False  # Whether each fit removes a given matrix's negative eigenvalues.
     reads: str | None = (
         None  # If its features are a signal: its values, slopes, shapes or quantiles.
     )

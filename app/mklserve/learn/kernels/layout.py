@@ -24,6 +24,7 @@ class Layout:
     filled: Array | None = None  # Each feature's share of rows above 0; NaN if any is below.
     logged: Array | None = None  # Which features are counts or intensities.
     n_rows: int | None = None
+    indefinite: Sequence[str] = ()  # The precomputed kernels that have negative eigenvalues.
     signals: Sequence[Sequence[int]] = ()  # The columns of each.
 
     @cached_property

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mklserve.learn.arrays import Array, Matrix
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 
 Measure = Callable[[Matrix], Array]
 
@@ -106,7 +106,7 @@ def _additive(term: int, reference: Matrix) -> Measure:
     return measure
 
 
-@compiled
+@helper
 def _term(term: int, a: float, b: float) -> float:
     if term == _MANHATTAN:
         return abs(a - b)

@@ -1,4 +1,8 @@
-"""Checks that a matrix given as a kernel is one."""
+"""Checks that a matrix given as a kernel is one, or nearly so.
+
+Alignment scores and edit distances give kernels with a few negative eigenvalues. Those are clipped
+to zero, and new rows lose the same directions (Chen et al., JMLR 2009).
+"""
 
 import numpy as np
 
@@ -6,10 +10,17 @@ from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
 
 _ROUNDING = 1e-3  # Of the largest entry: a kernel saved with three decimals passes.
+_MOST_NEGATIVE = 1 / 3  # A matrix of distances has a half.
 _MOST_CHECKED_ROWS = 3000  # Definiteness costs n³; beyond this an even sample of rows is checked.
 
 
-def check_gram(name: str, gram: Array) -> None:
+def negative_directions(gram: Array) -> Array:
+    values, directions = np.linalg.eigh((gram + gram.T) / 2)
+    return np.asarray(directions[:, values < 0])
+
+
+def negative_share(name: str, gram: Array) -> float:
+    """Of the eigenvalues' sizes; 0 if rounding explains them. Raises if it is no kernel at all."""
     noise = _ROUNDING * float(np.abs(gram).max())
     asymmetry = np.abs(gram - gram.T)
     if asymmetry.max() > 1.5 * noise:
@@ -25,9 +36,12 @@ def check_gram(name: str, gram: Array) -> None:
         np.linalg.cholesky(sample + (noise * np.sqrt(len(sample)) or 1) * np.eye(len(sample)))
     except np.linalg.LinAlgError:
         values = np.linalg.eigvalsh(sample)
+        share = float(-values[values < 0].sum() / np.abs(values).sum())
+        if share < _MOST_NEGATIVE and np.diag(sample).mean() > sample.mean():
+            return share
         raise InvalidInputError(
-            f"Kernel {name!r} is not positive semi-definite: it has the eigenvalue {values[0]:.4g} "
-            f"(the largest is {values[-1]:.4g}), so it is not a matrix of inner products. If it "
-            "holds distances, send exp(-gamma * distance); if similarities, clip its negative "
-            "eigenvalues."
+            f"Kernel {name!r} is far from positive semi-definite: it has the eigenvalue "
+            f"{values[0]:.4g} (the largest is {values[-1]:.4g}). If it holds distances, send "
+            "exp(-gamma * distance)."
         ) from None
+    return 0.0

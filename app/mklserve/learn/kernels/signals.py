@@ -14,7 +14,7 @@ from itertools import combinations
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 
 FEWEST_POINTS = 10  # A filter spans nine slopes.
 
@@ -152,7 +152,7 @@ def _pool(series: Array, lengths: Array, dilations: Array, filters: Array, limit
     return pooled
 
 
-@compiled
+@helper
 def _pool_one(output: Array, limit: float, pooled: Array) -> None:
     count, excess, places = np.float32(0), np.float32(0), np.float32(0)
     for i in range(len(output)):

@@ -128,6 +128,7 @@ def _precomputed(spec: KernelSpec, layout: Layout, field: str) -> list[Kernel]:
             view=spec.view or name,
             group=spec.view or name,
             center=spec.center,
+            clipped=name in layout.indefinite,
         )
         for name in ([spec.name] if spec.name else layout.grams)
     ]

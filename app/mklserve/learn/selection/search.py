@@ -70,6 +70,7 @@ class SearchRecord:
     folds: int
     rows: int
     ran_out_of_time: bool
+    chosen_by: str
 
 
 def given_candidates(
@@ -110,6 +111,8 @@ class Search:
             self._counted = np.asarray(samples.has(plan.views[v] for v in pattern).any(axis=0))
             if np.sum(judged := self._counted[folds.rows]) >= _FEWEST_JUDGED_ROWS:
                 self._judged = judged
+        is_ranked = policy.ranks_rare_class and plan.options.scoring == "accuracy"
+        self._chosen_by = "log_loss" if is_ranked else plan.options.scoring
         self._out_of_time = False
         self._trials: list[Trial] = []  # Without their optima, which would fill the memory.
         self._leaders: dict[tuple[str, str, float, bool], Trial] = {}  # The best of each kind.
@@ -171,7 +174,7 @@ class Search:
     def record(self, best: Trial) -> SearchRecord:
         chosen = [(t.candidate, t.merit) for t in self._trials].index((best.candidate, best.merit))
         sizes = len(self.folds.folds), len(self.folds.trained)
-        return SearchRecord(self._trials, chosen, *sizes, self._out_of_time)
+        return SearchRecord(self._trials, chosen, *sizes, self._out_of_time, self._chosen_by)
 
     def _tune_kernels(self, algorithm: str, sets: Sequence[str]) -> list[Trial]:
         """The best trial, if there was time for any."""
@@ -281,8 +284,8 @@ class Search:
         scoring = self._plan.options.scoring
         given = (scores, labels, samples.repeats(rows), samples.class_weights)
         score, merit = judge(scoring, *given)
-        if self._policy.ranks_rare_class and scoring == "accuracy":
-            merit = judge("log_loss", *given)[1]
+        if self._chosen_by != scoring:
+            merit = judge(self._chosen_by, *given)[1]
         if candidate.balanced:
             # Fitting K - 1 offsets on these rows inflates the merit by about (K - 1) / 2n.
             merit *= 1 - (samples.n_classes - 1) / (2 * len(rows))

@@ -12,13 +12,14 @@ It stops when the duality gap is at most `target` times the objective. Three thi
   (a method of multipliers); the last sweeps and the stopping rule use K itself.
 """
 
+import math
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 from mklserve.learn.gram.bank import Combination, KernelBank, add_outer, fill_row, fill_rows
 from mklserve.learn.parallel import map_threads, split_work
 from mklserve.learn.solvers.row_step import inspect_row, optimise_row
@@ -75,7 +76,7 @@ class ExactProblem:
         combination = self.bank.combine(weights)
         rows = self._start(combination, weights)
         seed = next(self._seeds) % 2**31
-        updates = _ascend(rows, combination, target, most_updates, seed)
+        updates = _ascend(rows, combination, _damping(rows), target, most_updates, seed)
         self.scores = rows.scores.T + rows.offset * rows.totals[_SUM]
         return updates
 
@@ -91,14 +92,15 @@ class ExactProblem:
             scores += part
 
         offset, diagonal = float(weights @ bank.offsets), weights @ bank.diagonals
-        v = _along_mean(combination, self._anchors, gram, filled, offset, diagonal)
+        fill_rows(combination, self._anchors, gram, filled)
+        v = _along_mean(gram[self._anchors], self._anchors, offset, diagonal)
         totals = np.array([coefficients.sum(axis=0), v @ coefficients, v @ coefficients])
         return _Rows(
             gram,
             filled,
             diagonal,
             v,
-            self.labels,
+            self.labels.astype(np.int64, copy=False),
             self.bounds,
             coefficients,
             scores,
@@ -107,34 +109,19 @@ class ExactProblem:
         )
 
 
-@compiled
-def _along_mean(
-    combination: Combination,
-    anchors: Array,
-    gram: Array,
-    filled: Array,
-    offset: float,
-    diagonal: Array,
-) -> Array:
+def _along_mean(anchor_rows: Array, anchors: Array, offset: float, diagonal: Array) -> Array:
     """v is each row's component along the mean of a few rows, so K - v vᵀ is a kernel too."""
-    fill_rows(combination, anchors, gram, filled)
-    with_mean = np.full(len(diagonal), offset)
-    for anchor in anchors:
-        for j in range(len(with_mean)):
-            with_mean[j] += gram[anchor, j] / len(anchors)
-    mean_squared = with_mean[anchors].mean()
-    v: Array = (
-        with_mean / np.sqrt(mean_squared) if mean_squared > diagonal.mean() / 4 else 0 * diagonal
-    )
-    return v
+    with_mean = offset + anchor_rows[:, : len(diagonal)].sum(axis=0, dtype=float) / len(anchors)
+    mean_squared = with_mean[anchors].sum() / len(anchors)
+    is_shared = mean_squared > diagonal.sum() / len(diagonal) / 4
+    return np.asarray(with_mean / math.sqrt(mean_squared) if is_shared else 0 * diagonal)
 
 
-@compiled
 def _damping(rows: _Rows) -> float:
     """The share of v vᵀ to hide, so that what remains is no larger than the rest of K."""
-    constant = float(np.mean(rows.v**2))
+    constant = float(rows.v @ rows.v) / len(rows.v)
     # Where steps end at their bounds anyway, a larger remainder does no harm.
-    harmless = max(0.3 * (rows.diagonal.mean() - constant), 0.1 / rows.bounds.max())
+    harmless = max(0.3 * (rows.diagonal.sum() / len(rows.v) - constant), 0.1 / rows.bounds.max())
     return float(1 - harmless / constant) if constant > 2 * harmless else 0.0
 
 
@@ -144,13 +131,13 @@ def _fill_and_score(
 ) -> Array:
     scores = np.zeros((coefficients.shape[1], gram.shape[1]))
     for i in support:
-        fill_row(combination, i, gram[i])
+        fill_row(combination, i, np.int64(0), gram[i])
         filled[i] = True
         add_outer(gram[i], coefficients[i], scores)
     return scores
 
 
-@compiled
+@helper
 def _gradient(
     scores: Array, totals: Array, offset: float, hidden: float, i: int, label: int, out: Array
 ) -> None:
@@ -160,7 +147,7 @@ def _gradient(
     out[label] -= 1
 
 
-@compiled
+@helper
 def _survey(rows: _Rows, damping: float, moving: Array) -> tuple[float, float, float]:
     """The gap, the objective and the mean violation. Marks the rows that may still move."""
     _, _, _, v, labels, bounds, coefficients, scores, totals, offset = rows
@@ -180,20 +167,25 @@ def _survey(rows: _Rows, damping: float, moving: Array) -> tuple[float, float, f
     return gap, abs(dual + gap), violations / max(violators, 1)
 
 
-@compiled
+@helper
 def _sweep(rows: _Rows, combination: Combination, damping: float, least_violation: float) -> int:
     """Optimise, in random order, each row that violates optimality enough to be worth it."""
     gram, filled, diagonal, v, labels, bounds, coefficients, scores, totals, offset = rows
     gradient, change = np.empty(coefficients.shape[1]), np.empty(coefficients.shape[1])
-    updates = 0
-    for i in np.random.permutation(len(labels)):
+    order, updates = np.empty(len(labels), dtype=np.int64), 0
+    for i in range(len(order)):  # A shuffle, which compiles far sooner than numpy's.
+        other = int(np.random.random() * (i + 1))
+        order[i] = order[other]
+        order[other] = i
+    for place in range(len(order)):
+        i = order[place]
         _gradient(scores, totals, offset, damping * v[i], i, labels[i], gradient)
         if inspect_row(gradient, coefficients[i], labels[i], bounds[i])[0] <= least_violation:
             continue
         curvature = diagonal[i] - damping * v[i] ** 2
         optimise_row(gradient, coefficients[i], labels[i], bounds[i], curvature, change)
         if not filled[i]:
-            fill_row(combination, i, gram[i])
+            fill_row(combination, i, np.int64(0), gram[i])
             filled[i] = True
         add_outer(gram[i], change, scores)
         for c in range(len(change)):
@@ -205,35 +197,26 @@ def _sweep(rows: _Rows, combination: Combination, damping: float, least_violatio
     return updates
 
 
-@compiled
+@helper
 def _shrunken_copy(rows: _Rows, kept: Array) -> _Rows:
     size, n_classes = len(kept), rows.coefficients.shape[1]
     gram = np.empty((size, size), dtype=np.float32)
     coefficients, scores = np.empty((size, n_classes)), np.empty((n_classes, size))
-    for a in range(size):
-        source = rows.gram[kept[a]]
+    filled, labels = np.empty(size, dtype=np.bool_), np.empty(size, dtype=np.int64)
+    diagonal, v, bounds = np.empty(size), np.empty(size), np.empty(size)
+    for a, i in enumerate(kept):
+        filled[a], labels[a], bounds[a] = True, rows.labels[i], rows.bounds[i]
+        diagonal[a], v[a], source = rows.diagonal[i], rows.v[i], rows.gram[i]
         for b in range(size):
             gram[a, b] = source[np.uint64(kept[b])]
         for c in range(n_classes):
-            coefficients[a, c], scores[c, a] = (
-                rows.coefficients[kept[a], c],
-                rows.scores[c, kept[a]],
-            )
+            coefficients[a, c], scores[c, a] = rows.coefficients[i, c], rows.scores[c, i]
     return _Rows(
-        gram,
-        rows.filled[kept],
-        rows.diagonal[kept],
-        rows.v[kept],
-        rows.labels[kept],
-        rows.bounds[kept],
-        coefficients,
-        scores,
-        rows.totals,
-        rows.offset,
+        gram, filled, diagonal, v, labels, bounds, coefficients, scores, rows.totals, rows.offset
     )
 
 
-@compiled
+@helper
 def _ascend_shrunken(
     rows: _Rows, combination: Combination, kept: Array, damping: float, goal: float, most: int
 ) -> int:
@@ -255,9 +238,11 @@ def _ascend_shrunken(
 
 
 @compiled
-def _ascend(rows: _Rows, combination: Combination, target: float, most: int, seed: int) -> int:
+def _ascend(
+    rows: _Rows, combination: Combination, damping: float, target: float, most: int, seed: int
+) -> int:
     np.random.seed(seed)
-    damping = _damping(rows)
+    bias, kept = np.empty(rows.totals.shape[1]), np.empty(len(rows.labels), dtype=np.int64)
     moving = np.empty(len(rows.labels), dtype=np.bool_)
     updates, damped_target = 0, target
     while updates < most:
@@ -265,7 +250,8 @@ def _ascend(rows: _Rows, combination: Combination, target: float, most: int, see
         if gap <= damped_target * objective:
             if damping == 0 or updates == 0:
                 break
-            bias = rows.totals[_BIAS].copy()
+            for c in range(len(bias)):
+                bias[c] = rows.totals[_BIAS, c]
             for _ in range(2):
                 updates += _sweep(rows, combination, 0.0, violation)
             gap, objective, _ = _survey(rows, 0.0, moving)
@@ -276,9 +262,14 @@ def _ascend(rows: _Rows, combination: Combination, target: float, most: int, see
             damped_target *= 0.7
             updates += 1
             continue
-        kept = np.flatnonzero(moving)
-        if len(kept) <= min(len(moving) // 2, _LARGEST_SHRUNK) and updates:
+        n_kept = 0
+        for i in range(len(moving)):
+            kept[n_kept] = i
+            n_kept += moving[i]
+        if n_kept <= min(len(moving) // 2, _LARGEST_SHRUNK) and updates:
             goal = max(0.2 * gap, 0.5 * damped_target * objective)
-            updates += _ascend_shrunken(rows, combination, kept, damping, goal, most - updates)
+            updates += _ascend_shrunken(
+                rows, combination, kept[:n_kept], damping, goal, most - updates
+            )
         updates += max(1, _sweep(rows, combination, damping, 0.5 * violation))
     return updates

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 from mklserve.learn.gram.lookup import locate
 from mklserve.learn.solvers.ascent import ExactProblem
 from mklserve.learn.solvers.dual import Observer, Solution, assess
@@ -154,7 +154,7 @@ def _epoch(
         _transfer(kernels, i, np.float32(weight), scores[label], scores[rival])
 
 
-@compiled
+@helper
 def _transfer(kernels: _Kernels, i: int, weight: np.float32, gains: Array, losses: Array) -> None:
     """Add row i of every kernel to one class's scores, and take it from another's."""
     tables = kernels.tables

@@ -103,24 +103,22 @@ class Objective:
         return np.asarray(np.divide(norms, slopes, out=np.zeros(len(mu)), where=norms > 0))
 
 
-@compiled
 def _norm(values: Array, order: float) -> float:
     """Without overflow for a large order."""
     largest = values.max()
     if order == math.inf or largest == 0:
         return float(largest)
-    return float(largest * np.sum((values / largest) ** order) ** (1 / order))
+    return float(largest * ((values / largest) ** order).sum() ** (1 / order))
 
 
-@compiled
 def _dual(
     reward: float, theta_norms: Array, thresholds: Array, alpha: float, q: float, shrinkings: Array
 ) -> float:
-    best = -np.inf
-    for shrunk in shrinkings:
-        excess = np.maximum(shrunk * theta_norms - thresholds, 0)
-        best = max(best, shrunk * reward - _norm(excess, q) ** 2 / (2 * alpha))
-    return best
+    excess = np.maximum(shrinkings[:, None] * theta_norms - thresholds, 0)
+    largest = excess.max(axis=1)
+    shares = excess / np.maximum(largest, 1e-300)[:, None]
+    norms = largest if q == math.inf else largest * (shares**q).sum(axis=1) ** (1 / q)
+    return float((shrinkings * reward - norms**2 / (2 * alpha)).max())
 
 
 @compiled
@@ -140,7 +138,9 @@ def link(
             power = share ** (q - 1)
             total += power * share
             mu[m] = power / theta_norms[m]
-    mu *= largest / (alpha * steps * total ** (1 - 2 / q))
+    factor = largest / (alpha * steps * total ** (1 - 2 / q))
+    for m in range(len(mu)):
+        mu[m] *= factor
 
 
 def margins(scores: Array, labels: Array) -> Array:

@@ -7,10 +7,10 @@ Machines", JMLR 2001.
 """
 
 from mklserve.learn.arrays import Array
-from mklserve.learn.compiled import compiled
+from mklserve.learn.compiled import compiled, helper
 
 
-@compiled
+@helper
 def inspect_row(gradient: Array, row: Array, label: int, bound: float) -> tuple[float, float, int]:
     """The row's violation of optimality, its share of the duality gap, and how many s_c > 0."""
     highest, lowest_held, average, held = -1e300, 1e300, 0.0, 0

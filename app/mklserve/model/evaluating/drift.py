@@ -184,9 +184,10 @@ class _Comparison:
             gaps, p_values = np.array(list(findings.values())).swapaxes(0, 1)
             signs = np.array(list(findings))[p_values.argmin(axis=0)].tolist()
             adjusted = np.minimum(len(findings) * p_values.min(axis=0), 1).tolist()
-            ranges = (
-                np.stack([_ranges(old), _ranges(new)], 1) * totals[block, None, None]
-            ).tolist()
+            ends = np.stack([_ranges(old), _ranges(new)], 1)
+            if schema.adaptation:  # Both are shown on the scale of the cohort's own files.
+                ends = schema.adaptation.undone(ends.T, block).T
+            ranges = (ends * totals[block, None, None]).tolist()
             yield from map(
                 _Shift, positions[block], gaps.max(axis=0).tolist(), signs, adjusted, ranges
             )

@@ -57,7 +57,7 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
         chances, known = np.vstack([*answers.probabilities[:, is_known]]), pooled < n_classes
         loss = log_loss(chances, pooled[known], pooled_weights[known])
     basic = from_confusion(
-        hard_confusion(pooled, called.argmax(axis=2).ravel(), len(classes), pooled_weights)
+        hard_confusion(pooled, assessment.choices.ravel(), len(classes), pooled_weights)
         / n_repeats,
         len(labels),
         classes,

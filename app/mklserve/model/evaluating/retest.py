@@ -6,7 +6,7 @@ from mklserve.model.evaluating.evaluation import evaluate_in_full
 from mklserve.model.evaluating.holdout import second_table
 from mklserve.model.evaluating.operating import Aim
 from mklserve.model.evaluating.overlap import Known
-from mklserve.model.predicting.answers import row_errors
+from mklserve.model.predicting.answers import costs_by_class, row_errors
 from mklserve.model.state import ModelState
 from mklserve.notices import Notice, as_fields
 from mklserve.options import PredictOptions, Selector
@@ -33,7 +33,8 @@ def retest(
         group_column,
     )
     overlaps = Known.to(state).overlaps(tested)
-    assessment = tested.assess(state.classifier, bool(overlaps), costs=state.costs)
+    costs = state.costs if options.costs is None else costs_by_class(options.costs, state.classes)
+    assessment = tested.assess(state.classifier, bool(overlaps), costs=costs)
     figures = evaluate_in_full(assessment, state.classes, USUAL_DELTA, aim)
     skipped = row_errors(table, errors) if options.on_error == "skip" else None
     about = {

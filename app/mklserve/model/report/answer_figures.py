@@ -21,7 +21,8 @@ _MOST_VIEWS = 12  # Their names would overlap beyond it.
 
 
 def answer_charts(report: Report) -> dict[str, Chart | None]:
-    panels, curve = report.panels or [], report.learning_curve or []
+    panels = [*(report.panels or ()), *filter(None, [report.all_columns])]
+    curve = report.learning_curve or []
     tested = report.holdout or report.cross_validation
     return {
         "incidence": _incidence(tested.survival) if tested and tested.survival else None,

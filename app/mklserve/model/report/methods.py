@@ -2,13 +2,15 @@
 
 from collections import Counter
 
+import numpy as np
+
 from mklserve.catalog import NEGLIGIBLE
 from mklserve.learn.kernels.screening import KEPT, SCREENED_BEYOND
 from mklserve.model.state import ModelState, doubtful_read
 from mklserve.notices import counted
 from mklserve.schemas import Evaluation, Report
 from mklserve.schemas import Model as Listed
-from mklserve.sections.parts import in_decimals, joined
+from mklserve.sections.parts import in_decimals, joined, percent
 
 _PAPER = "Li et al., “Multi-Class Learning: From Theory to Algorithm”, NeurIPS 2018"
 _MOST_NAMED = 8
@@ -32,6 +34,7 @@ def methods_paragraph(state: ModelState, report: Report, listed: Listed | None) 
             *_data(state),
             *_learning(state, report, dict(params)),
             *_testing(state, report),
+            *threshold_in_use(state, report.holdout or report.cross_validation),
             *_questions(state, report),
             *_software(state, params.get("seed")),
         ]
@@ -120,8 +123,13 @@ def _learning(state: ModelState, report: Report, params: dict[str, object]) -> l
         sentences.append(
             f"The setting was chosen among {len(tuning.trials)} by {tuning.folds}-fold "
             f"cross-validation on {counted(tuning.rows, 'sample')}, for "
-            f"{tuning.scoring.replace('_', ' ')}"
+            f"{(tuning.chosen_by or tuning.scoring).replace('_', ' ')}"
             + (", within a time budget." if tuning.stopped_by_time_budget else ".")
+        )
+    if params.get("balanced"):
+        sentences.append(
+            "Each class had the same share of the training loss, and offsets then restored the "
+            "classes' real shares."
         )
     if (fit := state.summary.fit) and fit.method in ("regions", "low-rank"):
         how = f"separately in {fit.regions} regions of the data"
@@ -151,6 +159,8 @@ def _design(state: ModelState, report: Report, found: Evaluation) -> str:
         nested = "nested " if report.tuning and not found.seen_by_tuning else ""
         return f"In {nested}cross-validation on {samples}"
     split = ["was stratified by class" if design.folds == 1 else "were stratified by class"]
+    if not design.stratified and design.kind != "split" and not design.grouped:
+        split = ["were given"]
     if design.grouped:
         tie = design.tie and (design.tie.column or f"tied by {design.tie.kind}")
         split.append(
@@ -194,6 +204,28 @@ def _testing(state: ModelState, report: Report) -> list[str]:
             seen = "which were not independent of the training samples"
         sentences.append(f"On {rows_tested}, {seen}, the accuracy was {_result(found)}.")
     return sentences or ["Its accuracy was not measured."]
+
+
+def threshold_in_use(state: ModelState, tested: Evaluation | None) -> list[str]:
+    """If the model has costs: what they are, and what they do for the costliest class."""
+    if state.costs is None or np.ptp(state.costs) == 0:
+        return []
+    costs = [
+        f"{cost:.3g} for {label}" for label, cost in zip(state.classes, state.costs, strict=True)
+    ]
+    sentences = [
+        "The decision threshold was moved: each sample gets the class of least expected cost, "
+        f"where a miss costs {joined(costs)}. The accuracy and the counts of errors use that rule."
+    ]
+    if tested:
+        aim, matrix = int(state.costs.argmax()), np.array(tested.confusion)
+        others = np.delete(matrix, aim, axis=0)
+        sentences.append(
+            f"For {state.classes[aim]}, it gave a sensitivity of "
+            f"{percent(tested.classes[aim].recall)} and a specificity of "
+            f"{percent(1 - others[:, aim].sum() / max(1, others.sum()))}."
+        )
+    return sentences
 
 
 def _questions(state: ModelState, report: Report) -> list[str]:

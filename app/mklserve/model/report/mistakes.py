@@ -18,11 +18,12 @@ class Mistake:
 
 
 def mistakes(state: ModelState, most: int) -> tuple[list[Mistake], int] | None:
-    """The surest first, since those are the likeliest to be mislabelled; and how many there are."""
+    """Those of the first draw of folds, and how many there are. The surest come first, since those
+    are the likeliest to be mislabelled."""
     if (tested := state.evidence.cross_validation) is None or tested.answers is None:
         return None
-    probabilities, labels = tested.answers.ranking.mean(axis=0), tested.answers.labels
-    predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    predicted, labels = tested.choices[0], tested.answers.labels
+    confidence = tested.answers.ranking[0, np.arange(len(labels)), predicted]
     wrong = np.flatnonzero(predicted != labels)
     listed = [
         Mistake(

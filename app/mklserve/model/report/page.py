@@ -10,7 +10,7 @@ import jinja2
 
 from mklserve.data.tables.spelling import cell_text
 from mklserve.model.report import figures, replies
-from mklserve.model.report.methods import methods_paragraph
+from mklserve.model.report.methods import methods_paragraph, threshold_in_use
 from mklserve.model.report.mistakes import mistakes
 from mklserve.model.state import ModelState
 from mklserve.notices import counted
@@ -27,6 +27,10 @@ def render(state: ModelState, listed: Listed | None) -> str:
     report = replies.report(state, rho=1.0, delta=0.05)
     tests = accuracy.measures_of(report)
     lead = tests[0].figures if tests else None
+    design = report.cross_validation and report.cross_validation.design
+    notes = [*threshold_in_use(state, lead), *report.notes]
+    is_listed = state.summary.params.get("kernel_set") in ("given", "paper", "precomputed")
+    kernels = questions.kernels(replies.kernel_weights(state)) if is_listed else None
     ranking = replies.column_ranking(state, None, None if state.schema.panel else _TOP_COLUMNS)
     by_part = accuracy.by_group(tests), accuracy.thresholds(lead) if lead else None
     return _template().render(
@@ -37,8 +41,9 @@ def render(state: ModelState, listed: Listed | None) -> str:
         fit=state.summary.fit or (listed and listed.fit),
         notices=listed.notices if listed else state.summary.notices,
         lead=lead,
-        how_good=accuracy.how_good(report.headline, tests, 0.95, report.notes),
-        questions=filter(None, [*questions.questions(report), questions.columns(ranking)]),
+        repeats=design.repeats if design else 1,
+        how_good=accuracy.how_good(report.headline, tests, 0.95, notes),
+        questions=filter(None, [kernels, *questions.questions(report), questions.columns(ranking)]),
         by_part=filter(None, by_part),
         by_class=lead and accuracy.by_class(lead),
         mistakes=mistakes(state, _MOST_MISTAKES),

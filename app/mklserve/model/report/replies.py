@@ -3,6 +3,7 @@
 import numpy as np
 
 from mklserve.errors import InvalidInputError
+from mklserve.learn.gram.expansion import Expansion
 from mklserve.model.evaluating.evaluation import (
     evaluate,
     evaluate_both,
@@ -17,6 +18,7 @@ from mklserve.schemas import (
     ColumnImportance,
     ColumnRanking,
     Evaluation,
+    KernelWeights,
     OutOfFoldRow,
     OutOfFoldTable,
     Report,
@@ -56,16 +58,24 @@ def report(state: ModelState, rho: float, delta: float, aim: Aim = _USUAL_AIM) -
     return reply.model_copy(update={"headline": headline_of(state)}, deep=True)
 
 
+def kernel_weights(state: ModelState) -> KernelWeights:
+    weights, scorer = state.weights.model_copy(deep=True), state.classifier.expansion
+    if isinstance(scorer, Expansion):
+        for kernel, coefficient in zip(weights.kernels, scorer.weights.tolist(), strict=True):
+            kernel.coefficient = coefficient
+    return weights
+
+
 def headline_of(state: ModelState) -> str:
     evidence, known = state.evidence, state.evidence.seen_before
     tests = measures(*evaluate_both(evidence, state.classes), evidence.tuning is not None)
-    said = headline(
+    return headline(
         tests,
         evaluate(known, state.classes) if known else None,
         evidence.one_column,
         doubtful_read(state.schema, state.classifier),
+        state.schema.adaptation is not None,
     )
-    return f"{said} That was before it was adapted." if state.schema.adaptation else said
 
 
 def column_ranking(state: ModelState, view: str | None, limit: int | None) -> ColumnRanking:
@@ -107,15 +117,14 @@ def out_of_fold(state: ModelState, repeat: int = 1) -> OutOfFoldTable:
     if not 1 <= repeat <= repeats:
         raise InvalidInputError(f"repeat: the folds were drawn {counted(repeats, 'time')}.")
     if tested and answers:
+        choices = tested.choices[repeat - 1]
         rows = [
             OutOfFoldRow(
                 id=tested.ids[row],
                 group=tested.group_of(row),
                 fold=answers.folds[repeat - 1, row] + 1,
                 label=classes[answers.labels[row]],
-                prediction=classes[
-                    (probabilities * (1 if tested.costs is None else tested.costs)).argmax()
-                ],
+                prediction=classes[choices[row]],
                 probabilities=probabilities.tolist(),
             )
             for row, probabilities in enumerate(answers.ranking[repeat - 1])

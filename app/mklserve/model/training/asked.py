@@ -22,7 +22,7 @@ from mklserve.learn.evaluation.questions import training_count
 from mklserve.learn.samples import Samples
 from mklserve.learn.training.nesting import can_nest
 from mklserve.notices import counted, listing
-from mklserve.options import FitOptions, as_list
+from mklserve.options import FitOptions, LearningOptions, as_list
 
 _MOST_NUMBERED_STRATA = 10  # A column of so few numbers, such as a batch's, is taken as categories.
 _FEWEST_ROWS, _FEWEST_IN_CLASS, _FEWEST_SHUFFLES = 20, 5, 20
@@ -105,7 +105,7 @@ def panel_columns(
     return columns
 
 
-def check_questions(samples: Samples, options: FitOptions, limits: Limits) -> None:
+def check_questions(samples: Samples, options: LearningOptions, limits: Limits) -> None:
     enforce(training_count(options, samples), limits.max_fits, "tuned fits", "max_fits")
     if options.asked and not can_nest(samples):
         raise InvalidInputError(f"{options.asked[0]} needs two rows beside those of any one fold.")

@@ -88,6 +88,7 @@ def read_features(
         schema, views = with_signals(schema, views, implied, survey, positions, options)
     check_lengths(schema, table, dict(enumerate(positions)))
     fields = {name: getattr(options, name) for name in LearningOptions.model_fields}
+    fields["folds"] = options.n_folds
     read_as = {PANEL: panel_columns(schema, views, options)} if options.panel else views
     learning = LearningOptions.model_construct(**{**fields, "views": read_as or None})
     layout = layout_of(schema, _is_sparse(schema, table, positions))
@@ -112,7 +113,14 @@ def layout_of(schema: Schema, is_sparse: bool) -> Layout:
         logged[schema.features_of[block.name]] = block.kind != "plain"
     signals = [signal.columns for signal in schema.signals]
     return Layout(
-        schema.names, schema.owners, schema.roles, sizes, is_sparse, logged=logged, signals=signals
+        schema.names,
+        schema.owners,
+        schema.roles,
+        sizes,
+        is_sparse,
+        logged=logged,
+        signals=signals,
+        indefinite=[name for name, gram in schema.grams.items() if gram.is_indefinite],
     )
 
 

@@ -165,6 +165,7 @@ def fit_prepared(
             prepared.kept_rows,
             sketch(samples.features, len(schema.owners)) if prepared.kept_rows else None,
             samples.labels.astype(np.int32) if prepared.kept_rows else None,
+            prepared.rows,
         ),
         prepared.costs,
     )

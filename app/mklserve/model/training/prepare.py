@@ -20,7 +20,7 @@ from mklserve.data.study.roles import find_roles
 from mklserve.data.tables.cells import Cells
 from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
-from mklserve.learn.kernels.precomputed import check_gram
+from mklserve.learn.kernels.precomputed import negative_share
 from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import (
     Plan,
@@ -46,13 +46,14 @@ from mklserve.model.training.rows import (
     Division,
     check_ties,
     class_weights,
+    given_folds,
     labelled_rows,
 )
 from mklserve.model.training.study import (
     Study,
     join_warnings,
 )
-from mklserve.notices import GUESSES_AT_CELLS, Notice
+from mklserve.notices import GUESSES_AT_CELLS, Notice, notice
 from mklserve.options import (
     FitOptions,
     LearningOptions,
@@ -79,6 +80,7 @@ class Prepared:
     costs: Array | None = None
     expects_known_values: bool = False  # If the user says that new rows are like these.
     kept_rows: KeptRows | None = None
+    rows: Array | None = None  # Each sample's position in the table.
 
     @cached_property
     def plan(self) -> Plan:
@@ -143,19 +145,21 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         None if ties.times is None else ties.times[rows],
         ties.tie,
         marks=schema.marks,
+        folds=given_folds(options, table.n_rows, rows, ties),
     )
     schema = replace(
         schema,
         ranges=_ranges(schema, samples, options),
         event=division.outcomes.event if division.outcomes else None,
     )
+    schema = _with_checked_grams(schema, samples, warnings)
     if division.outcomes:
         weights = division.outcomes.weights(rows)
         repeats = samples.repeats(np.arange(len(rows)))
         samples = replace(samples, row_weights=weights * repeats, censoring_weights=weights)
     if options.costs and not evaluates(options):
         raise InvalidInputError("costs need probabilities: set evaluate to true.")
-    check_questions(samples, options, limits)
+    check_questions(samples, features.options, limits)
     covariates = covariate_columns(features.survey, roles, options, rows)
     warnings += features.survey.warnings
     refuse_any(warnings, GUESSES_AT_CELLS)
@@ -189,6 +193,7 @@ def prepare(study: Study, options: FitOptions, limits: Limits) -> Prepared:
         None
         if schema.grams
         else KeptRows.of(features.encoded, cells, features.positions, rows, samples.labels),
+        rows,
     )
     _check_kernels(prepared.plan, samples)
     return prepared
@@ -254,8 +259,6 @@ def _follow_up(
 
 
 def _check_kernels(plan: Plan, samples: Samples) -> None:
-    for name, features in plan.layout.grams.items():
-        _check_gram(name, samples.features[:, features.start : features.stop], samples)
     for kernel in plan.kernels:
         if kernel.kind.needs_non_negative and (
             kernel.scale != "none" or (samples.features[:, list(kernel.features)] < 0).sum()
@@ -266,8 +269,14 @@ def _check_kernels(plan: Plan, samples: Samples) -> None:
             )
 
 
-def _check_gram(name: str, values: Matrix, samples: Samples) -> None:
+def _with_checked_grams(schema: Schema, samples: Samples, warnings: list[Notice]) -> Schema:
     """On the training rows, which are all that a labelled kernel need have columns for."""
-    assert samples.origins is not None
-    is_whole = len(samples) == values.shape[1]
-    check_gram(name, dense(values if is_whole else values[:, samples.origins]))
+    grams, start = dict(schema.grams), len(schema.owners)
+    for name, columns in schema.grams.items():
+        values = samples.features[:, start : start + columns.size]
+        own = values if len(samples) == columns.size else values[:, samples.origins]
+        if share := negative_share(name, dense(own)):
+            warnings.append(notice("kernel_clipped", kernel=name, share=share))
+            grams[name] = replace(columns, is_indefinite=True)
+        start += columns.size
+    return replace(schema, grams=grams) if grams else schema

@@ -70,7 +70,7 @@ def inspect(
         rows = np.sort(np.append(features.rows, division.held_out))
         with single_threaded_blas():
             found, tying = find_ties(
-                features, rows, division.labels.codes[rows], options.folds, options.params.seed
+                features, rows, division.labels.codes[rows], options.n_folds, options.params.seed
             )
         names += tying
         if found and is_tested:

@@ -74,6 +74,7 @@ def fit_summary(fit: Fit, tol: float, seconds: float) -> FitSummary:
 def tuning(search: SearchRecord, scoring: str) -> Tuning:
     return Tuning(
         scoring=scoring,
+        chosen_by=search.chosen_by,
         folds=search.folds,
         rows=search.rows,
         stopped_by_time_budget=search.ran_out_of_time,

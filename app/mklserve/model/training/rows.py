@@ -23,7 +23,7 @@ from mklserve.learn.selection.plan import evaluates, tunes
 from mklserve.learn.splits import hold_out, hold_out_latest
 from mklserve.model.events import Outcomes, check_horizon, read_outcomes, settled
 from mklserve.notices import Notice, listing, notice
-from mklserve.options import FitOptions, as_list
+from mklserve.options import MOST_FOLDS, FitOptions, as_list
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,24 @@ def divide(labelled: Division, ties: Ties, options: FitOptions) -> Division:
     return replace(labelled, train=train, held_out=held_out, ties=ties)
 
 
+def given_folds(options: FitOptions, n_rows: int, rows: Array, ties: Ties) -> Array | None:
+    """Those of the training `rows`, numbered from 0."""
+    if not isinstance(options.folds, list):
+        return None
+    if len(options.folds) != n_rows:
+        raise InvalidInputError(f"folds has {len(options.folds)} entries, for {n_rows} rows.")
+    given = np.array(options.folds)[rows]
+    folds = np.unique(np.append(-1, given), return_inverse=True)[1][1:] - 1
+    if not 2 <= folds.max() + 1 <= MOST_FOLDS:
+        raise InvalidInputError(f"folds must name 2 to {MOST_FOLDS} folds, not {folds.max() + 1}.")
+    if ties.times is not None or (options.repeats or 1) > 1:
+        raise InvalidInputError("Folds that are given leave no room for time_column or repeats.")
+    groups = ties.grouping.codes[rows] if ties.grouping else rows
+    if len(np.unique(np.c_[groups, folds], axis=0)) > len(np.unique(groups)):
+        raise InvalidInputError("folds puts the rows of one group into several folds.")
+    return np.asarray(folds)
+
+
 def require_two_classes(labels: Array) -> None:
     if len(present := np.unique(labels)) < 2:
         raise InvalidInputError(
@@ -117,8 +135,8 @@ def check_ties(samples: Samples, classes: Sequence[object], options: FitOptions)
         return []
     if (count := len(np.unique(groups))) < 2:
         raise InvalidInputError(notice("one_group", column=tie and tie.column))
-    if count < options.folds:
-        warnings.append(notice("groups_few", groups=count, folds=options.folds))
+    if count < options.n_folds:
+        warnings.append(notice("groups_few", groups=count, folds=options.n_folds))
     spread = np.bincount(np.unique(np.c_[labels, groups], axis=0)[:, 0])
     if lone := [classes[label] for label in np.flatnonzero(spread == 1).tolist()]:
         warnings.append(notice("class_in_one_group", labels=lone))

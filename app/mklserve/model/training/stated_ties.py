@@ -102,7 +102,7 @@ def stated_ties(
     if roles.time is None:
         return ties
     times, grouping_kept = _read_times(cells, roles.time, rows, options, limits), ties.grouping
-    if ties.grouping and _span_the_periods(ties.grouping.codes[rows], times[rows], options.folds):
+    if ties.grouping and _span_the_periods(ties.grouping.codes[rows], times[rows], options.n_folds):
         if roles.group is not None:
             raise InvalidInputError(
                 f"The groups of {table.names[roles.group]!r} go on through the times of "
