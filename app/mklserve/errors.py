@@ -12,7 +12,7 @@ class MKLServeError(Exception):
     code = "error"
 
     def __init__(self, cause: str | Notice = "", *details: object) -> None:
-        self.notice = cause if isinstance(cause, Notice) else None  # For a door to reword.
+        self.notice = cause if isinstance(cause, Notice) else None  # For an interface to reword.
         super().__init__(self.notice.message if self.notice else cause, *details)
 
     def about(self, prefix: str) -> Self:

@@ -1,6 +1,6 @@
 """What a user is told beside a result. Each notice has a stable code; its text is free to change.
 
-Nothing may read a notice's text: a door filters or rewords by `code` and `fields`.
+Nothing may read a notice's text: an interface filters or rewords by `code` and `fields`.
 """
 
 import string
@@ -46,7 +46,7 @@ class Notice:
         return replace(self, message=message, finding=finding, fields=self.fields | fields)
 
     def worded(self, remedies: Mapping[str, str]) -> str:
-        """With a door's own remedy, where it has one."""
+        """With an interface's own remedy, where it has one."""
         own = remedies.get(self.code)
         return self.message if own is None else f"{self.finding} {own}"
 
@@ -104,7 +104,7 @@ class _Words(string.Formatter):
 
 
 class Wording(NamedTuple):
-    finding: str  # With any advice that holds at every door.
+    finding: str  # With any advice that holds in every interface.
     remedy: str = ""  # Advice that names a field of the API.
     routine: bool = False
     of_row: str = ""  # What each row that it is about is told.
@@ -554,7 +554,7 @@ WORDINGS = {
         "Train it with nested.",
     ),
     "versus_one_ungrouped": Wording(
-        "Only one of the models was tested with groups kept whole, which flatters the other."
+        "Only one of the models was tested with groups kept whole, which favours the other."
     ),
     "versus_by_row_number": Wording(
         "The samples have no ids, so they were paired by their row numbers.", routine=True
@@ -574,7 +574,7 @@ WORDINGS = {
         "without it, so the accuracy is not that of rows which have it."
     ),
     "test_groups_trained_on": Wording(
-        "The test shares the groups {groups} with training, which flatters it."
+        "The test shares the groups {groups} with training, so it is optimistic."
     ),
     "test_rows_trained_on": Wording(
         "{share:.0%} of the test rows equal a training row, which flatters the model."

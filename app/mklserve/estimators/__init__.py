@@ -1,4 +1,4 @@
-"""scikit-learn estimators. They only translate: each holds the Model that `fit` gives any door."""
+"""scikit-learn estimators. They only translate: each holds the Model that the server would fit."""
 
 import copy
 import io

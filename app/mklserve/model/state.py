@@ -58,7 +58,7 @@ class Assessment:
     unseen: Sequence[ClassLabel] = ()  # Classes of these rows that training lacks.
     seen_by_tuning: bool = False
     seen_by_training: bool = False
-    optimistic: bool = False  # Whether either of those flatters the figures.
+    optimistic: bool = False  # Whether either of those inflates the figures.
     recorded: Evaluation | None = None  # By formats up to 3, which kept too little to derive it.
     risks: Risks | None = None  # If the target is an event.
     costs: Array | None = None  # With which the model picks its labels.

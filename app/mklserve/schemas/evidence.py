@@ -191,7 +191,7 @@ class Evaluation(Reply):
     seen_by_tuning: bool
     """Whether the settings were chosen on these rows."""
     seen_by_training: bool = False
-    """Whether some of these test rows, or their groups, were trained on, which flatters it."""
+    """Whether some of these test rows, or their groups, were also trained on."""
     optimistic: bool = False
     """Whether training saw these rows, or tuning did and they are few enough for that to matter."""
     balanced_accuracy: float

@@ -100,11 +100,11 @@ class Model(Job):
     cv_accuracy: float | None = None
     holdout_accuracy: float | None = None
     optimistic: bool | None = None
-    """Whether holdout_accuracy, or else cv_accuracy, is flattered by rows that were seen."""
+    """Whether holdout_accuracy, or else cv_accuracy, is inflated by rows that were seen."""
     cv_design: Design | None = None
     """How cv_accuracy was measured."""
     cv_optimistic: bool | None = None
-    """Whether it is flattered by the tuning that saw its rows."""
+    """Whether it is inflated by the tuning that saw its rows."""
     horizon: float | None = None
     """If it predicts an event."""
     holds_for: str | None = None

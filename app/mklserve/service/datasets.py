@@ -166,7 +166,7 @@ def opened(context: Context, dataset_id: str) -> Iterator[OpenDataset]:
         kept = encoding if encoding in ("cp1251", "cp932") else None
         options = row.options
         if "format" not in row.summary and options.get("target") is None and row.summary["target"]:
-            # Up to format 3 a target was guessed more boldly. The upload keeps the one that it got.
+            # An upload keeps the target that it was stored with, even if none would be guessed.
             options = {**options, "target": row.summary["target"]}
         yield OpenDataset(uploads, DatasetRequest(**options), header, kept)
 

@@ -27,7 +27,7 @@ def settled(
     summary = values["summary"]
     if name is None:
         return values
-    # A job that was queued by release 3 has the rule of its request, or that release's default.
+    # A stored job may have its rule only in its request, or none.
     rule = summary.get("promote") or summary.get("request", {}).get("promote", "always")
     if rule in ("always", "never"):
         is_eligible, reason = rule == "always", f"promote is {rule}."

@@ -113,9 +113,9 @@ function studyForm(study, known, signal) {
   const columns = columnsCard(study, known.types, reread);
   const asking = askingCard(study, known, reread, el("div.row", {}, train, obstacle), starting);
   const form = el("form.stack", { hidden: true, onsubmit });
-  // Enter in a field confirms that field. Only the button starts training.
+  // Enter in a field that changes the preview confirms that field, and starts no training.
   form.onkeydown = (event) => {
-    if (event.key !== "Enter" || !event.target.matches("input")) return;
+    if (event.key !== "Enter" || !event.target.matches("input:not([type=checkbox])") || !event.target.onchange) return;
     event.preventDefault();
     event.target.dispatchEvent(new Event("change"));
   };

@@ -201,7 +201,7 @@ def _read(columns: Sequence[NumericColumn], reading: Reading, sources: list[int]
             f"but the column is numeric{unit}. Give a number, or leave the cell empty.",
         )
     for i in (i for i, column in enumerate(columns) if column.excused):
-        # Format 3 excused cells such as <0.01, and its models have learned them as missing.
+        # A model that was trained with cells such as <0.01 as missing must still read them so.
         is_excused = pc.is_in(reading.cells.texts(sources[i]), pa.array(columns[i].excused))
         resolved.values[is_excused.to_numpy(zero_copy_only=False), i] = np.nan
     _mark_spreadsheet_errors(columns, reading, sources, resolved.values)

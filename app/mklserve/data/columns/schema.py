@@ -46,7 +46,7 @@ class Measured:
     peak: float  # A typical row's largest value over its mean, which a logarithm would flatten.
     total: float  # A typical row's.
     detected: Array | None = None  # For counts, each column's share of rows above zero.
-    low_total: float | None = None  # The least in training; up to format 4, near it or None.
+    low_total: float | None = None  # The least in training, if it was stored.
 
 
 @dataclass(frozen=True)

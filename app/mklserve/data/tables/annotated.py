@@ -1,4 +1,4 @@
-"""AnnData and MuData objects, as the files that they would write. Every door reads those."""
+"""AnnData and MuData objects, as the files that they would write, so that one reader serves."""
 
 import io
 from collections.abc import Mapping

@@ -30,7 +30,7 @@ def table_of(data: Any) -> Table:
 
 
 def form_of(data: Any, kernels: Collection[str] = (), to_train: bool = False) -> Form:
-    """What every door takes it for. `kernels` names the matrices that are known to be precomputed
+    """Which form `data` has. `kernels` names the matrices that are known to be precomputed
     kernels; those with ids on both axes are joined as views are."""
     if isinstance(data, str | os.PathLike) or is_annotated(data):
         return "file"

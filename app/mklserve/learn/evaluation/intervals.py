@@ -77,7 +77,7 @@ class Dependence:
         return float(max(difference.value - half, -1)), float(min(difference.value + half, 1))
 
     def _inflation(self, estimate: Estimate) -> float:
-        """Repeats average away the luck of which rows just cross the line, but not all that of
+        """Repeats average away the noise of which rows just cross the line, but not all that of
         the probabilities."""
         lasting = 0 if estimate.counts_errors else _LASTING_OVERLAP
         return 1 + self.in_folds * max(1 / len(estimate.influence), lasting)

@@ -66,7 +66,7 @@ def _is_lopsided(scores: Array, labels: Array, weights: Array) -> bool:
 
 
 def _helps(offsets: Array, scores: Array, labels: Array, weights: Array) -> bool:
-    """Whether they lower the log loss by more than luck would (the BIC), and cost no accuracy."""
+    """Whether they lower the log loss by more than chance would (the BIC), and cost no accuracy."""
 
     def quality(values: Array) -> tuple[float, float]:
         chances = probabilities(values, fit_sharpness(values, labels, weights))

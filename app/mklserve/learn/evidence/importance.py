@@ -25,7 +25,7 @@ def view_importance(
 ) -> tuple[Array, Array]:
     """Each view's importance, and its standard error.
 
-    The error has two parts. The folds' figures differ by the luck of rows and of fits; and
+    The error has two parts. The folds' figures differ by chance, with their rows and fits; and
     `rivals`, the view scores of the candidates that tuning might as well have chosen, differ too.
     """
     gains = _gains(view_scores, labels, _ORDERS, rng)
@@ -39,13 +39,13 @@ def view_importance(
 
 
 def _gains(view_scores: Array, labels: Array, n_orders: int, rng: np.random.Generator) -> Array:
-    """Views x rows. Every row has orders of its own, so that their luck averages out."""
+    """Views x rows. Every row has orders of its own, so that their noise averages out."""
     n_views, n_rows, _ = view_scores.shape
     gains, rows, total = np.zeros((n_views, n_rows)), np.arange(n_rows), view_scores.sum(axis=0)
     for _ in range(n_orders // 2):
         orders, strangers = rng.random((n_views, n_rows)).argsort(axis=0), rng.permutation(n_rows)
         steps = view_scores[orders, rows] - view_scores[orders, strangers]
-        for turns in (range(n_views), range(n_views)[::-1]):  # A reversed order cancels luck too.
+        for turns in (range(n_views), range(n_views)[::-1]):  # A reversed order cancels noise too.
             scores = total[strangers]
             right = scores.argmax(axis=1) == labels
             for turn in turns:

@@ -1,7 +1,7 @@
 """What a search may try, and how much better a setting must be for it to move there.
 
-A small study starts from a setting that suits most, and leaves it only for a gain beyond luck. So
-does a table with a rare class, whose few cases are all that there is to choose by.
+A small study starts from a setting that suits most, and leaves it only for a gain beyond chance.
+So does a table with a rare class, whose few cases are all that there is to choose by.
 """
 
 import math

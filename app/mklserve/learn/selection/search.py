@@ -157,7 +157,7 @@ class Search:
     def refit(self, whole: Trial, has_several_views: bool) -> Trial:
         """The best trial on this search's views, given the best on all."""
         policy = self._policy
-        # A beta that drops weak views in company would leave them no model of their own.
+        # Reset beta for a single view, since it could zero all of that view's kernels.
         kept = self._trial(
             whole.setting if has_several_views else whole.setting.without_beta(), whole
         )

@@ -63,7 +63,7 @@ class RawScores:
     def cross_calibrated(
         self, shifts: Mapping[Pattern, Shifting], fold_of: Array, judges_views: bool
     ) -> list[Answers]:
-        """Each fold is calibrated on the others, since a calibration flatters its own rows."""
+        """Each fold is calibrated on the others, since a calibration overfits its own rows."""
         parts = fold_of if np.ptp(fold_of) else np.arange(len(fold_of)) % _PARTS_OF_ONE_FOLD
         answers = []
         for part in np.unique(parts):

@@ -35,7 +35,7 @@ class Choice:
         return self.scores.router(self.shifts, trained)
 
     def first_look(self, judges_views: bool) -> HeldOut:
-        """The answers of the folds that chose the setting, which flatter it."""
+        """Predictions of the folds that chose the setting, which are optimistic."""
         folds = self.search.folds
         answers = self.scores.cross_calibrated(self.shifts, folds.fold_of, judges_views)
         return HeldOut.gather("cross-validation", folds.samples, [(folds.splits, answers)])

@@ -29,7 +29,7 @@ class Trained:
     fit: Fit
     warnings: list[Notice]
     notes: list[str]  # How the figures differ from the model that is served.
-    held_out: HeldOut | None  # What speaks best for that model.
+    held_out: HeldOut | None  # Held-out predictions for the reported figures.
     seen_before: HeldOut | None  # On random folds, if a tie was found.
 
 

@@ -1,4 +1,4 @@
-"""Whether test rows were also trained on, which flatters a model."""
+"""Whether test rows were also trained on, which makes a test optimistic."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -1,0 +1,111 @@
+"""What the page says is true, and no step of it is a dead end."""
+
+import numpy as np
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.model.test_outcomes import cohort
+from tests.ui.steps import begin, button, control, drop, labelled, settled, train, typed
+from tests.ui.test_training import study_files, table
+
+QUICK = {"target": "label", "nested": False}
+
+
+def test_kernels_are_chosen_and_come_back_for_a_model_from_json(page, server):
+    kernels = [{"type": "rbf", "width": [0.5, 2]}]
+    first = server.train({"records": table().to_dict("records"), "kernels": kernels, **QUICK})
+    page.goto(f"{server.url}/#/models/{first['id']}")
+    expect(page.get_by_role("heading", name="Kernel weights").first).to_be_visible()
+    button(page, "Train again").click()
+    expect(page.get_by_text("Add the data to train.")).to_be_visible()
+    drop(page, "Add files", {"data.csv": table().to_csv(index=False)})
+    expect(labelled(page, "Widths of kernel 1")).to_have_value("0.5, 2")
+    button(page, "Add a kernel").click()
+    typed(labelled(page, "Widths of kernel 1"), "4\n")
+    settled(page)
+    assert train(page, server)["request"]["kernels"] == [{"type": "rbf", "width": [4]}, {"type": "linear"}]
+
+
+def test_a_threshold_holds_for_all_that_follows(page, server):
+    rng = np.random.default_rng(0)
+    is_case = rng.random(400) < 0.1
+    frame = pd.DataFrame({"a": rng.normal(size=400) + is_case, "b": rng.normal(size=400)})
+    frame["label"] = np.where(is_case, "case", "well")
+    begin(page, server, {"rare.csv": frame[:300].to_csv(index=False)})
+    model = train(page, server)["id"]
+    page.get_by_text("Find more of one class").click()
+    control(page, "Class to find").select_option(label="case")
+    expect(page.get_by_text("On unseen rows that found")).to_be_visible()
+    row = {"a": 0.8, "b": 0}
+    chance = server.predict(model, records=[row], probabilities=True)["probabilities"][0][0]
+    drop(page, "Drop new rows", {"new.csv": "a,b\n0.8,0\n0.8,0\n"})
+    assert chance < 0.5
+    expect(page.get_by_role("row", name=f"case {chance:.1%}").first).to_be_visible()
+    drop(page, "Drop labelled rows", {"test.csv": frame[300:].to_csv(index=False)})
+    tested = page.locator("section", has_text="These figures use the threshold")
+    expect(tested.get_by_role("row", name="case")).not_to_contain_text(" 0.0%")
+    button(page, "Train again, and keep this").click()
+    expect(page.locator("#methods")).to_contain_text("a miss costs")
+    expect(page.locator("#methods")).to_contain_text("for log loss")
+    matrix = server.get(f"/models/{page.url.rpartition('/')[2]}/report").json()["cross_validation"]["confusion"]
+    expect(page.get_by_text(f"{matrix[0][1] + matrix[1][0]} mistakes in")).to_be_visible()
+
+
+def test_alive_and_dead_are_trained_as_an_event(page, server):
+    frame, seen, _ = cohort(150)
+    begin(page, server, {"trial.csv": frame.assign(status=np.where(seen, "dead", "alive")).to_csv(index=False)})
+    labelled(page, "Time to the event").select_option(label="years")
+    typed(labelled(page, "Horizon"), "1.5\n")
+    labelled(page, "No event: alive").check()
+    settled(page)
+    model = train(page, server)
+    assert (model["classes"], model["horizon"]) == (["dead", "no event"], 1.5)
+    page.goto(f"{server.url}/#/models")
+    expect(page.get_by_text("status by 1.5")).to_be_visible()
+
+
+def test_training_again_without_the_upload_and_in_another_case(page, server):
+    begin(page, server, {"data.csv": table().to_csv(index=False)})
+    labelled(page, "Role of leak").select_option(value="unused")
+    settled(page)
+    server.delete(f"/datasets/{train(page, server)['dataset_id']}")
+    button(page, "Train again").click()
+    drop(page, "Add files", {"newer.csv": table().rename(columns=str.upper).to_csv(index=False)})
+    settled(page)
+    assert train(page, server)["request"]["drop"] == ["LEAK"]
+
+
+def test_one_newer_file_does_not_stand_for_the_whole_study(page, server):
+    files = study_files()
+    begin(page, server, files)
+    columns = train(page, server)["columns"]
+    button(page, "Train again").click()
+    drop(page, "Add files", {"labels.csv": files.pop("labels.csv")})
+    expect(page.get_by_text("The last model also had")).to_contain_text("rna.csv")
+    expect(button(page, "Train")).to_be_hidden()
+    drop(page, "Add files", files)
+    assert train(page, server)["columns"] == columns
+
+
+def test_a_good_file_replaces_a_refused_one(page, server):
+    begin(page, server, {"bad.csv": "a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n"})
+    expect(page.get_by_role("alert")).to_contain_text("bad.csv: ")
+    drop(page, "Add files", {"good.csv": table().to_csv(index=False)})
+    assert train(page, server)["files"]["file"] == "good.csv"
+
+
+def test_adapting_stores_one_model_with_a_name_and_a_mark(page, server):
+    model = server.train({"records": table(80).to_dict("records"), **QUICK})["id"]
+    page.goto(f"{server.url}/#/models/{model}")
+    moved = table(80).assign(size=lambda frame: 1000 + frame["size"]).to_csv(index=False)
+    drop(page, "Drop the cohort", {"other.csv": moved})
+    labelled(page, "Values far out of range").select_option(label="answer anyway")
+    control(page, "Name of the new model (optional)").fill("other site")
+    button(page, "Adapt to other.csv").click()
+    page.get_by_role("link", name="A new model").click()
+    expect(page.get_by_role("heading", name="other site")).to_be_visible()
+    assert [each["adapted_from"] for each in server.get("/models").json()["models"]].count(model) == 1
+    drift = server.post("/models/other site/drift", files={"file": moved}).json()
+    assert next(c for c in drift["columns"] if c["name"] == "size")["new_range"][0] > 990
+    page.goto(f"{server.url}/#/models")
+    expect(page.get_by_text("before it was adapted")).to_be_visible()
