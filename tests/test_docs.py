@@ -23,7 +23,9 @@ MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/quickstart.md", "docs/tutorial.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/quickstart.md", "docs/tutorial.md", "docs/python.md"]
+)
 def test_the_examples_run(page, site):
     """Blocks marked bash or python are run. Those marked sh install or start something."""
     server = site.server()

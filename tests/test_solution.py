@@ -15,6 +15,7 @@ from sklearn.preprocessing import scale
 import mklserve
 from mklserve import SMSDMKL, ConvMKL
 from mklserve.errors import InvalidInputError, UnreadableModelError
+from mklserve.model.formats.stored import model_from_stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -116,3 +117,15 @@ def test_load_runs_nothing(tmp_path, wrap):
     with pytest.raises(UnreadableModelError):
         mklserve.load(tmp_path / "model")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "folder",
+    sorted(Path(__file__).parent.glob("fixtures/*/data")),
+    ids=lambda folder: folder.parent.name,
+)
+def test_the_stored_models_of_every_release_open(folder):
+    paths = [path for path in folder.rglob("*.joblib") if path.name != "input.joblib"]
+    assert paths
+    for path in paths:
+        assert mklserve.load(path).classes == model_from_stored(joblib.load(path)).classes

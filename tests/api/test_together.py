@@ -125,7 +125,7 @@ def test_a_skipped_row_shifts_nothing_and_the_csv_has_all_of_the_reply(server, m
     assert [row["absent_views"] for row in table[:4]] == ["", "", "look", ""]
     assert [row["error"] for row in table[:2]] == [found["errors"][0]["detail"], ""]
     assert float(table[1]["contribution_look_c"]) == found["contributions"]["look"][1][2]
-    assert table[0]["warnings"] == " ".join(found["warnings"]) != ""
+    assert [row for row, each in enumerate(table) if "class priors" in each["warnings"]] == [4]
 
 
 @pytest.mark.parametrize(

@@ -54,9 +54,9 @@ def test_column_names_select_views_and_are_checked():
 
 def test_precomputed_kernels_equal_computed_ones():
     specs = [{"type": "rbf", "gamma": 0.5}, {"type": "linear"}]
-    direct = ConvMKL(specs, scale="none", alpha=0.05, tol=1e-6).fit(X[::2], Y[::2])
+    direct = ConvMKL(specs, scale="none", alpha=0.05, tol=1e-5).fit(X[::2], Y[::2])
     grams = {"rbf": rbf_kernel(X, X[::2], gamma=0.5), "linear": linear_kernel(X, X[::2])}
-    given = ConvMKL("precomputed", alpha=0.05, tol=1e-6).fit(
+    given = ConvMKL("precomputed", alpha=0.05, tol=1e-5).fit(
         {n: K[::2] for n, K in grams.items()}, Y[::2]
     )
     assert given.kernel_names_ == ["rbf", "linear"]

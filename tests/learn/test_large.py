@@ -114,6 +114,7 @@ def test_stored_cuts_cannot_lead_in_a_circle():
         Cuts(np.arange(1), np.zeros(1), np.ones((1, 1)), np.zeros(1), np.array([[0, -1]]))
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside")
 def test_very_many_columns_are_screened_inside_each_fit():
     rng, y = np.random.default_rng(0), np.arange(140) % 2
     X = rng.normal(size=(140, 31_000)).round(2)

@@ -214,7 +214,7 @@ def test_offsets_are_fitted_where_they_help_and_nowhere_else():
 def test_few_groups_get_no_offsets():
     rng, y = np.random.default_rng(0), np.arange(240) % 2
     groups = np.arange(240) // 60
-    X = rng.normal(size=(240, 3)) + y[:, None]
+    X = rng.normal(size=(240, 3)) + y[:, None] * [1.5, 1, 0.5]
     options = LearningOptions()
     candidate = Candidate("mixed", "conv-mkl", 0.1, 0, 2, 2)
     assert shifting(candidate, options, np.arange(240) // 4) == "if helpful"

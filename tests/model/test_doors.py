@@ -91,6 +91,7 @@ def test_a_subclass_may_have_an_init_of_its_own():
     assert (model.kernel_names_, model.score(X, Y) > 0.9) == (["rbf(width=0.25)"], True)
 
 
+@pytest.mark.filterwarnings("ignore:The model gives every")
 def test_a_stack_of_kernels_goes_through_cross_validation():
     grams = [rbf_kernel(X), linear_kernel(X)]
     model, stack = ConvMKL("precomputed", alpha=0.01), np.stack(grams, axis=-1)

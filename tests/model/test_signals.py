@@ -53,7 +53,7 @@ def test_each_sensor_is_a_view_with_a_verdict_and_a_curve(tmp_path):
     assert {column.name for column in model.columns(limit=500).columns} == {*new}
     model.export(tmp_path / "model")
     loaded, some = mklserve.load(tmp_path / "model"), new.filter(like="vibration")
-    assert loaded.class_scores(new) == pytest.approx(model.class_scores(new))
+    assert loaded.scores(new) == pytest.approx(model.class_scores(new))
     assert np.mean(loaded.answer(some, allow_absent_views=True).predictions == Y[80:]) > 0.8
 
 

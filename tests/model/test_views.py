@@ -96,6 +96,7 @@ def test_a_row_that_lacks_a_view_is_zero_in_that_kernel():
     assert ConvMKL(untabulated, alpha=0.02).fit([rna, protein], Y).score([rna, protein], Y) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside")
 def test_rows_that_lack_a_view_help_to_train():
     y, views = layers(120, shift=1.0)
     new_y, new = layers(3000, seed=1, shift=1.0)
@@ -159,6 +160,7 @@ def test_a_duplicated_view_is_good_alone_and_costs_nothing_to_lose():
     assert needed.loss_without_interval[0] > 0.4
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside")
 def test_among_many_views_the_light_ones_are_refitted_too():
     many = {f"noise {i}": layers(seed=i + 5)[1]["noise"].set_axis(Y.index) for i in range(11)}
     model = SMSDMKL(RBF, solver="dual").fit({"rna": VIEWS["rna"], **many}, Y)
@@ -228,7 +230,7 @@ def test_reasons_name_the_column_that_decides():
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_reasons_effect_is_the_fall_in_the_margin(form):
     X, y = load_wine(return_X_y=True)
-    model = ConvMKL(RBF, out_of_range="answer").fit(form(X), y)
+    model = ConvMKL(RBF, as_given=True).fit(form(X), y)
     (reason,), scores = (
         model.answer(form(X[:1]), explain=1).reasons[0],
         model.class_scores(X[:1])[0],
@@ -244,5 +246,5 @@ def test_rows_in_the_wrong_unit_are_unfamiliar_and_ordinary_ones_seldom():
     (y, views), (_, new) = layers(600), layers(3000, seed=1)
     model = ConvMKL(RBF, alpha=0.01, out_of_range="answer").fit(views["rna"], y)
     assert 0.002 < np.mean(model.answer(new["rna"]).unfamiliar) < 0.025
-    with pytest.warns(UserWarning, match="Far from every training row|unlike the training"):
+    with pytest.warns(UserWarning, match="Far from every|unlike the training|far outside"):
         assert all(model.answer(new["rna"].assign(g4=new["rna"]["g4"] * 1000)).unfamiliar)

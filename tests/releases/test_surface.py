@@ -105,7 +105,8 @@ def part_breaks(old, new, where, renamed):
     if where.endswith("/$ref") and old != new:
         yield from renamed(old, new, f"{where}/")
     elif isinstance(old, dict) and "anyOf" not in old and isinstance(new, dict) and "anyOf" in new:
-        yield from part_breaks([old], new["anyOf"], where, renamed)
+        shared = {key: value for key, value in new.items() if key != "anyOf"}
+        yield from part_breaks([old], [shared | each for each in new["anyOf"]], where, renamed)
     elif isinstance(old, dict) and isinstance(new, dict):
         is_names = where.endswith("/properties")
         if not is_names and isinstance(required := new.get("required"), list):

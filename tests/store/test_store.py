@@ -117,8 +117,7 @@ def test_a_bad_model_file_fails_alone(local, tmp_path):
         ready_model(local, corrupt.id)
     with pytest.raises(errors.UnreadableModelError, match="format 99, from a newer"):
         ready_model(local, newer.id)
-    with pytest.raises(errors.UnreadableModelError, match="not an exported"):
-        load(tmp_path / sound.file)
+    assert load(tmp_path / sound.file).predict([[0, 1]]) == ["a"]
     assert ready_model(local, sound.id).predict([[0, 1]]) == ["a"]
 
 

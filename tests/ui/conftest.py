@@ -35,7 +35,9 @@ def page(browser, tmp_path):
     )
 
     def answer(dialog):
-        (opened.confirmed if dialog.type in ("confirm", "beforeunload") else problems).append(dialog.message)
+        (opened.confirmed if dialog.type in ("confirm", "beforeunload") else problems).append(
+            dialog.message
+        )
         dialog.accept()
 
     opened.on("dialog", answer)

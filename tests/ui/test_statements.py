@@ -23,7 +23,10 @@ def test_kernels_are_chosen_and_come_back_for_a_model_from_json(page, server):
     button(page, "Add a kernel").click()
     typed(labelled(page, "Widths of kernel 1"), "4\n")
     settled(page)
-    assert train(page, server)["request"]["kernels"] == [{"type": "rbf", "width": [4]}, {"type": "linear"}]
+    assert train(page, server)["request"]["kernels"] == [
+        {"type": "rbf", "width": [4]},
+        {"type": "linear"},
+    ]
 
 
 def test_a_threshold_holds_for_all_that_follows(page, server):
@@ -47,13 +50,19 @@ def test_a_threshold_holds_for_all_that_follows(page, server):
     button(page, "Train again, and keep this").click()
     expect(page.locator("#methods")).to_contain_text("a miss costs")
     expect(page.locator("#methods")).to_contain_text("for log loss")
-    matrix = server.get(f"/models/{page.url.rpartition('/')[2]}/report").json()["cross_validation"]["confusion"]
+    matrix = server.get(f"/models/{page.url.rpartition('/')[2]}/report").json()["cross_validation"][
+        "confusion"
+    ]
     expect(page.get_by_text(f"{matrix[0][1] + matrix[1][0]} mistakes in")).to_be_visible()
 
 
 def test_alive_and_dead_are_trained_as_an_event(page, server):
     frame, seen, _ = cohort(150)
-    begin(page, server, {"trial.csv": frame.assign(status=np.where(seen, "dead", "alive")).to_csv(index=False)})
+    begin(
+        page,
+        server,
+        {"trial.csv": frame.assign(status=np.where(seen, "dead", "alive")).to_csv(index=False)},
+    )
     labelled(page, "Time to the event").select_option(label="years")
     typed(labelled(page, "Horizon"), "1.5\n")
     labelled(page, "No event: alive").check()
@@ -104,7 +113,9 @@ def test_adapting_stores_one_model_with_a_name_and_a_mark(page, server):
     button(page, "Adapt to other.csv").click()
     page.get_by_role("link", name="A new model").click()
     expect(page.get_by_role("heading", name="other site")).to_be_visible()
-    assert [each["adapted_from"] for each in server.get("/models").json()["models"]].count(model) == 1
+    assert [each["adapted_from"] for each in server.get("/models").json()["models"]].count(
+        model
+    ) == 1
     drift = server.post("/models/other site/drift", files={"file": moved}).json()
     assert next(c for c in drift["columns"] if c["name"] == "size")["new_range"][0] > 990
     page.goto(f"{server.url}/#/models")

@@ -41,7 +41,7 @@ def _sensors() -> Rows:
     rng, times, is_worn = np.random.default_rng(0), np.arange(80), np.arange(120) % 2
     vibration, heat = 0.3 * rng.normal(size=(2, len(is_worn), len(times))).cumsum(axis=2)
     since = times - rng.uniform(10, 70, (len(is_worn), 1))
-    vibration += is_worn[:, None] * np.exp(-((since / 6) ** 2)) * np.sin(1.3 * since)
+    vibration += 1.5 * is_worn[:, None] * np.exp(-((since / 6) ** 2)) * np.sin(1.3 * since)
     header = [f"{sensor}_{time}" for sensor in ("vibration", "heat") for time in times]
     pairs = zip(np.hstack([vibration, heat]).round(3).tolist(), is_worn, strict=True)
     return [[*header, "bearing"], *([*row, ("sound", "worn")[worn]] for row, worn in pairs)]

@@ -57,7 +57,19 @@ def challenge(new: ModelState, old: ModelState) -> Verdict:
         verdicts.append(
             verdict._replace(reason=f"On that model's rows, sent {way}, {verdict.reason}")
         )
-    return min([*verdicts, *_on_known_subjects(new, old)], key=lambda verdict: verdict[:2])
+    worst = min([*verdicts, *_on_known_subjects(new, old)], key=lambda verdict: verdict[:2])
+    if worst.is_better and (advantage := _advantage(new, old)):
+        return Verdict(True, False, f"{worst.reason} {advantage}")
+    return worst
+
+
+def _advantage(new: ModelState, old: ModelState) -> str | None:
+    """Why the new model's test was the easier, so that it cannot show it to be better."""
+    ours, theirs = new.evidence.cross_validation, old.evidence.cross_validation
+    if _tie(old) and not _tie(new):
+        return "But only that model was tested with groups whole."
+    is_unfair = ours and theirs and ours.optimistic and not theirs.optimistic
+    return "But only its own figure is optimistic." if is_unfair else None
 
 
 def _on_known_subjects(new: ModelState, old: ModelState) -> Iterator[Verdict]:
