@@ -246,3 +246,14 @@ def test_stored_costs_give_the_operating_point_that_was_asked_for(aim, n_classes
     assert model.report().cross_validation.classes[0].recall == pytest.approx(point.sensitivity)
     assert [*model.predict(rows)] == model.answer(rows, costs=point.costs).predictions
     assert [*model.predict(rows)] != model.answer(rows, costs={}).predictions
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_headline_has_at_most_two_sentences():
+    frame = X.assign(patient=X.index // 2, leak=(X["x0"] > 1.2) + X["x1"] / 99).drop(
+        columns="years"
+    )
+    model = MKLClassifier(nested=False).fit(frame, X["x0"] > 1.2)
+    headline = model.adapt(frame).report().headline
+    assert all(part in headline for part in ("false alarm", "further rows", "adapted"))
+    assert headline.count(". ") == 1

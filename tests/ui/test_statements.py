@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
+from tests.harness import noise_job
 from tests.model.test_outcomes import cohort
 from tests.ui.steps import begin, button, control, drop, labelled, settled, train, typed
 from tests.ui.test_training import study_files, table
@@ -46,7 +47,8 @@ def test_a_threshold_holds_for_all_that_follows(page, server):
     expect(page.get_by_role("row", name=f"case {chance:.1%}").first).to_be_visible()
     drop(page, "Drop labelled rows", {"test.csv": frame[300:].to_csv(index=False)})
     tested = page.locator("section", has_text="These figures use the threshold")
-    expect(tested.get_by_role("row", name="case")).not_to_contain_text(" 0.0%")
+    recall = tested.get_by_role("row", name="case").locator("[data-label=Recall]").inner_text()
+    assert float(recall.rstrip("%")) > 60
     button(page, "Train again, and keep this").click()
     expect(page.locator("#methods")).to_contain_text("a miss costs")
     expect(page.locator("#methods")).to_contain_text("for log loss")
@@ -89,6 +91,8 @@ def test_one_newer_file_does_not_stand_for_the_whole_study(page, server):
     begin(page, server, files)
     columns = train(page, server)["columns"]
     button(page, "Train again").click()
+    expect(button(page, "Train")).to_be_enabled()
+    settled(page)
     drop(page, "Add files", {"labels.csv": files.pop("labels.csv")})
     expect(page.get_by_text("The last model also had")).to_contain_text("rna.csv")
     expect(button(page, "Train")).to_be_hidden()
@@ -120,3 +124,20 @@ def test_adapting_stores_one_model_with_a_name_and_a_mark(page, server):
     assert next(c for c in drift["columns"] if c["name"] == "size")["new_range"][0] > 990
     page.goto(f"{server.url}/#/models")
     expect(page.get_by_text("before it was adapted")).to_be_visible()
+
+
+def test_cancelling_and_comparing_with_two_workers(page, any_site):
+    server = any_site.server("--no-worker")
+    for _ in range(2):
+        any_site.worker()
+    page.goto(f"{server.url}/#/models/{server.submit(noise_job(10**7))}")
+    expect(page.get_by_text("Fitting on all rows")).to_be_visible()
+    body = {"records": table(120, patient=np.arange(120) // 2).to_dict("records"), **QUICK}
+    ids = [server.train(body | more)["id"] for more in ({}, {"split": "random"})]
+    button(page, "Cancel").click()
+    expect(page.get_by_text("Training was cancelled.")).to_be_visible()
+    page.goto(f"{server.url}/#/compare/{','.join(ids)}")
+    row = page.get_by_role("row", name="The figure holds")
+    expect(row.get_by_role("cell")).to_have_text(
+        ["on new subjects (patient)", "on rows like these"]
+    )

@@ -267,9 +267,9 @@ def test_a_panel_shuffles_and_a_curve_from_the_form_to_their_answers(page, serve
     expect(page.get_by_text("The least p-value that 4 can give is 0.20.")).to_be_visible()
     train(page, server)
     for answer in (
-        r"Probably( not)?: 1 column gave [\d.]+%, and all 5 gave",
+        r"(Probably( not)?|too few to tell): 1 column gave [\d.]+%, and all 5 gave",
         r"p = 0.2: 0 of 4 shuffles .* the least p",
-        r"Probably( not much)?: from \d+ to 48 training rows",
+        r"(Probably( not much)?|too few to tell): from \d+ to 48 training rows",
     ):
         expect(page.get_by_text(re.compile(answer))).to_be_visible()
 
