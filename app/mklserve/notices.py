@@ -121,6 +121,7 @@ ROLES = {
     "subject": Role("It names people or samples.", "identifiers_left_out"),
     "recoded": Role("Each of its values has just one class.", "recoded_left_out"),
     "duration copy": Role("It repeats the time to the event.", "durations_left_out"),
+    "follow-up": Role("It looks like the time to the target's event.", "follow_up_left_out"),
     "constant": Role("It has the same value in every row.", "constants_left_out"),
     "empty": Role("It is empty.", "constants_left_out"),
     "split": Role("It marks rows for training or testing.", "split_left_out"),
@@ -297,6 +298,11 @@ WORDINGS = {
     ),
     "durations_left_out": Wording(
         "Left out, because they repeat the duration and so give the answer away: {columns}.", _KEEP
+    ),
+    "follow_up_left_out": Wording(
+        "Left out {columns}, which looks like the time to the target's event and would give the "
+        "answer away. Rows that were followed only briefly count as having no event.",
+        f"To allow for that, give it as duration_column, with a horizon. {_KEEP}",
     ),
     "durations_lacking": Wording(
         "Left out the rows whose {column!r} is negative, missing or no number: {rows}."

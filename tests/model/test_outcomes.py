@@ -127,7 +127,10 @@ def test_an_event_is_trained_and_tested_over_http(server):
         ({"seen": SEEN + 1}, "not clear which value of 'event'"),
         ({"seen": WORDS, "censored": ["censored", "lost to folow-up"]}, "No row has the censored"),
         ({"seen": WORDS.mask(WORDS == "lost to follow-up")}, "'event' is empty in"),
-        ({"duration_column": None, "horizon": None}, "Set duration_column to 'years'"),
+        (
+            {"seen": WORDS, "duration_column": None, "horizon": None},
+            "Set duration_column to 'years'",
+        ),
         (
             {"target": "years", "duration_column": None, "horizon": None},
             "time to the event in 'event'",
@@ -155,6 +158,10 @@ def test_other_ways_to_write_no_event(none):
     found = event_rows(seen=np.where(SEEN, "death", np.array(none)[X.index % 2]))
     assert found.classes == ["death", "no event"]
     np.testing.assert_allclose(found.samples.row_weights, event_rows().samples.row_weights)
+
+
+def test_the_time_of_follow_up_is_no_feature_even_if_it_is_not_named():
+    assert event_rows(duration_column=None, horizon=None).schema.columns[4].left_out == "follow-up"
 
 
 def test_copies_of_the_outcome_are_left_out():

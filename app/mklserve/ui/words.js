@@ -60,6 +60,7 @@ const REMEDIES = {
   ...Object.fromEntries(["censored_unclear", "censored_by_heading", "censored_absent", "target_blank"].map((code) => [code, "Tick what means that beside “No event was seen”."])),
   long_value_unclear: `Name it in ${reading("value")}.`,
   durations_left_out: TICK,
+  follow_up_left_out: `To allow for that, choose it as “Time to the event”. ${TICK}`,
   signs_differ: "To take them as they stand, set its type to numeric under Columns.",
   ...Object.fromEntries(["value_out_of_range", "column_out_of_range", "categories_all_unknown", "looks_logged", "looks_unlogged", "few_reads", "counts_without_totals", "views_filled"].map((code) => [code, ANYWAY])),
   cohort_differs: `For a cohort from another platform, use “Adapt to another cohort” below. ${ANYWAY}`,

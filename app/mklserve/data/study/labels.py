@@ -203,13 +203,16 @@ def says_censored(labels: Labels) -> bool:
     return class_positions(["censored"], labels.classes)[0] >= 0
 
 
-def refuse_event_as_class(labels: Labels, target: str, others: Sequence[str]) -> None:
-    """Being censored is no class, and the time of follow-up is not known beforehand."""
-    is_flag = _OUTCOME_NAME.fullmatch(target) and class_positions([0], labels.classes)[0] >= 0
-    is_event = is_flag or says_censored(labels) or CENSORING_NAME.search(target)
+def follow_up_beside(labels: Labels, target: str, others: Sequence[str]) -> str | None:
+    """If the target is an event: the column with its time, which is not known beforehand. Being
+    censored is no class, so a target that says so is refused."""
     duration = next(filter(_FOLLOW_UP_NAME.fullmatch, others), None)
-    if is_event and duration and len(labels.classes) <= _MOST_KINDS:
+    if duration is None or len(labels.classes) > _MOST_KINDS:
+        return None
+    if says_censored(labels) or CENSORING_NAME.search(target):
         raise InvalidInputError(notice("target_is_event", column=target, duration=duration))
+    is_flag = _OUTCOME_NAME.fullmatch(target) and class_positions([0], labels.classes)[0] >= 0
+    return duration if is_flag else None
 
 
 def label_warnings(labels: Labels, table: Table, position: int) -> list[Notice]:

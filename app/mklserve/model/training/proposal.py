@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mklserve.column_names import fold
 from mklserve.data.columns.detection import input_positions
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
+from mklserve.data.study.labels import follow_up_beside
 from mklserve.data.study.roles import Roles
 from mklserve.data.tables.cells import Cells
 from mklserve.data.tables.spelling import lookalikes
@@ -45,10 +47,11 @@ def inspect(
     table, notices = cells.table, list[Notice]()
     positions = input_positions(table, roles.target)
     kept = {positions[n] for n in named_columns([table.names[p] for p in positions], options)}
-    if labelled.outcomes and not options.as_given:
-        free = [p for p in positions if p not in kept | roles.set_aside.keys()]
-        copies = answering_columns(cells, labelled.outcomes, free)
-        roles = replace(roles, left_out={**roles.left_out, **copies})
+    if not options.as_given:
+        taken = kept | roles.set_aside.keys()
+        free = [position for position in positions if position not in taken]
+        leaks = _outcome_columns(cells, roles, labelled, free, options)
+        roles = replace(roles, left_out={**roles.left_out, **leaks})
     ids = [] if options.as_given else repeating_ids(cells, roles, labelled)
     unasked = [each for each in ids if each.position not in kept]
     roles = roles.without([each.position for each in unasked if each.of_subjects], "subject")
@@ -82,6 +85,22 @@ def inspect(
     if (tie := division.ties.tie) and tie.was_found and not _is_routine(tie, doubtful):
         notices.append(_tie_notice(tie))
     return Proposal(schema, division, features, notices)
+
+
+def _outcome_columns(
+    cells: Cells, roles: Roles, labelled: Division, free: list[int], options: FitOptions
+) -> dict[int, str]:
+    """Those of the `free` columns that give an event away, and why."""
+    if labelled.outcomes:
+        return answering_columns(cells, labelled.outcomes, free)
+    names, dropped = cells.table.names, {fold(str(name)) for name in options.drop}
+    own = [names[p] for p in free if p < len(cells.table.own_names)]
+    found = follow_up_beside(
+        labelled.labels,
+        names[roles.target],
+        [n for n in own if not dropped or fold(n) not in dropped],
+    )
+    return {} if found is None else {names.index(found): "follow-up"}
 
 
 def _with_doubts(schema: Schema, names: Collection[str], options: FitOptions) -> Schema:

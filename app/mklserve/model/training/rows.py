@@ -12,7 +12,6 @@ from mklserve.data.study.labels import (
     check_labels,
     class_positions,
     read_labels,
-    refuse_event_as_class,
 )
 from mklserve.data.study.roles import Grouping, Roles, read_weights
 from mklserve.data.tables.cells import Cells
@@ -53,10 +52,6 @@ def labelled_rows(
     table, labels = cells.table, read_labels(cells, roles.target)
     outcomes = None
     target, decimal = table.names[roles.target], options.read.decimal
-    if roles.duration is None and table.origin.named and not options.as_given:
-        taken = {*map(str, [*options.keep, *options.drop])}
-        taken |= {table.names[position] for position in (*roles.set_aside, roles.target)}
-        refuse_event_as_class(labels, target, [n for n in table.own_names if n not in taken])
     if roles.duration is not None:
         if labels.why_not_classes():
             check_labels(labels, cells, roles.target, limits)

@@ -20,6 +20,7 @@ from mklserve.options import FitOptions
 from mklserve.schemas import ClassCurve, ClassLabel, SignalProfile
 
 _FEWEST_FOUND, _JUDGED_ROWS, _SHOWN_POINTS = 20, 100, 200
+_MOST_ROWS = 10_000  # A row's shapes take 50 kB.
 _ROUGHEST = 0.55
 _ALL = "all"
 
@@ -37,6 +38,7 @@ def with_signals(
     scopes = {n: [c for c in cs if c in used] for n, cs in (views or {_ALL: schema.used}).items()}
     told = given if isinstance(given, dict) else dict.fromkeys(scopes, given)
     may_guess = options.kernels == "auto" and options.scale == "auto" and not options.as_given
+    may_guess = may_guess and len(survey.rows) <= _MOST_ROWS
     rows = survey.rows[:: -(-len(survey.rows) // _JUDGED_ROWS)]
 
     def values_of(columns: Sequence[int]) -> Array:
