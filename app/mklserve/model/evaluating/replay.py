@@ -24,6 +24,7 @@ from mklserve.options import PredictOptions
 _STANDARD_ERRORS = 2.0
 _NOTABLE_LOSS = 0.1  # Of what the serving model gains over the class priors, in Brier score.
 _LEAST_LOSS = 0.05  # Of the priors' own Brier score, where that model gains little.
+_CLEAR_GAIN = 0.05  # In accuracy.
 _FEWEST_ROWS = 20
 
 
@@ -204,11 +205,12 @@ def _compared(chances: Array, truth: Array, reference: Array, kept: KeptRows) ->
     loss, of_priors = weights @ (ours - theirs), 1 - np.sum(np.bincount(labels, weights) ** 2)
     error = math.sqrt(weights**2 @ (ours - theirs - loss) ** 2)
     notable = max(_NOTABLE_LOSS * (of_priors - weights @ theirs), _LEAST_LOSS * of_priors)
-    is_worse = loss > max(notable, _STANDARD_ERRORS * error)
     right, was_right = (
         weights @ (p[rows].argmax(axis=1) == y[rows])
         for p, y in ((chances, truth), (reference, kept.labels))
     )
+    # Probabilities that are calibrated for new subjects may be flat, with the right class on top.
+    is_worse = loss > max(notable, _STANDARD_ERRORS * error) and right < was_right + _CLEAR_GAIN
     reason = (
         f"its accuracy is {right:.1%} against {was_right:.1%}, and its Brier score "
         f"{weights @ ours:.3f} against {weights @ theirs:.3f}. {_conclusion(is_worse)}"
