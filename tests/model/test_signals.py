@@ -8,7 +8,8 @@ import pytest
 
 import mklserve
 from mklserve import MKLClassifier
-from mklserve.data.tables.inline import from_frame
+from mklserve.data.limits import Limits
+from mklserve.data.tables.inline import from_columns, from_frame
 from mklserve.errors import InvalidInputError
 from mklserve.learn.kernels.signals import _FILTERS, fit_transform
 from mklserve.service.examples import example_csv
@@ -74,6 +75,15 @@ def test_lists_of_unequal_length(server):
     alone = server.predict(model, records=[rows[80 + short]], scores=True, on_error="skip")
     assert alone["scores"][0] == pytest.approx(together["scores"][short])
     assert "The classes along trace" in server.get(f"/models/{model}/report.html").text
+
+
+def test_only_a_signals_lists_may_differ_in_length():
+    lists = np.random.default_rng(0).normal(size=(120, 4)).tolist()
+    lists[3][-1] = None
+    assert len(prepared(from_columns({"e": lists, "y": [*Y]}, Limits())).schema.used) == 4
+    lists[3].pop()
+    with pytest.raises(InvalidInputError, match="differ in length"):
+        prepared(from_columns({"e": lists, "y": [*Y]}, Limits()))
 
 
 def test_a_faint_peak_is_found_also_on_another_grid():

@@ -123,25 +123,27 @@ def _plain_column(column: pa.Array) -> pa.Array:
     return column.storage if isinstance(column.type, pa.BaseExtensionType) else column
 
 
-def _spread(column: pa.Array, limits: Limits) -> list[pa.Array]:
+class _Places(list[pa.Array]):
+    is_ragged = False  # Whether the lists differ in length.
+
+
+def _spread(column: pa.Array, limits: Limits) -> _Places:
     """A column for each place in lists of numbers, such as embeddings or series."""
     inner = getattr(column.type, "value_type", pa.string())
     if not (pa.types.is_floating(inner) or pa.types.is_integer(inner)):
-        return []
+        return _Places()
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
     if (longest := int(lengths.max(initial=0))) < 2:
-        return []
+        return _Places()
     limits.check_shape(len(column), longest)
     matrix = np.full((len(column), longest), np.nan, order="F")
     matrix[np.arange(longest) < lengths[:, None]] = column.flatten().to_numpy(zero_copy_only=False)
-    return [pa.array(values, from_pandas=True) for values in matrix.T]
+    places = _Places(pa.array(values, from_pandas=True) for values in matrix.T)
+    places.is_ragged = pc.min(pc.list_value_length(column)).as_py() < longest
+    return places
 
 
-def _end_early(parts: Sequence[pa.Array]) -> bool:
-    return bool(pc.any(pc.and_(parts[0].is_valid(), parts[-1].is_null())).as_py())
-
-
-def _with_lists(table: Table, lists: Mapping[int, list[pa.Array]], limits: Limits) -> Table:
+def _with_lists(table: Table, lists: Mapping[int, _Places], limits: Limits) -> Table:
     """Each spread column is a view, in the place of its lists."""
     if not any(lists.values()):
         return table
@@ -159,7 +161,7 @@ def _with_lists(table: Table, lists: Mapping[int, list[pa.Array]], limits: Limit
         names=tidy_names(names)[0],
         arrays=arrays,
         views=views,
-        ragged=[table.names[p] for p, parts in lists.items() if parts and _end_early(parts)],
+        ragged=[table.names[p] for p, parts in lists.items() if parts.is_ragged],
         originals={moved[p]: cells for p, cells in table.originals.items()},
         declared={moved[p]: kind for p, kind in table.declared.items()},
         unreadable={moved[p]: why for p, why in table.unreadable.items()},

@@ -1,6 +1,6 @@
 """Which columns are signals, the views that they make, and their curves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -21,6 +21,7 @@ from mklserve.schemas import ClassCurve, ClassLabel, SignalProfile
 
 _FEWEST_FOUND, _JUDGED_ROWS, _SHOWN_POINTS = 20, 100, 200
 _MOST_ROWS = 10_000  # A row's shapes take 50 kB.
+_JUDGED_POINTS = 10_000
 _ROUGHEST = 0.55
 _ALL = "all"
 
@@ -46,11 +47,10 @@ def with_signals(
 
     signals, parted = [], dict[str, list[int]]()
     for view, columns in scopes.items():
-        runs = dict(_runs(schema, columns))
         if told.get(view) == "signal" and not (view == OTHER_COLUMNS and isinstance(given, str)):
-            runs = runs or {view: _declared(schema, view, columns)}
+            runs = dict(_runs(schema, columns)) or {view: _declared(schema, view, columns)}
         elif told.get(view) is None and may_guess and not options.panel:
-            runs = _smooth(runs, {name: roughness(values_of(run)) for name, run in runs.items()})
+            runs = _smooth(dict(_runs(schema, columns)), values_of)
         else:
             runs = {}
         rest = sorted({*columns}.difference(*runs.values()))
@@ -98,12 +98,16 @@ def _declared(schema: Schema, view: str, columns: Sequence[int]) -> list[int]:
     return list(columns)
 
 
-def _smooth(runs: Mapping[str, list[int]], rough: Mapping[str, float]) -> dict[str, list[int]]:
+def _smooth(
+    runs: Mapping[str, list[int]], values_of: Callable[[Sequence[int]], Array]
+) -> dict[str, list[int]]:
     """Runs of one length are sensors of one recording, so a noisy one goes with the others."""
-    lengths = {len(run) for name, run in runs.items() if rough[name] <= _ROUGHEST}
-    return {
-        name: run for name, run in runs.items() if len(run) >= _FEWEST_FOUND and len(run) in lengths
-    }
+    lengths = set()
+    for run in (run for run in runs.values() if len(run) >= _FEWEST_FOUND):
+        margin = max(0, len(run) - _JUDGED_POINTS) // 2
+        if roughness(values_of(run[margin : len(run) - margin])) <= _ROUGHEST:
+            lengths.add(len(run))
+    return {name: run for name, run in runs.items() if len(run) in lengths}
 
 
 def roughness(values: Array) -> float:
