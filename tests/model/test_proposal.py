@@ -171,7 +171,7 @@ def test_a_rare_999_is_learned_apart_from_blanks():
 def test_an_age_of_99_that_training_never_had_is_an_age():
     frame = noise().drop(columns="label").assign(age=18 + np.arange(N) * 7 % 38)
     model = MKLClassifier(nested=False).fit(frame, frame["age"] + 3 * frame["m0"] > 45)
-    assert all(model.predict(frame[:1].assign(age=age))[0] for age in (98, 99, 100))
+    assert model.predict(frame[:3].assign(age=[98, 99, 100])).all()
 
 
 @pytest.mark.parametrize("largest", [3000, 90_000])

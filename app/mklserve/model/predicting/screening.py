@@ -49,9 +49,10 @@ class _Request(NamedTuple):
 
     def is_beyond_chance(self, far: Array, unusual: Array, n_tests: int = 1) -> Array:
         """Whether most rows are far out; or so many are that, were they drawn as the training rows
-        were, they would hardly all lie beyond those. Merely unusual rows must be a quarter too."""
+        were, they would hardly all lie beyond those. Merely unusual rows must be a quarter of the
+        request, and more than the few that a caller may have picked for being unusual."""
         m, n = self.table.n_rows, self.n_trained
-        k = np.where(4 * unusual > m, unusual, far)
+        k = np.where((4 * unusual > m) & (unusual >= _TELLING_ROWS), unusual, far)
         log_chance = betaln(m + n - k + 1, k + 1e-9) - betaln(m - k + 1, k + 1e-9)
         return np.asarray((2 * far > m) | (log_chance < np.log(_FALSE_ALARMS / (2 * n_tests))))
 
