@@ -74,7 +74,7 @@ def test_folds_that_cannot_be_used(folds, cause):
         ConvMKL(folds=folds).fit(X, Y)
 
 
-def test_an_indefinite_kernel_is_clipped_and_distances_are_refused():
+def test_an_indefinite_kernel_is_clipped_and_distances_are_refused(tmp_path):
     old, new = (np.exp(-(cdist(rows, X, "chebyshev") ** 2) / 6) for rows in (X, NEW))
     values, vectors = np.linalg.eigh(old)
     projection = vectors[:, values > 0] @ vectors[:, values > 0].T
@@ -84,6 +84,14 @@ def test_an_indefinite_kernel_is_clipped_and_distances_are_refused():
     )
     (told,) = (each for each in model.notices_ if each.code == "kernel_clipped")
     assert told.fields["share"] == pytest.approx(-values[values < 0].sum() / abs(values).sum())
+    model.export(tmp_path / "model")
+    assert mklserve.load(tmp_path / "model").scores({"K0": new}) == pytest.approx(
+        model.class_scores(new)
+    )
+    many = np.exp(-(cdist(*[np.vstack([X, X + 0.1, X - 0.1])] * 2, "chebyshev") ** 2) / 6)
+    low_rank = ConvMKL("precomputed", alpha=0.01, memory_mb=0.01).fit(many, np.tile(Y, 3))
+    assert len(low_rank.support_) <= 128
+    assert low_rank.score(many, np.tile(Y, 3)) > 0.9
     with pytest.raises(InvalidInputError, match="holds distances"):
         model.fit(cdist(X, X), Y)
 

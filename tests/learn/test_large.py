@@ -58,6 +58,8 @@ def test_regions_come_near_the_exact_model_and_report_their_own_accuracy(model):
     report = model.report()
     assert report.cross_validation.accuracy == pytest.approx(model.score(new, truth), abs=0.04)
     assert "The served model is in regions" in report.notes[-1]
+    with pytest.raises(AttributeError, match="fitted in regions"):
+        _ = model.coefficients_
 
 
 def test_a_given_alpha_keeps_its_objective():

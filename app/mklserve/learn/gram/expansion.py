@@ -115,9 +115,8 @@ class Expansion:
 def compact(expansions: Sequence[Expansion]) -> list[Expansion]:
     """Expansions over the same families, without the rows that none of them needs."""
     families, means = expansions[0].families, expansions[0].column_means
-    centring = any(e.weights[position] for e in expansions for position in means)
-    needs_all = centring or any(family.kernels[0].clipped for family in families)
-    kept = np.flatnonzero(np.any([e.coefficients.any(axis=1) for e in expansions], 0) | needs_all)
+    centring = any(e.weights[position] for e in expansions for position in means)  # Needs all rows.
+    kept = np.flatnonzero(np.any([e.coefficients.any(axis=1) for e in expansions], 0) | centring)
     width = max((f.scaler.features.max() + 1 for f in families if not f.precomputed), default=0)
     support = expansions[0].support[kept][:, :width]
     families = [family.keeping(kept, support) for family in families]

@@ -115,10 +115,9 @@ class Family:
 
     def keeping(self, kept: Array, reference: Matrix) -> "Family":
         """The same kernels against `reference`, which is the reference rows numbered `kept`."""
-        is_cut = self.precomputed and not self.kernels[0].clipped
         return replace(
             self,
-            scaler=_pass_through(self.scaler.features[kept]) if is_cut else self.scaler,
+            scaler=_with_columns(self.scaler, kept) if self.precomputed else self.scaler,
             rows=part_of(self.rows, kept),
             reference=reference,
             lacking=None if self.lacking is None else self.lacking[kept],
@@ -186,6 +185,14 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
 def _pass_through(features: Array) -> Scaler:
     zeros = np.zeros(len(features))
     return Scaler(features, zeros, zeros, zeros + 1)
+
+
+def _with_columns(scaler: Scaler, kept: Array) -> Scaler:
+    """Of a precomputed kernel. One that is clipped still reads them all, since it mixes them."""
+    if not scaler.mixes:
+        return _pass_through(scaler.features[kept])
+    projection = scaler.project(np.eye(len(scaler.features)))[:, kept]
+    return replace(scaler, damper=None, projection=projection)
 
 
 def _with_widths(family: Family, known: Array) -> Family:

@@ -67,7 +67,9 @@ class _Region:
         self.n_own, self._rows = len(own), np.concatenate([own, held])
         part, self._bounds = samples.take(self._rows), bounds[self._rows]
         fitted = [
-            replace(family, reference=part.features, lacking=part.absent.get(family.view))
+            replace(
+                family, reference=part.features, lacking=part.absent.get(family.view), rows=None
+            )
             for family in fit_families(kernels, part, np.arange(len(own)))
         ]
         own_bounds = self._bounds * (np.arange(len(part)) < len(own))

@@ -69,7 +69,7 @@ class FinalFit:
         landmarks = plan_footprint(len(samples), samples.n_classes, kernels, self.budget).landmarks
         if landmarks is None:
             return solve(*given, self._solvers(), None, eigenvalues, progress)
-        has_subsets = not samples.absent and not any(k.center or k.clipped for k in kernels)
+        has_subsets = not samples.absent and not any(kernel.center for kernel in kernels)
         if has_subsets and (fit := solve_working_set(*given, self.budget, eigenvalues, progress)):
             return fit
         if size := self._region_size(samples):

@@ -177,7 +177,9 @@ def _check_family(family: Family, n_support: int, width: int) -> None:
     _require(len(family.kernels) == len(family.positions), "the kernels")
     _require(0 <= family.typical_distance < math.inf, "the typical distance")
     _check_scaler(family.scaler, width if family.precomputed else family.reference.shape[1])
-    _require(not family.precomputed or len(family.scaler.features) == n_support, "a given kernel")
+    projection = family.scaler.projection
+    n_given = len(family.scaler.features) if projection is None else projection.shape[1]
+    _require(not family.precomputed or n_given == n_support, "a given kernel")
     _require(family.lacking is None or family.lacking.shape == (n_support,), "the absent views")
     for kernel in family.kernels:
         _require(KERNEL_TYPES[kernel.type].measure == first.kind.measure, "the kernels")
