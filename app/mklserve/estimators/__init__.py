@@ -22,7 +22,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
 from mklserve.estimators.given import fold_of_each_row, split_kernels
-from mklserve.estimators.validation import labelled_rows, new_rows, study_of
+from mklserve.estimators.validation import new_rows, study_of, table_to_score
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
@@ -326,7 +326,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             risks = 1 - self.predict_proba(X)[:, -1]
         else:
             risks = (scores := self.class_scores(X))[:, :-1].max(axis=1) - scores[:, -1]
-        return concordance_of(labelled_rows(self, X, y), event, risks)
+        return concordance_of(table_to_score(self, X, y), event, risks)
 
     def _calibrates(self) -> bool:
         if hasattr(self, "model_"):

@@ -86,7 +86,7 @@ def _events_and_durations(y: Any) -> tuple[Any, Any]:
     return (y[fields[0]], y[fields[1]]) if fields else (y, None)
 
 
-def labelled_rows(estimator: Any, X: Any, y: Any) -> Table:
+def table_to_score(estimator: Any, X: Any, y: Any) -> Table:
     y, durations = _events_and_durations(y)
     table = new_rows(estimator, X, PredictOptions()).with_role("target", "y", cells_of(y))
     return (

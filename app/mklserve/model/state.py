@@ -64,11 +64,16 @@ class Assessment:
     costs: Array | None = None  # With which the model picks its labels.
 
     @property
-    def choices(self) -> Array:
-        """Repeats x rows: the class that each row was given. Every count of mistakes uses these."""
+    def called(self) -> Array:
+        """Repeats x rows x classes: each row is given the class that is highest here."""
         assert self.answers is not None
-        called = self.answers.scores if self.costs is None else self.answers.ranking * self.costs
-        return np.asarray(called.argmax(axis=2))
+        scores = self.answers.scores if self.costs is None else self.answers.ranking * self.costs
+        return np.asarray(scores)
+
+    @property
+    def choices(self) -> Array:
+        """Repeats x rows. Every count of mistakes uses these."""
+        return np.asarray(self.called.argmax(axis=2))
 
     def group_of(self, row: int) -> str | None:
         groups = self.answers.groups if self.answers else None

@@ -56,9 +56,14 @@ class Transform:
         return np.hstack([*map(_quantiles, (points, _smoothed(slopes), bends, amplitudes))])
 
 
+def end_early(rows: Array) -> bool:
+    """Whether so many series lack the last point that their lengths must differ."""
+    return bool(np.isnan(rows[:, -1]).mean() > _RAGGED_SHARE)
+
+
 def fit_transform(reads: str, rows: Array, n_sensors: int = 1) -> Transform:
     """Many sensors share the filters that two would have."""
-    is_ragged = bool(np.isnan(rows[:, -1]).mean() > _RAGGED_SHARE)
+    is_ragged = end_early(rows)
     transform = Transform(reads, is_ragged)
     if reads != "shapes":
         return transform

@@ -52,7 +52,6 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
     pooled, is_known = np.tile(labels, n_repeats), labels < n_classes
     weights, loss = answers.weights, None
     pooled_weights = np.tile(weights, n_repeats)
-    called = scores if assessment.costs is None else answers.ranking * assessment.costs
     if answers.probabilities is not None:
         chances, known = np.vstack([*answers.probabilities[:, is_known]]), pooled < n_classes
         loss = log_loss(chances, pooled[known], pooled_weights[known])
@@ -66,7 +65,7 @@ def evaluate(assessment: Assessment, classes: Sequence[ClassLabel]) -> Evaluatio
         histogram(margins(scores[0, is_known], labels[is_known])),
     )
     area = _auc_of_class(answers, n_classes - 1) if assessment.risks else auc_of(answers)
-    right = accuracy(called, labels, weights)
+    right = accuracy(assessment.called, labels, weights)
     further: dict[str, object] = {
         "seen_by_training": assessment.seen_by_training,
         "optimistic": assessment.optimistic,

@@ -94,12 +94,10 @@ def _outcome_columns(
     if labelled.outcomes:
         return answering_columns(cells, labelled.outcomes, free)
     names, dropped = cells.table.names, {fold(str(name)) for name in options.drop}
-    own = [names[p] for p in free if p < len(cells.table.own_names)]
-    found = follow_up_beside(
-        labelled.labels,
-        names[roles.target],
-        [n for n in own if not dropped or fold(n) not in dropped],
-    )
+    n_own = len(cells.table.own_names)
+    own = (names[p] for p in free if p < n_own)
+    others = [name for name in own if fold(name) not in dropped]
+    found = follow_up_beside(labelled.labels, names[roles.target], others)
     return {} if found is None else {names.index(found): "follow-up"}
 
 

@@ -11,7 +11,7 @@ from mklserve.data.columns.base import Survey
 from mklserve.data.columns.schema import Schema, Signal
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array, dense
-from mklserve.learn.kernels.signals import FEWEST_POINTS
+from mklserve.learn.kernels.signals import FEWEST_POINTS, end_early
 from mklserve.learn.samples import Samples
 from mklserve.model.state import ColumnEffects
 from mklserve.model.training.study import OTHER_COLUMNS
@@ -62,7 +62,7 @@ def with_signals(
             runs = {view if len(runs) == 1 else f"{view}: {n}": run for n, run in runs.items()}
             parted |= {view: views[view]} if views else {}
         signals += [
-            Signal(name, run, bool(np.isnan(values_of(run[-1:])).mean() > 0.1))
+            Signal(name, run, end_early(values_of(run[-1:])))
             for name, run in runs.items()
             if told.get(name) in (None, "signal")
         ]
