@@ -211,7 +211,8 @@ COLUMNS = {
 @st.composite
 def tables(draw):
     seed, names = draw(st.integers(0, 999)), draw(st.sets(st.sampled_from([*COLUMNS]), min_size=2))
-    rng, frame = np.random.default_rng(seed), noise(seed)
+    # With the labels' own seed, a column of whole numbers would be the label in finer steps.
+    rng, frame = np.random.default_rng([seed, 1]), noise(seed)
     if draw(st.booleans()):  # Four rows for each subject.
         frame.iloc[:, :3] += 3 * rng.normal(size=(N, 3))[np.arange(N) // 4]
     return frame.assign(**{name: COLUMNS[name](rng, frame["label"]) for name in sorted(names)})

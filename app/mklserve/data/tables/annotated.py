@@ -23,8 +23,6 @@ def annotated_file(data: Any) -> IO[bytes]:
 
 
 def _write(group: Any, data: Any) -> None:
-    from anndata.io import write_elem
-
     _write_frame(group, "obs", data.obs)
     _write_items(group, "obsm", data.obsm)
     if hasattr(data, "mod"):
@@ -35,11 +33,17 @@ def _write(group: Any, data: Any) -> None:
         return
     # The layer None is X.
     _write_items(group, "layers", {n: m for n, m in data.layers.items() if n is not None})
-    for path, part in (("", data), ("raw/", data.raw)):
-        if part is not None:
-            _write_frame(group, f"{path}var", part.var[[]])
-        if part is not None and part.X is not None:
-            write_elem(group, f"{path}X", part.X)
+    _write_matrix(group, data)
+    if data.raw is not None:
+        _write_matrix(group.create_group("raw"), data.raw)
+
+
+def _write_matrix(group: Any, data: Any) -> None:
+    from anndata.io import write_elem
+
+    _write_frame(group, "var", data.var[[]])
+    if data.X is not None:
+        write_elem(group, "X", data.X)
 
 
 def _write_items(group: Any, key: str, items: Mapping[str, Any]) -> None:

@@ -55,10 +55,17 @@ def _rows(sheet: calamine.CalamineSheet, limits: Limits) -> dict[int, list[Any]]
             limits.check_shape(len(rows), len(cells))
             rows[number] = cells
     # A value holds for all the rows that it is merged over. Across columns it is a heading.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in _merged_ranges(sheet):
         column = left - sheet.start[1]
         if top + 1 in rows and 0 <= column < sheet.width:
             for number in range(top + 2, min(bottom + 2, sheet.start[0] + sheet.height + 1)):
                 if number in rows:
                     rows[number][column] = rows[top + 1][column]
     return rows
+
+
+def _merged_ranges(sheet: calamine.CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    try:
+        return sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:  # In ods.
+        return []
