@@ -67,6 +67,21 @@ def test_each_sample_of_a_long_table_is_answered_or_skipped_by_itself(server):
     np.testing.assert_allclose(alone["scores"][0], together["scores"][0])
 
 
+def test_a_faulty_sample_of_a_long_view_file_is_skipped(server):
+    long, sheet = LONG.drop(columns="outcome"), WIDE[["SampleID", "outcome"]].to_csv(index=False)
+
+    def files(rows):
+        return {"file": ("sheet.csv", sheet), "view_files": ("olink.csv", rows.to_csv(index=False))}
+
+    model = server.post("/train?wait=60", files=files(long)).json()
+    asked, twice = {"model_id": model["id"]}, pd.concat([long[::-1], long[3:4]])
+    expected = server.post("/predict", data=asked, files=files(long)).json()["predictions"]
+    assert server.post("/predict", data=asked, files=files(twice)).status_code == 422
+    found = server.post("/predict", data=asked | {"on_error": "skip"}, files=files(twice)).json()
+    assert found["predictions"] == [*expected[:3], None, *expected[4:]]
+    assert "'S3' has 'P0' more than once" in found["errors"][0]["detail"]
+
+
 def test_assays_that_the_model_does_not_read_are_never_spread_out():
     schema = prepared(LONG.to_csv(index=False)).schema
     others = pd.DataFrame({"SampleID": [f"T{n}" for n in range(500)], "NPX": 1.5})

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sksurv.metrics import concordance_index_ipcw, cumulative_dynamic_auc
 from sksurv.nonparametric import (
     cumulative_incidence_competing_risks,
@@ -164,6 +166,12 @@ def test_the_time_of_follow_up_is_no_feature_even_if_it_is_not_named():
     assert event_rows(duration_column=None, horizon=None).schema.columns[4].left_out == "follow-up"
 
 
+@pytest.mark.parametrize("selector", ["YEARS", "yea*", 4])
+def test_a_dropped_time_of_follow_up_is_no_cause_for_a_refusal(selector):
+    found = event_rows(seen=WORDS, duration_column=None, horizon=None, drop=[selector])
+    assert found.schema.columns[4].left_out == "dropped"
+
+
 def test_copies_of_the_outcome_are_left_out():
     copies = {"months": (12 * X["years"]).round(), "vital": np.where(SEEN, "dead", "alive")}
     columns = event_rows(X.assign(**copies, flag=SEEN + 1)).schema.columns
@@ -196,10 +204,21 @@ def test_an_estimator_is_scored_by_concordance():
     model = MKLClassifier(**QUICK, **EVENT).fit(X, SEEN)
     expected = concordance_index_ipcw(outcome, outcome, model.predict_proba(new)[:, 0], tau=1)[0]
     assert model.score(new, seen) == model.score(new, seen == 1) == pytest.approx(expected)
-    with pytest.raises(ValueError, match="1d array"):
-        metrics.get_scorer("roc_auc")(model, new, seen)
     model = MKLClassifier(**QUICK, horizon=1.0).fit(X.drop(columns="years"), OUTCOME)
     assert model.score(plain, outcome) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "f1_macro", "roc_auc", "neg_log_loss"])
+def test_a_scorer_of_classes_fails_on_an_event(scoring):
+    words, scorer = np.where(SEEN, "relapse", "censored"), metrics.get_scorer(scoring)
+    piped = make_pipeline(FunctionTransformer(), MKLClassifier(**QUICK, **EVENT)).fit(X, words)
+    for model in (piped, piped[-1]):
+        with pytest.raises(ValueError, match=r"C-index|should either be a classifier"):
+            scorer(model, X, words)
+    assert metrics.check_scoring(piped)(piped, X, words) > 0.6
+    plain = X.drop(columns="years")
+    with pytest.raises((ValueError, TypeError)):
+        scorer(MKLClassifier(**QUICK, horizon=1.0).fit(plain, OUTCOME), plain, OUTCOME)
 
 
 def test_a_few_rows_without_a_duration_are_listed():

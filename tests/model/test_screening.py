@@ -141,6 +141,16 @@ def test_a_json_row_of_the_wrong_shape_is_skipped(model, broken, form):
     assert [error.row for error in found.errors] == [1]
 
 
+def test_a_broken_row_of_a_precomputed_kernel_is_skipped(server):
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    gram = (rows @ rows.T).tolist()
+    model = server.train({"gram": {"K": gram}, "y": (rows[:, 0] > 0).tolist()})
+    broken = [gram[0][1:], [None, *gram[0][1:]], None, ["x", *gram[0][1:]]]
+    found = server.predict(model["id"], gram={"K": [*broken, *gram]}, on_error="skip")
+    expected = server.predict(model["id"], gram={"K": gram})["predictions"]
+    assert found["predictions"] == [None] * 4 + expected
+
+
 @pytest.mark.parametrize("cells_at_once", [4_000_000, 40])
 def test_nines_that_training_never_had_are_missing(model, monkeypatch, cells_at_once):
     monkeypatch.setattr(reading, "_CELLS_AT_ONCE", cells_at_once)

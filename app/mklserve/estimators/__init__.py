@@ -22,7 +22,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
 from mklserve.estimators.given import fold_of_each_row, split_kernels
-from mklserve.estimators.validation import new_rows, study_of, table_to_score
+from mklserve.estimators.validation import new_rows, refuse_scorers, study_of, table_to_score
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
@@ -184,7 +184,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._precomputed
         tags.input_tags.sparse = tags.input_tags.allow_nan = not self._precomputed
-        if self.horizon is not None:  # So that scorers of classes, such as roc_auc, refuse it.
+        if self.horizon is not None:  # As in scikit-survival: its y holds no classes.
             tags.estimator_type = None
         return tags
 
@@ -295,7 +295,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         }
 
     def _respond(self, X: Any, **fields: Any) -> Answer:
-        check_is_fitted(self, "model_")
+        if self._fitted().state.schema.event and self.duration_column is not None:
+            refuse_scorers()
         options = parse(PredictOptions, {"out_of_range": self.out_of_range, **fields})
         answer = self.model_.respond(new_rows(self, X, options), options)
         _issue(answer.warnings)
@@ -305,8 +306,6 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Rows x classes, even for two classes."""
         return np.asarray(self._respond(X).by_row["scores"])
 
-    # A scorer would take it for that of the target's values, which an event's classes are not.
-    @available_if(lambda self: self.horizon is None)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
         """Rows x classes; for two classes, the second's score minus the first's."""
         scores = self.class_scores(X)

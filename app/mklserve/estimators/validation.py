@@ -1,6 +1,7 @@
 """From the X and y of scikit-learn's conventions to tables, with the checks that it expects."""
 
 import os
+import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -84,6 +85,17 @@ def _events_and_durations(y: Any) -> tuple[Any, Any]:
     if fields and len(fields) != 2:
         raise InvalidInputError("A structured y needs two fields: the event, and then its time.")
     return (y[fields[0]], y[fields[1]]) if fields else (y, None)
+
+
+def refuse_scorers() -> None:
+    """Where the durations are in X, a scorer sees only y, and would take censoring for a class.
+    scikit-learn gives an estimator no way to decline a scorer, so the callers are looked up."""
+    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
+    if "_get_response_values" in callers:
+        raise InvalidInputError(
+            "A scikit-learn scorer cannot judge an event by a horizon, because y does not say how "
+            "long each row was followed. Give no scoring, and the C-index is used."
+        )
 
 
 def table_to_score(estimator: Any, X: Any, y: Any) -> Table:

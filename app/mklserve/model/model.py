@@ -28,7 +28,7 @@ from mklserve.model.formats.joblib_files import read_safely
 from mklserve.model.formats.stored import model_from_stored, model_to_stored
 from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer, respond
-from mklserve.model.predicting.broken_rows import without_broken_rows
+from mklserve.model.predicting.broken_rows import without_broken_grams, without_broken_rows
 from mklserve.model.predicting.inputs import inputs_of
 from mklserve.model.predicting.reading import expected_by, expected_of_view, with_view_files
 from mklserve.model.report import replies
@@ -86,8 +86,9 @@ class Model:
         schema, files = self.state.schema, {}
         read = schema.reading(asked.read)
         for name, path in (view_files or {}).items():
+            expected = expected_of_view(schema, name, asked.on_error == "skip")
             with Path(path).open("rb") as file:
-                files[name] = read_view_file(file, read, Limits(), expected_of_view(schema, name))
+                files[name] = read_view_file(file, read, Limits(), expected)
         return Prediction(**self.respond(self.table_of(table, asked, files), asked).as_json())
 
     def adapt(self, data: Any) -> "Model":
@@ -166,7 +167,12 @@ class Model:
             with file_of(data) as file:
                 table = self.read(file, options.read, Limits(), skips)
         elif form == "kernels" or (form == "views" and schema.grams and not schema.view_files):
-            table = from_grams(matrices_of(data), Limits())
+            grams = matrices_of(data)
+            table = (
+                without_broken_grams(schema, grams, Limits())
+                if skips
+                else from_grams(grams, Limits())
+            )
         elif skips and isinstance(data, list) and not (form == "views" and schema.view_files):
             are_records = any(isinstance(row, Mapping) for row in data)
             table = without_broken_rows(schema, data, are_records, None, Limits())

@@ -15,7 +15,7 @@ from mklserve.model.evaluating.retest import retest
 from mklserve.model.model import Model
 from mklserve.model.predicting.adapting import adapted
 from mklserve.model.predicting.answers import Answer
-from mklserve.model.predicting.broken_rows import without_broken_rows
+from mklserve.model.predicting.broken_rows import without_broken_grams, without_broken_rows
 from mklserve.model.predicting.reading import with_view_files
 from mklserve.options import PredictOptions
 from mklserve.schemas import (
@@ -88,10 +88,12 @@ def new_rows(
     if file and files and name in schema.view_files.keys() - files.keys():
         files, file = {name: file, **files}, None
     read = schema.reading(request.read)
-    views = view_tables(files, read, limits, schema)
+    views = view_tables(files, read, limits, schema, skips_errors)
     if file or request.X or request.records or request.gram or not views:
         require_one_source(request, file=file)
-        if file is None and skips_errors and request.gram is None:
+        if file is None and skips_errors and request.gram is not None:
+            table = without_broken_grams(schema, request.gram, limits)
+        elif file is None and skips_errors:
             table = without_broken_rows(
                 schema,
                 request.X or request.records or [],
@@ -107,7 +109,7 @@ def new_rows(
             if members and len(own) < 2:
                 file, views = (
                     next(iter(own), None),
-                    view_tables(members, read, limits, schema) | views,
+                    view_tables(members, read, limits, schema, skips_errors) | views,
                 )
             if file:
                 table = model.read(file, request.read, limits, skips_errors)

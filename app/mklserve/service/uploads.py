@@ -56,7 +56,11 @@ def inline_table(request: InlineData, limits: Limits) -> Table:
 
 
 def view_tables(
-    files: Mapping[str, IO[bytes]], read: ReadOptions, limits: Limits, schema: Schema | None = None
+    files: Mapping[str, IO[bytes]],
+    read: ReadOptions,
+    limits: Limits,
+    schema: Schema | None = None,
+    skips_errors: bool = False,
 ) -> dict[str, Table]:
     """A zip of several files stands for those files."""
     tables: dict[str, Table] = {}
@@ -67,7 +71,9 @@ def view_tables(
                 if name in tables:
                     raise InvalidInputError(f"Two view files have the name {name!r}; rename one.")
                 try:
-                    expected = expected_of_view(schema, name) if schema else Expected()
+                    expected = (
+                        expected_of_view(schema, name, skips_errors) if schema else Expected()
+                    )
                     tables[name] = table = read_view_file(file, read, limits, expected)
                 except MKLServeError as error:
                     raise error.about(f"View file {name!r}") from None

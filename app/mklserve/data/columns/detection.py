@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 from mklserve.column_names import ColumnIndex
@@ -41,15 +42,7 @@ def learn_schema(
     """`labels` are those of the training rows. What `options` state is never overruled."""
     table = survey.cells.table
     positions = input_positions(table, roles.target)
-    index = ColumnIndex([table.names[position] for position in positions])
-
-    def select(selectors: Sequence[Selector], option: str) -> list[int]:
-        whole = [
-            table.views[name] for name in selectors if isinstance(name, str) and name in table.views
-        ]
-        others = index.select([name for name in selectors if name not in table.views], option)
-        return [*chain(*whole), *(positions[chosen] for chosen in others)]
-
+    select = partial(selected_columns, table, roles.target)
     told = {p: kind for name, kind in options.types.items() for p in select([name], "types")}
     told |= {positions[column]: kind for column, kind in needs.kinds.items()}
     set_aside = dict.fromkeys(select(options.drop, "drop"), "dropped") | roles.set_aside
@@ -148,3 +141,18 @@ def describe_columns(
         p: replace(found[p], key=key) for p, key in survey.cells.table.keys.items() if p in found
     }
     return [found[position] for position in positions]
+
+
+def selected_columns(
+    table: Table, target: int, selectors: Sequence[Selector], option: str
+) -> list[int]:
+    """The table's positions of the input columns, or of the views, that an option selects."""
+    if not selectors:
+        return []
+    positions = input_positions(table, target)
+    index = ColumnIndex([table.names[position] for position in positions])
+    whole = [
+        table.views[name] for name in selectors if isinstance(name, str) and name in table.views
+    ]
+    others = index.select([name for name in selectors if name not in table.views], option)
+    return [*chain(*whole), *(positions[chosen] for chosen in others)]

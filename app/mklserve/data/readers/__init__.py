@@ -86,8 +86,8 @@ def read_table(
         return transposed(table, limits, known)
     if options.long is False:
         return table
-    pivot, assays = expected.plan.pivot, expected.assays
-    return widened(table, limits, known, pivot, assays, expected.keeps_broken_rows, options.value)
+    pivot, assays, skips = expected.plan.pivot, expected.assays, expected.keeps_faulty_samples
+    return widened(table, limits, known, pivot, assays, skips, options.value)
 
 
 def read_view_file(

@@ -22,6 +22,7 @@ class Expected:
     names: Sequence[str] = ()  # Columns that it should have, which mark its header.
     plan: FilePlan = UNPLANNED  # That of the training file.
     keeps_broken_rows: bool = False
+    keeps_faulty_samples: bool = False  # Of a long table.
     has_ids: bool = False  # It is to be joined, so a data frame's index is needed.
     is_kernel: bool | None = None  # Known if there is a model.
     assays: Sequence[str] | None = None  # If so, all that it reads of a long table.

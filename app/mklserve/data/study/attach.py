@@ -90,9 +90,19 @@ def attach(
         keys=keys,
         decoys=decoys,
         grams=grams,
+        broken={**_broken_samples(views), **table.broken},
         view_files=files,
         origin=replace(table.origin, named=True, notices=(*table.origin.notices, *notes)),
     )
+
+
+def _broken_samples(views: Mapping[str, View]) -> dict[int, str]:
+    """By their rows in the table of samples."""
+    return {
+        row: f"View file {name!r}: {view.table.broken[view.at[row]]}"
+        for name, view in views.items()
+        for row in np.flatnonzero(np.isin(view.at, [*view.table.broken])).tolist()
+    }
 
 
 def _gram(name: str, view: View) -> Gram:

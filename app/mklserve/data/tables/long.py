@@ -31,7 +31,7 @@ def widened(
     needed: Sequence[str] = (),
     planned: Pivot | None = None,
     assays: Sequence[str] | None = None,
-    keeps_broken_rows: bool = False,
+    keeps_faulty_samples: bool = False,
     value: str | None = None,
 ) -> Table:
     """With a row for each sample, if it is long. Columns that are `needed` stay columns. For a
@@ -46,7 +46,7 @@ def widened(
     if value is not None:
         pivot = replace(pivot, value=table.names[index.require(value, "read.value")])
     wide, faults = _pivoted(table, pivot, limits, needed, assays, bool(planned))
-    if faults and not keeps_broken_rows:
+    if faults and not keeps_faulty_samples:
         fault = next(iter(faults.values()))
         raise InvalidInputError(notice("long_table_faulty", **asdict(pivot), fault=fault))
     return replace(wide, broken={row: f"In the long table, {why}." for row, why in faults.items()})

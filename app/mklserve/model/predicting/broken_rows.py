@@ -5,10 +5,12 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from mklserve.column_names import ColumnIndex
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
-from mklserve.data.tables.inline import from_records, from_rows
+from mklserve.data.tables.inline import from_grams, from_records, from_rows
 from mklserve.data.tables.table import Table
 
 _NESTED = (list, tuple, dict)
@@ -34,6 +36,29 @@ def without_broken_rows(
             [_row(width, n, row, broken) for n, row in enumerate(rows)], columns, limits
         )
     return replace(table, broken=broken)
+
+
+def without_broken_grams(schema: Schema, grams: Mapping[str, Any], limits: Limits) -> Table:
+    """Each broken row becomes zeros. A kernel without any sound row is left as it is, to be
+    refused as a whole."""
+    broken: dict[int, str] = {}
+    mended = dict(grams)
+    for name in (name for name in grams if name in schema.grams):
+        width, rows = schema.grams[name].size, grams[name]
+        if not isinstance(rows, list | np.ndarray):
+            continue
+        are_sound = [_are_finite(row, width) for row in rows]
+        if any(are_sound) and not all(are_sound):
+            why = f"The row of kernel {name!r:.60} must hold {width} finite numbers."
+            broken |= {number: why for number, sound in enumerate(are_sound) if not sound}
+            pairs = zip(rows, are_sound, strict=True)
+            mended[name] = np.array([row if sound else np.zeros(width) for row, sound in pairs])
+    return replace(from_grams(mended, limits), broken=broken)
+
+
+def _are_finite(row: Any, length: int) -> bool:
+    row = row.tolist() if isinstance(row, np.ndarray) else row
+    return _are_numbers(row, length) and bool(np.isfinite(np.array(row, dtype=float)).all())
 
 
 def _row(width: int, number: int, row: Any, broken: dict[int, str]) -> Any:

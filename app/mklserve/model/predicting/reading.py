@@ -228,18 +228,24 @@ def _empty_columns(schema: Schema, encoded: Encoded) -> list[Notice]:
     return [notice(code, columns=empty)] if empty else []
 
 
-def expected_by(schema: Schema, keeps_broken_rows: bool = False) -> Expected:
-    has_ids, is_kernel = bool(schema.view_files), bool(schema.grams)
+def expected_by(schema: Schema, skips_errors: bool = False) -> Expected:
     return Expected(
-        schema.names, schema.plan.table, keeps_broken_rows, has_ids, is_kernel, _assays(schema)
+        schema.names,
+        schema.plan.table,
+        keeps_broken_rows=skips_errors,
+        keeps_faulty_samples=skips_errors,
+        has_ids=bool(schema.view_files),
+        is_kernel=bool(schema.grams),
+        assays=_assays(schema),
     )
 
 
-def expected_of_view(schema: Schema, name: str) -> Expected:
-    """A file under another name may be any of the views."""
-    known = schema.view_files
+def expected_of_view(schema: Schema, name: str, skips_errors: bool) -> Expected:
+    """A file under another name may be any of the views. A line that cannot be split is never
+    skipped, since nothing tells whose it is."""
+    known, plan = schema.view_files, schema.plan.of_view(name)
     assays = known[name] if name in known else [*chain(*known.values())]
-    return Expected(plan=schema.plan.of_view(name), has_ids=True, assays=assays)
+    return Expected(plan=plan, keeps_faulty_samples=skips_errors, has_ids=True, assays=assays)
 
 
 def _assays(schema: Schema) -> list[str]:

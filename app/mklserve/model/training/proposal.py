@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklserve.column_names import fold
-from mklserve.data.columns.detection import input_positions
+from mklserve.data.columns.detection import input_positions, selected_columns
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.study.labels import follow_up_beside
@@ -93,10 +92,9 @@ def _outcome_columns(
     """Those of the `free` columns that give an event away, and why."""
     if labelled.outcomes:
         return answering_columns(cells, labelled.outcomes, free)
-    names, dropped = cells.table.names, {fold(str(name)) for name in options.drop}
-    n_own = len(cells.table.own_names)
-    own = (names[p] for p in free if p < n_own)
-    others = [name for name in own if fold(name) not in dropped]
+    table, names = cells.table, cells.table.names
+    dropped = selected_columns(table, roles.target, options.drop, "drop")
+    others = [names[p] for p in sorted({*free} - {*dropped}) if p < len(table.own_names)]
     found = follow_up_beside(labelled.labels, names[roles.target], others)
     return {} if found is None else {names.index(found): "follow-up"}
 
