@@ -19,6 +19,7 @@ from mklserve.model.evaluating.replay import challenge
 
 _BROKEN = 10  # Points of accuracy.
 _WIDEST = 100
+_SEED = 2  # The rule was developed on the splits of seeds 0 and 1.
 
 
 def _fitted(X: pd.DataFrame, y: np.ndarray) -> Model:
@@ -32,7 +33,7 @@ def _accuracy(model: Model, X: pd.DataFrame, y: np.ndarray) -> float:
 
 def _of_table(name: str, X: pd.DataFrame, y: np.ndarray) -> list[tuple[str, str, bool]]:
     warnings.simplefilter("ignore")
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(_SEED)
     old, fresh, test = (np.sort(rows) for rows in np.array_split(rng.permutation(len(y)), 3))
     serving, both = _fitted(X.iloc[old], y[old]), np.union1d(old, fresh)
     names = {str(name).strip(): name for name in X.columns}

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mklserve import ConvMKL
+from mklserve.model.evaluating import replay
 from tests.model.studies import replicates
 from tests.model.test_outcomes import cohort
 from tests.model.test_screening import NEW, TRUTH, clinic, genes
@@ -57,6 +59,25 @@ def test_a_worker_replays_the_model_that_serves_when_its_job_ends(any_site):
     ]
     (entry,) = server.get("/names/nightly").json()["history"]
     assert (entry["model_id"], entry["held_back"][0]["model_id"]) == (good, broken)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_doubtful_loss_counts_if_the_retrains_own_folds_are_worse_too(monkeypatch):
+    def fitted(seed, n_wrong=0):
+        rng = np.random.default_rng(seed)
+        y = np.arange(100) % 2
+        X = rng.normal(size=(100, 8)) + 0.8 * y[:, None]
+        y[:n_wrong] = rng.permutation(y[:n_wrong])
+        return ConvMKL([{"type": "rbf"}], alpha=0.001, evaluate=True).fit(X, y).model_.state
+
+    def promoted(pairs):
+        return sum(replay.challenge(new, old).is_sound for new, old in pairs)
+
+    sound, noisy = ([(fitted(seed + 50, n), fitted(seed)) for seed in range(20)] for n in (0, 30))
+    with_own_folds = promoted(noisy)
+    assert promoted(sound) >= 16
+    monkeypatch.setattr(replay, "_decline", lambda new, old: None)
+    assert with_own_folds < promoted(noisy)
 
 
 def test_without_folds_a_retrain_must_beat_the_baseline(server):

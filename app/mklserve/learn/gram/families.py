@@ -65,6 +65,11 @@ class Family:
         """A signal's scaled rows are kept, since they are dear to make."""
         return np.asarray(self.scaled(self.reference))
 
+    def knowing(self, **cached: Any) -> "Family":
+        """Itself, with those of its cached properties that fitting has computed anyway."""
+        vars(self).update(cached)
+        return self
+
     def scaled_own(self, rows: Array | slice) -> Matrix:
         return (
             self._transformed[rows] if self.scaler.transform else self.scaled(self.reference[rows])
@@ -91,12 +96,14 @@ class Family:
 
     def own_distances(self, rows: slice) -> Array:
         """The distances of some reference rows from all of them."""
-        found: Array | None = vars(self).get("_own_distances")
-        if found is None:
-            return self.blanked(
-                self._measure(self.scaled_own(rows)), self.own_absences(rows), np.inf
-            )
-        return found[rows]
+        if self._own_distances is not None:
+            return self._own_distances[rows]
+        return self.blanked(self._measure(self.scaled_own(rows)), self.own_absences(rows), np.inf)
+
+    @cached_property
+    def _own_distances(self) -> Array | None:
+        """Known only if the rows were so few that the widths came from all of them."""
+        return None
 
     def values(self, rows: Matrix, absent: Absences = NONE_ABSENT) -> Array:
         """The values of the family's one kernel."""
@@ -175,7 +182,7 @@ def fit_families(kernels: Sequence[Kernel], samples: Samples, rows: Array) -> li
                 features = screened(first.group, features)[first.metric in WEIGHTINGS]
             scaler = scaler_for(features, first.group, first.scale, first.metric)
         family = Family(positions, members, scaler, reference, 0, absent.get(first.group), rows)
-        vars(family).update(kept)
+        family = family.knowing(**kept)
         known = np.arange(len(rows))[having(first.group)]
         fitted.append(_with_widths(family, known) if first.kind.decays else family)
     scaler_for.cache_clear()  # It refers to itself, and would keep the rows alive.
@@ -211,9 +218,8 @@ def _with_widths(family: Family, known: Array) -> Family:
         mean = np.sqrt(distances).sum() / pairs if kernel.type == "exponential" else typical
         return replace(kernel, gamma=float(1 / (kernel.width * (mean or 1))))
 
-    kept = {name: value for name, value in vars(family).items() if name == "_transformed"}
-    family = replace(family, kernels=list(map(resolved, family.kernels)), typical_distance=typical)
-    vars(family).update(kept)
+    kept: dict[str, Any] = {"_transformed": family._transformed} if family.scaler.transform else {}
     if is_every_row:  # Then the Gram matrix need not scale and measure them again.
-        vars(family).update(_measure=measure, _own_distances=distances)
-    return family
+        kept |= {"_measure": measure, "_own_distances": distances}
+    kernels = [resolved(kernel) for kernel in family.kernels]
+    return replace(family, kernels=kernels, typical_distance=typical).knowing(**kept)

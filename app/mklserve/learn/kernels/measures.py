@@ -12,6 +12,7 @@ Measure = Callable[[Matrix], Array]
 
 _MANHATTAN, _CHI2, _INTERSECTION = range(3)
 _COMMON_SHARE = 0.08
+_MANY_FEATURES = 400  # Beyond this, copying the rows costs more than a few passes over the result.
 ADDITIVE = {"manhattan": _MANHATTAN, "chi2": _CHI2, "intersection": _INTERSECTION}
 
 
@@ -35,6 +36,10 @@ def squared_norms(rows: Matrix) -> Array:
 def _dense_sqeuclidean(reference: Array) -> Measure:
     origin = reference.mean(axis=0)  # Centring keeps |x|² + |z|² - 2 x·z from cancelling.
     centred = reference - origin
+    if reference.shape[1] > _MANY_FEATURES:
+        # The reference's own rows then take the symmetric product, which is half the work.
+        of_centred = _from_inner_products("sqeuclidean", centred)
+        return lambda rows: of_centred(centred if rows is reference else rows - origin)
     # With the norms as two more features, one matrix product gives the distances.
     right = np.vstack([-2 * centred.T, np.ones(len(centred)), squared_norms(centred)])
 

@@ -43,11 +43,14 @@ class Scaler:
         """The steps that keep the features apart."""
         picked = rows[:, self.features]
         if self.transform:
-            picked = self.transform(dense(picked))
+            return self.in_place(self.transform(dense(picked)))
         if self.keeps_sparse:
             return self._of_sparse(sparse.csr_array(picked, dtype=np.float64))
         values = dense(picked)
-        values = np.where(np.isnan(values), self.fill, values)
+        return self.in_place(np.where(np.isnan(values), self.fill, values))
+
+    def in_place(self, values: Array) -> Array:
+        """`by_feature`, of values that are picked and have no gaps."""
         if self.floors is not None:
             values = _logarithms(values, self.floors)
         if self.quantiles is not None:
@@ -142,14 +145,15 @@ def fit_to_signal(
     values = transform(rows)
     every, zeros = np.arange(values.shape[1]), np.zeros(values.shape[1])
     if kernel.scale == "standard":  # No gaps are left, so nothing need be sorted for its median.
-        shift, spread = values[known].mean(axis=0), values[known].std(axis=0)
+        shift = values[known].mean(axis=0)
+        spread = np.sqrt(squared_norms((values[known] - shift).T) / len(labels[known]))
         varies = spread > _ROUNDING * np.abs(shift)
         scaler = Scaler(every, zeros, shift, np.divide(1, spread, out=zeros.copy(), where=varies))
     else:
         scaler = fit_scaler(values[known], every, kernel.scale, zeros > 0)
     if kernel.metric:
         scaler = with_metric(scaler, kernel.metric, values[known], labels[known], is_signal=True)
-    return replace(scaler, transform=transform), scaler(values)
+    return replace(scaler, transform=transform), scaler.project(scaler.in_place(values))
 
 
 def with_metric(

@@ -24,6 +24,7 @@ N_FILTERS, _POOLS = len(_FILTERS), 3
 _MOST_DILATIONS, _DRAWS = 16, 3
 _DEPTH, _MOST_QUANTILES = 5, 12
 _RAGGED_SHARE = 0.1
+_VECTOR = 32  # Places that the compiled loop takes at once.
 
 
 @dataclass(frozen=True)
@@ -127,47 +128,57 @@ def _thresholds(
 
 @compiled
 def _pool(series: Array, lengths: Array, dilations: Array, filters: Array, limits: Array) -> Array:
-    """For each threshold: the share of places above it, their mean excess and their mean place."""
+    """For each threshold: the share of places above it, their mean excess and their mean place.
+
+    A filter's output is three times the sum of its three taps, less the sum of all nine. The
+    innermost loop runs over whole vectors, and its unsigned indices need no check for a negative
+    one. Together that makes it up to four times as fast."""
     pooled = np.empty((len(series), _POOLS * limits.size), np.float32)
-    padded = np.empty(series.shape[1] + (_TAPS - 1) * dilations.max(), np.float32)
-    total = np.empty(series.shape[1], np.float32)
-    output = np.empty(series.shape[1], np.float32)
+    padded = np.empty(series.shape[1] + (_TAPS - 1) * dilations.max() + _VECTOR, np.float32)
+    totals = np.empty((2, series.shape[1] + _VECTOR), np.float32)
     for row in range(len(series)):
         length, place = lengths[row], 0
         for number, dilation in enumerate(dilations):
             reach = _TAPS // 2 * dilation
-            for i in range(length + 2 * reach):
+            for i in range(length + 2 * reach + _VECTOR):
                 padded[i] = series[row, i - reach] if reach <= i < reach + length else 0
-            total[:] = 0
-            for tap in range(_TAPS):
-                shifted = padded[tap * dilation :]
-                for i in range(length):
-                    total[i] += shifted[i]
+            # Every other filter stays clear of the ends.
+            margins = (0, reach if length > 3 * reach else 0)
+            for side in range(2):
+                margin = margins[side]
+                _sum_taps(padded[margin:], dilation, length - 2 * margin, totals[side])
             for f in range(len(filters)):
-                a = padded[filters[f, 0] * dilation :]
-                b = padded[filters[f, 1] * dilation :]
-                c = padded[filters[f, 2] * dilation :]
-                for i in range(length):
-                    output[i] = np.float32(3) * (a[i] + b[i] + c[i]) - total[i]
-                # Every other filter stays clear of the ends.
-                margin = reach if (number + f) % 2 and length > 3 * reach else 0
-                for limit in limits[number, f]:
-                    _pool_one(output[margin : length - margin], limit, pooled[row, place:])
+                side = (number + f) % 2
+                margin, n_places = margins[side], length - 2 * margins[side]
+                a = np.uint64(margin + filters[f, 0] * dilation)
+                b = np.uint64(margin + filters[f, 1] * dilation)
+                c = np.uint64(margin + filters[f, 2] * dilation)
+                for k in range(limits.shape[2]):
+                    limit = limits[number, f, k]
+                    count, excess, places = np.float32(0), np.float32(0), np.float32(0)
+                    for at in range(np.uint64(-(-n_places // _VECTOR) * _VECTOR)):
+                        taps = padded[a + at] + padded[b + at] + padded[c + at]
+                        output = np.float32(3) * taps - totals[side, at]
+                        is_above = np.float32(output > limit)
+                        count += is_above
+                        excess += is_above * (output - limit)
+                        places += is_above * np.float32(np.int32(at))
+                    pooled[row, place] = count / n_places
+                    pooled[row, place + 1] = excess / count if count else 0
+                    pooled[row, place + 2] = places / count / n_places if count else 0.5
                     place += _POOLS
     return pooled
 
 
 @helper
-def _pool_one(output: Array, limit: float, pooled: Array) -> None:
-    count, excess, places = np.float32(0), np.float32(0), np.float32(0)
-    for i in range(len(output)):
-        is_above = np.float32(output[i] > limit)
-        count += is_above
-        excess += is_above * (output[i] - limit)
-        places += is_above * np.float32(np.int32(i))
-    pooled[0] = count / len(output)
-    pooled[1] = excess / count if count else 0
-    pooled[2] = places / count / len(output) if count else 0.5
+def _sum_taps(padded: Array, dilation: int, n_places: int, totals: Array) -> None:
+    """Beyond the last place the sums are so large that no output passes its threshold."""
+    for i in range(n_places + _VECTOR):
+        totals[i] = 0 if i < n_places else 1e37
+    for tap in range(_TAPS):
+        shifted = padded[tap * dilation :]
+        for i in range(n_places):
+            totals[i] += shifted[i]
 
 
 def _smoothed(values: Array) -> Array:

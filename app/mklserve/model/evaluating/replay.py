@@ -22,6 +22,7 @@ from mklserve.notices import listing
 from mklserve.options import PredictOptions
 
 _STANDARD_ERRORS = 2.0
+_SUSPECT = 0.5  # In standard errors. Below this, harder rows of its own do not count against it.
 _NOTABLE_LOSS = 0.1  # Of what the serving model gains over the class priors, in Brier score.
 _LEAST_LOSS = 0.05  # Of the priors' own Brier score, where that model gains little.
 _CLEAR_GAIN = 0.05  # In accuracy.
@@ -32,6 +33,15 @@ class Verdict(NamedTuple):
     is_sound: bool
     is_better: bool  # At least as accurate.
     reason: str
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+
+    @property
+    def z(self) -> float:
+        return self.value / max(self.error, 1e-12)
 
 
 def challenge(new: ModelState, old: ModelState) -> Verdict:
@@ -146,7 +156,8 @@ def _judged(new: ModelState, old: ModelState, kept: KeptRows, answer: Answer) ->
         # Only its probabilities are meant for new subjects, so the classes are compared.
         honest, direct, reference = map(_as_certain, (honest, direct, reference))
     # Memory helps the direct answers, and the held-out ones do not see how the rows were sent.
-    verdicts = [_compared(chances, truth, reference, kept) for chances in (honest, direct)]
+    decline = _decline(new, old)
+    verdicts = [_compared(chances, truth, reference, kept, decline) for chances in (honest, direct)]
     return min(verdicts, key=lambda verdict: verdict[:2])
 
 
@@ -196,26 +207,66 @@ def _lead(choices: Array, truth: Array) -> tuple[float, float]:
     return float(recalls.mean()), float((recalls.mean() - chance) / (error or math.inf))
 
 
-def _compared(chances: Array, truth: Array, reference: Array, kept: KeptRows) -> Verdict:
+def _decline(new: ModelState, old: ModelState) -> Estimate | None:
+    """How much worse the new model does on its own held-out rows than the old one on its own, in
+    Brier score as a share of the priors'. None unless both were tested alike."""
+    has_only_groups = [bool(_tie(state)) and not state.evidence.seen_before for state in (new, old)]
+    scores = []
+    for state in (new, old):
+        kept = state.provenance.kept_rows if state.provenance else None
+        if kept is None or has_only_groups[0] != has_only_groups[1]:
+            return None
+        chances = _held_out(state, kept.samples, on_random_folds=True)
+        rows = np.flatnonzero(~np.isnan(chances[:, 0]))
+        labels, weights = kept.labels[rows], kept.weights[rows]
+        if len(rows) < _FEWEST_ROWS or len(np.unique(labels)) < 2:
+            return None
+        scores.append(_mean(_brier(chances[rows], labels) / _of_priors(labels, weights), weights))
+    ours, theirs = scores
+    return Estimate(ours.value - theirs.value, math.hypot(ours.error, theirs.error))
+
+
+def _compared(
+    chances: Array, truth: Array, reference: Array, kept: KeptRows, decline: Estimate | None
+) -> Verdict:
     rows = np.flatnonzero(~np.isnan(chances[:, 0]) & ~np.isnan(reference[:, 0]))
     if len(rows) < min(_FEWEST_ROWS, len(truth)):
         return Verdict(True, True, "too few were held out by both to tell the two apart.")
     weights, labels = kept.weights[rows] / kept.weights[rows].sum(), kept.labels[rows]
     ours, theirs = _brier(chances[rows], truth[rows]), _brier(reference[rows], labels)
-    loss, of_priors = weights @ (ours - theirs), 1 - np.sum(np.bincount(labels, weights) ** 2)
-    error = math.sqrt(weights**2 @ (ours - theirs - loss) ** 2)
+    loss, of_priors = _mean(ours - theirs, weights), _of_priors(labels, weights)
     notable = max(_NOTABLE_LOSS * (of_priors - weights @ theirs), _LEAST_LOSS * of_priors)
+    size, sureness = loss.value, loss.z
+    if decline and loss.z > _SUSPECT:
+        # A few hundred rows show a loss only roughly. Broken data shows in the model's own folds
+        # too, so the two are combined (Stouffer). But a leak there must not excuse a clear loss.
+        size += max(decline.value, 0) * of_priors
+        sureness = (loss.z + max(decline.z, -1)) / math.sqrt(2)
     right, was_right = (
         weights @ (p[rows].argmax(axis=1) == y[rows])
         for p, y in ((chances, truth), (reference, kept.labels))
     )
     # Probabilities that are calibrated for new subjects may be flat, with the right class on top.
-    is_worse = loss > max(notable, _STANDARD_ERRORS * error) and right < was_right + _CLEAR_GAIN
+    is_worse = bool(
+        size > notable and sureness > _STANDARD_ERRORS and right < was_right + _CLEAR_GAIN
+    )
+    aside = "It does worse on its own held-out rows too. " * (is_worse and loss.z < sureness)
     reason = (
         f"its accuracy is {right:.1%} against {was_right:.1%}, and its Brier score "
-        f"{weights @ ours:.3f} against {weights @ theirs:.3f}. {_conclusion(is_worse)}"
+        f"{weights @ ours:.3f} against {weights @ theirs:.3f}. {aside}{_conclusion(is_worse)}"
     )
     return Verdict(not is_worse, bool(right >= was_right - 1e-9 and not is_worse), reason)
+
+
+def _mean(values: Array, weights: Array) -> Estimate:
+    shares = weights / weights.sum()
+    mean = float(shares @ values)
+    return Estimate(mean, math.sqrt(shares**2 @ (values - mean) ** 2))
+
+
+def _of_priors(labels: Array, weights: Array) -> float:
+    """The Brier score of always answering with the classes' shares."""
+    return float(1 - np.sum((np.bincount(labels, weights) / weights.sum()) ** 2))
 
 
 def _conclusion(is_worse: bool) -> str:

@@ -38,22 +38,45 @@ def with_signals(
     given, used = options.measurements, set(schema.used)
     scopes = {n: [c for c in cs if c in used] for n, cs in (views or {_ALL: schema.used}).items()}
     told = given if isinstance(given, dict) else dict.fromkeys(scopes, given)
-    may_guess = options.kernels == "auto" and options.scale == "auto" and not options.as_given
-    may_guess = may_guess and len(survey.rows) <= _MOST_ROWS
     rows = survey.rows[:: -(-len(survey.rows) // _JUDGED_ROWS)]
 
     def values_of(columns: Sequence[int]) -> Array:
         return survey.cells.rough_numbers([positions[c] for c in columns], rows)
 
-    signals, parted = [], dict[str, list[int]]()
-    for view, columns in scopes.items():
+    def runs_in(view: str) -> dict[str, list[int]]:
+        columns = scopes[view]
         if told.get(view) == "signal" and not (view == OTHER_COLUMNS and isinstance(given, str)):
-            runs = dict(_runs(schema, columns)) or {view: _declared(schema, view, columns)}
-        elif told.get(view) is None and may_guess and not options.panel:
-            runs = _smooth(dict(_runs(schema, columns)), values_of)
-        else:
-            runs = {}
-        rest = sorted({*columns}.difference(*runs.values()))
+            return dict(_runs(schema, columns)) or {view: _declared(schema, view, columns)}
+        if told.get(view) is None and _may_guess(options, len(survey.rows)):
+            return _smooth(dict(_runs(schema, columns)), values_of)
+        return {}
+
+    runs, parted = _as_views({view: runs_in(view) for view in scopes}, scopes, views, implied)
+    signals = [
+        Signal(name, run, end_early(values_of(run[-1:])))
+        for name, run in runs
+        if told.get(name) in (None, "signal")
+    ]
+    if guessed := [s.name for s in signals if given != "signal" and not told.get(s.name)]:
+        survey.warnings.append(notice("signals_detected", views=guessed))
+    return replace(schema, signals=signals), parted
+
+
+def _may_guess(options: FitOptions, n_rows: int) -> bool:
+    has_defaults = options.kernels == "auto" and options.scale == "auto"
+    return has_defaults and not (options.as_given or options.panel) and n_rows <= _MOST_ROWS
+
+
+def _as_views(
+    found: Mapping[str, dict[str, list[int]]],
+    scopes: Mapping[str, list[int]],
+    views: Mapping[str, list[int]],
+    implied: set[str],
+) -> tuple[list[tuple[str, list[int]]], dict[str, list[int]]]:
+    """The runs that were `found` in each view, under their final names; and the new views."""
+    named, parted = list[tuple[str, list[int]]](), dict[str, list[int]]()
+    for view, runs in found.items():
+        rest = sorted({*scopes[view]}.difference(*runs.values()))
         if runs and (rest or len(runs) > 1) and (view in implied or not views):
             taken = {*scopes, *parted}
             runs = {n if n not in taken else f"{view}: {n}": run for n, run in runs.items()}
@@ -61,16 +84,8 @@ def with_signals(
         else:
             runs = {view if len(runs) == 1 else f"{view}: {n}": run for n, run in runs.items()}
             parted |= {view: views[view]} if views else {}
-        signals += [
-            Signal(name, run, end_early(values_of(run[-1:])))
-            for name, run in runs.items()
-            if told.get(name) in (None, "signal")
-        ]
-    if guessed := [
-        signal.name for signal in signals if given != "signal" and not told.get(signal.name)
-    ]:
-        survey.warnings.append(notice("signals_detected", views=guessed))
-    return replace(schema, signals=signals), parted
+        named += runs.items()
+    return named, parted
 
 
 def _runs(schema: Schema, columns: Sequence[int]) -> Iterator[tuple[str, list[int]]]:
