@@ -148,7 +148,8 @@ def fit_to_signal(
         shift = values[known].mean(axis=0)
         spread = np.sqrt(squared_norms((values[known] - shift).T) / len(labels[known]))
         varies = spread > _ROUNDING * np.abs(shift)
-        scaler = Scaler(every, zeros, shift, np.divide(1, spread, out=zeros.copy(), where=varies))
+        factor = np.divide(transform.emphasis(len(every)), spread, out=zeros.copy(), where=varies)
+        scaler = Scaler(every, zeros, shift, factor)
     else:
         scaler = fit_scaler(values[known], every, kernel.scale, zeros > 0)
     if kernel.metric:

@@ -36,6 +36,11 @@ class Transform:
     dilations: Array | None = None
     thresholds: Array | None = None  # (values, slopes) x dilations x filters x thresholds.
 
+    def emphasis(self, n_features: int) -> Array:
+        """A factor for each standardised feature. A filter's share of places is the steadiest of
+        its three figures, and counts as much as the other two together."""
+        return np.resize([np.sqrt(2), 1, 1] if self.reads == "shapes" else 1.0, n_features)
+
     def __call__(self, rows: Array) -> Array:
         points, lengths = _without_gaps(rows, self.is_ragged)
         if self.reads == "shapes":

@@ -56,12 +56,14 @@ def choose_policy(
     is_signal = SIGNAL in kernel_sets and len(labels) <= _MOST_SIGNALS_UNSEARCHED and not is_rare
     if is_small_study or is_signal:
         cost, gain = _OF_SIGNALS if is_signal else (_SMALL_STUDY_COST, _SMALL_STUDY_GAIN)
+        is_uneven = bool(counts[-1] >= _UNEVEN * counts[0])
         return SearchPolicy(
             kernel_sets,
             algorithms(options)[: 1 if tunes_cost else None],
             cost if tunes_cost else None,
             gain / math.sqrt(len(labels)),
-            starts_balanced=may_balance and bool(counts[-1] >= _UNEVEN * counts[0]),
+            # Signals are nearly always separable, so balancing would only add noisy offsets.
+            starts_balanced=may_balance and is_uneven and not is_signal,
             tries_balanced=False,
             tries_sparse_p=tunes_p(options) and len(plan.views) > 1,
             drops_memorisers=False,
