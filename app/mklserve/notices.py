@@ -141,7 +141,7 @@ ROLES = {
 
 _KEEP = "To use a column anyway, list it in keep."
 _RANDOM = "If new rows are like a random sample of these, set split to random."
-_ANYWAY = "To answer anyway, set out_of_range to answer."
+ANYWAY = "To answer anyway, set out_of_range to answer."
 _WAYS_ON = "Or set out_of_range to missing or answer, or on_error to skip."
 _UNREADABLE = "Row {row} of column {column!r} {complaint}"
 
@@ -461,7 +461,7 @@ WORDINGS = {
     "totals_predict_label": Wording(
         "In {view!r} a row's total alone tells {label!r} from the rest (AUC {auc:.2f}). That is "
         "usually an artefact of how the samples were processed. The model does not read the "
-        "totals, but what else came with them may flatter it."
+        "totals, but what else came with them may inflate its accuracy."
     ),
     "counts_taken_as_zero": Wording(
         "The data lacks {count:,} of the {total:,} columns of {view!r}, which were taken as zero: "
@@ -476,17 +476,17 @@ WORDINGS = {
     "looks_logged": Wording(
         "The values of {view!r} look like logarithms, but the model expects {kind} as they were "
         "measured.",
-        _ANYWAY,
+        ANYWAY,
     ),
     "looks_unlogged": Wording(
         "The values of {view!r} look like raw counts or intensities, but the model was trained on "
         "far more even ones, such as their logarithms.",
-        _ANYWAY,
+        ANYWAY,
     ),
     "few_reads": Wording(
         "In {rows:#row}, {view!r} has far fewer counts than the {total:,.0f} that were usual in "
         "training. Rare features then read as zero, which tilts the answers.",
-        f"If the request was refused, set on_error to skip to go on without such rows. {_ANYWAY}",
+        f"If the request was refused, set on_error to skip to go on without such rows. {ANYWAY}",
         of_row="It has far fewer counts in {view!r} than the training rows had.",
     ),
     # The fit.
@@ -583,7 +583,7 @@ WORDINGS = {
         "The test shares the groups {groups} with training, so it is optimistic."
     ),
     "test_rows_trained_on": Wording(
-        "{share:.0%} of the test rows equal a training row, which flatters the model."
+        "{share:.0%} of the test rows equal a training row, so the result is optimistic."
     ),
     "drift_rows_few": Wording("With only {rows:#row}, nothing but a gross change can show."),
     "comparison_unweighted": Wording(
@@ -634,7 +634,7 @@ WORDINGS = {
     ),
     "views_filled": Wording(
         "Some rows lack {views}, and this model can only fill in typical values for a view.",
-        f"Train with evaluate set to true, for a model that does without it. {_ANYWAY}",
+        f"Train with evaluate set to true, for a model that does without it. {ANYWAY}",
         of_row="It lacks a view, which was filled with typical values.",
     ),
     # Refusals whose remedy is an option.
@@ -656,7 +656,7 @@ WORDINGS = {
     "cohort_differs": Wording(
         "These rows are on another scale than the training rows in {count:#column}: {column!r} "
         "holds {value}, where training had about {range}.",
-        f"For a cohort from another platform, adapt the model to its rows first. {_ANYWAY}",
+        f"For a cohort from another platform, adapt the model to its rows first. {ANYWAY}",
     ),
     "cell_unreadable": Wording(_UNREADABLE),
     "decimal_mark_unknown": Wording(_UNREADABLE, "Set read.decimal to ',' or '.'."),

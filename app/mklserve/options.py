@@ -316,7 +316,8 @@ _IN_WORDS = {
 
 
 def explain(errors: list[Any]) -> str:
-    """One sentence a field. Of a union's alternatives, the one that got furthest speaks."""
+    """One sentence for each wrong field. For a union, it gives the error of the alternative that
+    matched best."""
 
     def path(error: Mapping[str, Any]) -> str:
         steps = [step for step in error["loc"] if not _is_union_tag(step)]

@@ -39,7 +39,8 @@ UNPLANNED = FilePlan()
 class ReadingPlan:
     table: FilePlan = UNPLANNED
     view_files: Mapping[str, FilePlan] = field(default_factory=dict)
-    missing: Sequence[str] | None = None  # The texts for a gap, if they are not the usual ones.
+    # The texts for a missing value, if they are not the usual ones.
+    missing: Sequence[str] | None = None
     layer: str | None = None
 
     def of_view(self, name: str) -> FilePlan:

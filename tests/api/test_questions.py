@@ -45,12 +45,12 @@ def test_the_command_line_asks_them_and_says_which_figure_it_prints(server, site
     flags = ["--covariate", "count", "--panel", "2", "--permutations", "2", "--learning-curve"]
     train = ("train", path, "--target", "label", "--spec", spec, "--name")
     assert "nested" in run(*train, "asked", *flags, "--repeats", "1")
-    assert "optimistic" in run(*train, "first look", "--no-nested")
+    assert "optimistic" in run(*train, "inner folds", "--no-nested")
     report = run("report", "asked", "--specificity", "0.8").lower()
     assert [
         word for word in ("covariates", "the model reads 2", "shuffle") if word not in report
     ] == []
-    assert json.loads(run("versus", "asked", "first look", "--json"))["rows"] == 60
+    assert json.loads(run("versus", "asked", "inner folds", "--json"))["rows"] == 60
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_nested_fold_is_a_whole_training_on_the_other_rows(shares):
 
 
 def test_beyond_the_rows_that_tuning_flatters_the_quick_figure_stands(monkeypatch):
-    monkeypatch.setattr(nesting, "_MOST_FLATTERED", 100)
+    monkeypatch.setattr(nesting, "_MOST_ROWS_NESTED", 100)
     labels, views = layers(120)
     report = ConvMKL(RBF).fit(views, labels).report()
     figures = report.cross_validation

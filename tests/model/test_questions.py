@@ -50,7 +50,7 @@ def test_a_view_is_needed_only_if_nothing_else_says_the_same():
     assert twice["signal"] == twice["twin"] == ("droppable", True)
 
 
-def test_a_first_look_and_a_model_that_learned_nothing_judge_no_view():
+def test_an_optimistic_figure_and_a_model_that_learned_nothing_judge_no_view():
     X, y = two_classes(200, a=3, b=0)
     assert set(verdicts(X, y, repeats=None, alpha=None, nested=False).values()) == {(None, None)}
     assert set(verdicts(*two_classes(200, a=0, b=0)).values()) == {("undecided", None)}

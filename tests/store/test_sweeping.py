@@ -42,7 +42,7 @@ def test_what_a_crash_leaves_is_swept_but_not_while_it_may_be_in_use(context, mo
     assert len(folders(context) - kept) == 1
     later(context, monkeypatch)
     sweeping.sweep(context)
-    assert (folders(context), context.litter.due()) == (kept, [])
+    assert (folders(context), context.orphans.due()) == (kept, [])
 
 
 def test_a_writer_that_was_swept_cannot_add_its_row(context, monkeypatch):

@@ -1,5 +1,11 @@
 """What the page says is true, and no step of it is a dead end."""
 
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
@@ -56,6 +62,65 @@ def test_a_threshold_holds_for_all_that_follows(page, server):
         "confusion"
     ]
     expect(page.get_by_text(f"{matrix[0][1] + matrix[1][0]} mistakes in")).to_be_visible()
+
+
+def test_the_permutation_test_and_the_panels_agree_with_the_top_of_the_page(page, server):
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    frame = pd.DataFrame(rng.normal(size=(60, 7)) + 0.4 * labels[:, None], columns=[*"abcdefg"])
+    asked = {"records": frame.assign(label=labels).to_dict("records"), "target": "label"}
+    asked |= {"kernels": [{"type": "rbf"}], "permutations": 19, "panel": [2, 4], "repeats": 3}
+    model = server.train(asked)["id"]
+    tested = server.get(f"/models/{model}/report").json()["cross_validation"]
+    page.goto(f"{server.url}/#/models/{model}")
+    reason = f"The AUC at the top, {tested['auc']:.3f}, is the mean of 3 draws."
+    expect(page.get_by_text(reason)).to_be_attached()
+    card = page.locator("section", has=page.get_by_role("heading", name="Would a few columns do"))
+    with page.expect_download() as download:
+        card.last.get_by_role("link", name="csv").click()
+    assert pd.read_csv(download.value.path())["columns"].tolist() == [2, 4, 7]
+
+
+def test_a_snippet_outlasts_the_parent_and_gives_the_servers_reason(page, server, tmp_path):
+    content = table().to_csv(index=False)
+    begin(page, server, {"data.csv": content})
+    parent = train(page, server)["id"]
+    child = server.train({"like": parent, "nested": False})["id"]
+    server.delete(f"/models/{parent}")
+    page.goto(f"{server.url}/#/models/{child}")
+    page.get_by_text("The same in curl and Python").click()
+    code = labelled(page, "curl code").text_content()
+
+    def run(content):
+        (tmp_path / "data.csv").write_text(content)
+        env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        return subprocess.run(["bash", "-c", code], cwd=tmp_path, env=env, capture_output=True)
+
+    assert b'"predictions"' in run(content).stdout
+    assert b"'label' matches no column" in run(content.replace("label", "other")).stderr
+
+
+def test_a_reload_asks_before_it_discards_a_filled_form(page, server):
+    page.goto(server.url)
+    page.get_by_role("heading", name="Train a classifier").click()
+    page.reload()
+    assert not page.confirmed
+    drop(page, "Drop the files of a study", {"data.csv": table().to_csv(index=False)})
+    labelled(page, "Role of leak").click()
+    page.reload()
+    assert len(page.confirmed) == 1
+
+
+def test_messages_name_the_controls_of_their_own_page(page, server):
+    begin(page, server, {"bad.csv": "a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n"})
+    expect(page.get_by_role("alert")).to_contain_text("“Delimiter” (Reading options)")
+    expect(page.get_by_role("alert")).not_to_contain_text("read.delimiter")
+    drop(page, "Add files", {"good.csv": table().to_csv(index=False)})
+    train(page, server)
+    in_grams = table().assign(size=lambda frame: 1000 * frame["size"].abs() + 1000)
+    drop(page, "Drop new rows", {"new.csv": in_grams.to_csv(index=False)})
+    refusal = page.get_by_text("was not predicted.").first
+    expect(refusal).to_contain_text("“Values far out of range”")
+    expect(refusal).not_to_contain_text(re.compile("out_of_range|on_error"))
 
 
 def test_alive_and_dead_are_trained_as_an_event(page, server):

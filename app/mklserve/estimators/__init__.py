@@ -22,6 +22,7 @@ from mklserve.data.limits import Limits
 from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
 from mklserve.estimators.given import fold_of_each_row, split_kernels
+from mklserve.estimators.solution import SolutionMixin
 from mklserve.estimators.validation import new_rows, refuse_scorers, study_of, table_to_score
 from mklserve.learn.arrays import Array
 from mklserve.learn.gram.expansion import Expansion
@@ -69,7 +70,7 @@ class _OnJoblib(Spread):
 
 
 @dataclass(repr=False, eq=False)
-class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class MKLClassifier(SolutionMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Multi-class multiple kernel learning, by any of the algorithms or by the best of them.
 
     X may be an array, a sparse matrix, or a data frame with text, categories, booleans, dates and
@@ -227,42 +228,6 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             [(kernel.weight, kernel.mu, kernel.norm, kernel.tail_sum) for kernel in weights.kernels]
         ).T
 
-    def _expansion(self) -> Expansion:
-        scorer = self._fitted().state.classifier.expansion
-        if not isinstance(scorer, Expansion):
-            raise AttributeError(
-                "This model was fitted in regions, and each has coefficients of its own. Raise "
-                "memory_mb, or fix alpha, for a model with one set."
-            )
-        return scorer
-
-    @property
-    def coefficients_(self) -> Array:
-        return self._expansion().weights.copy()
-
-    @property
-    def dual_coef_(self) -> Array:
-        return self._expansion().coefficients.T.copy()
-
-    @property
-    def intercept_(self) -> Array:
-        n_classes = self._expansion().coefficients.shape[1]
-        calibration = self.model_.state.classifier.calibration
-        return calibration.offsets.copy() if calibration else np.zeros(n_classes)
-
-    @property
-    def support_(self) -> Array:
-        samples, origin = self._expansion().families[0].rows, self.model_.state.provenance
-        if samples is None or origin is None or origin.rows is None:
-            raise AttributeError("Models of releases before 5 did not record their support rows.")
-        return np.asarray(origin.rows[samples])
-
-    @property
-    def n_iter_(self) -> int:
-        """Passes over the rows."""
-        summary = self._fitted().state.summary.fit
-        return math.ceil(summary.epochs) if summary else 0
-
     def combined_kernel(self, X: Any) -> Array:
         """The learned kernel between the rows of X and the support rows."""
         expansion, rows = self._expansion(), self._respond(X).rows
@@ -386,10 +351,6 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "Save the estimator with joblib.dump, or give the kernel's matrix."
             )
         Path(path).write_bytes(self._fitted().export())
-
-    def _fitted(self) -> Model:
-        check_is_fitted(self, "model_")
-        return self.model_
 
     def __getstate__(self) -> Stored:
         """Pickles hold the same plain values as model files, so they outlast a refactoring too."""

@@ -39,7 +39,7 @@ class JobAttempt:
         self.context.jobs.release(self.claim)
 
     def end(self, result: Outcome | Waiting | Replayed, seconds: float) -> str | ReplayTask | None:
-        """What became of it, unless its claim was lost; or a task that must be done first."""
+        """The job's outcome, or None if its claim was lost; or a task that must run first."""
         if isinstance(result, Waiting):
             return "spread" if self.context.parts.add(self.claim, result) else None
         replayed = result if isinstance(result, Replayed) else None

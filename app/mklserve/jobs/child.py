@@ -111,7 +111,9 @@ def _serve(settings: Settings, pipe: Connection) -> None:
         from mklserve.service.warmup import warm_prediction, warm_training
         from mklserve.store.files import Files
 
-        warm_prediction()  # Loading numba makes lasting objects too, but training makes garbage.
+        # Objects from importing numba are permanent, but training makes garbage that must be
+        # collected.
+        warm_prediction()
     warm_training()
     files, last_report = Files(settings, _STORAGE_PATIENCE), 0.0
 

@@ -76,8 +76,9 @@ class Runner:
         self._renew_child()
 
     def _claim(self, begin: Begin) -> Attempt | None:
-        """A child's start takes longer than most batches, and is no part of an attempt. But if one
-        cannot be started, the work is claimed all the same, and so fails with the cause."""
+        """Start the child before claiming, since that takes longer than most batches and is no part
+        of an attempt. If it cannot start, the work is still claimed, so that it fails with the
+        cause."""
         deadline = time.monotonic() + _WARMING_SECONDS
         for _ in range(MOST_ATTEMPTS):
             self._renew_child()

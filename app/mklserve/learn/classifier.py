@@ -94,7 +94,8 @@ class Classifier:
         if self.donors is None:
             return scored
         gapped = self.donors.with_gaps(features)
-        for lacking in absent.values():  # Such a row has a fit of its own, and needs no donors.
+        # A row that lacks a whole view is scored by a refit, and needs no imputation.
+        for lacking in absent.values():
             gapped = gapped[~lacking[gapped]]
         if not len(gapped):
             return scored
@@ -104,7 +105,7 @@ class Classifier:
         return replace(scored, filled=gapped)
 
     def _with_donors(self, donors: Donors, features: Array) -> Array:
-        """The scores that give the draws' mean probabilities, at the level of the draws' own."""
+        """Scores whose probabilities are the mean over the imputed copies of each row."""
         assert self.calibration is not None
         draws = [self._score(filled, NONE_ABSENT) for filled in donors.draws(features)]
         mean = np.mean([draw.probabilities() for draw in draws], axis=0)

@@ -17,21 +17,23 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.splits import stratified_order
 
 _KEPT_ROWS, _DRAWS = 500, 20
-_WIDEST = 500  # Among more features one gap hardly moves an answer.
-USUAL_GAPS = 0.05  # With gaps in this share of its training rows, a model has learned of them.
-_RIDGE, _LIKENESS = 0.05, 0.5  # The second weighs likeness in all else against the predicted value.
+_WIDEST = 500  # With more features, one missing value hardly changes a prediction.
+# If this share of its training values is missing, the model has learned to handle that.
+USUAL_GAPS = 0.05
+# The second balances a donor's overall similarity against the predicted value.
+_RIDGE, _LIKENESS = 0.05, 0.5
 _FARTHEST = 5  # In deviations; an outlier should not choose the donors.
 
 
 @dataclass(frozen=True)
 class Donors:
-    rows: Array  # Training rows, with medians in their own gaps.
+    rows: Array  # Training rows, with their own missing values replaced by medians.
     owners: Array  # Each feature's column.
     is_filled: Array  # The features whose gaps are filled.
     is_category: Array  # A category's gap is a row of zeros.
     marks: Sequence[
         int
-    ] = ()  # A cell that sets one of these features has no number, but is no gap.
+    ] = ()  # A cell that sets one of these features has no number, but is not missing.
 
     @classmethod
     def of(cls, samples: Samples, read: Array) -> "Donors | None":
@@ -82,7 +84,7 @@ class Donors:
         return np.flatnonzero(self._gaps(rows).any(axis=1))
 
     def draws(self, rows: Array) -> Iterator[Array]:
-        """The rows, several times, with their gaps filled by one donor after another."""
+        """Several copies of the rows, each with its missing values taken from another donor."""
         means, deviations, precision = self._standardised
         known, gaps = (self.rows - means) / deviations, self._gaps(rows)
         values = np.nan_to_num((rows - means) / deviations).clip(-_FARTHEST, _FARTHEST)

@@ -48,7 +48,7 @@ class HeldOut:
     folds: Array  # repeats x rows
     scores: Array  # repeats x rows x classes
     probabilities: Array | None
-    # Whether each row's models were trained on its class. If not, its rank says nothing.
+    # Whether each row's class was in its models' training rows. If not, the AUC ignores the row.
     taught: Array
     variants: Mapping[Variant, Array] = field(default_factory=dict)
     panels: Sequence[Mapping[int, Array]] = ()  # As each fold picked them.

@@ -100,7 +100,8 @@ class CalibrationRows:
         inputs = alone[:, rows].reshape(len(pattern), -1)
         wanted = (self.labels[rows, None] == np.arange(alone.shape[2])) - 1 / alone.shape[2]
         shares, fitted = np.full(len(pattern), 1 / len(pattern)), nnls(inputs.T, wanted.ravel())[0]
-        if fitted.any():  # Halfway to even shares, since few rows tell similar views apart badly.
+        # Shrunk halfway to equal weights, since few rows cannot rank similar views.
+        if fitted.any():
             shares = (shares + fitted / fitted.sum()) / 2
         calibration = self.calibrate(pattern, np.einsum("v,vrc->rc", shares, alone), self.shifting)
         return Blend({(v,): float(s) for v, s in zip(pattern, shares, strict=True)}, calibration)

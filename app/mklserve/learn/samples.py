@@ -11,12 +11,14 @@ from mklserve.learn.arrays import Absences, Array, Matrix, among, part_of
 
 @dataclass(frozen=True)
 class Tie:
-    """What makes rows alike beyond their class. `Samples.groups` or `.times` says which rows."""
+    """A dependence between rows, such as a shared subject or time. `Samples.groups` or `.times`
+    says which rows."""
 
     kind: Literal["column", "stem", "copies", "time", "order"]
     column: str | None
     was_found: bool = False  # If not, the user named it.
-    # Tuning on a tie that is only inferred gains nothing on new subjects, and loses on known ones.
+    # Inferred groups are used for evaluation and calibration, but not for tuning: that gains
+    # nothing on new subjects, and loses on known ones.
     binds_tuning: bool = True
     of_subjects: bool = True  # Whether its column is known to hold ids.
 

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 class Spread:
     """This one runs the parts here, in turn."""
 
-    seconds_before = 0.0  # What the results that it already had took to compute.
+    seconds_before = 0.0  # The time that went into the results that were already stored.
 
     def map(
         self,

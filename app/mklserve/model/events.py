@@ -144,7 +144,7 @@ def _censored_codes(what: Labels, given: Sequence[object] | None) -> list[int]:
 
 
 def settled(event: Event, target: str, what: Labels, cells: Cells, durations: int) -> Event:
-    """With what means censored in this training table, which may only be guessed if it is plain."""
+    """The event, with the values that mean censored in this table. Raises if they are ambiguous."""
     given, codes = event.censored, _censored_codes(what, event.censored)
     kinds = [label for at, label in enumerate(what.classes) if at not in codes]
     blanks = int(_are_blank(what, cells, durations).sum())

@@ -13,9 +13,9 @@ from mklserve.store.datasets import DatasetStore
 from mklserve.store.deadlines import Probe
 from mklserve.store.files import Files
 from mklserve.store.jobs import JobStore
-from mklserve.store.litter import LitterStore
 from mklserve.store.migrating import migrate
 from mklserve.store.names import NameStore
+from mklserve.store.orphans import OrphanStore
 from mklserve.store.parts import PartStore
 from mklserve.store.queue import Queue
 from mklserve.store.workers import WorkerStore
@@ -32,7 +32,7 @@ class Context:
         self.parts = PartStore(self.database, self.queue)
         self.datasets = DatasetStore(self.database)
         self.names = NameStore(self.database)
-        self.litter = LitterStore(self.database)
+        self.orphans = OrphanStore(self.database)
         self.workers = WorkerStore(self.database)
         self.files = Files(settings)
         self.cache = ModelCache(settings.model_cache_mb * 2**20)

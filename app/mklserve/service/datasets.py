@@ -42,7 +42,8 @@ class OpenDataset:
     uploads: Uploads
     options: DatasetRequest
     header: bool | None  # As it was found when the target was named, which helps to find it.
-    encoding: str | None = None  # If it is one that was guessed then, and is no longer.
+    # The encoding that was detected at upload, if today's detection would not find it.
+    encoding: str | None = None
 
     def completing(self, request: Request) -> Request:
         """With the stored options, where it has none of its own."""
@@ -65,7 +66,7 @@ def create(context: Context, uploads: Uploads, request: DatasetRequest) -> Datas
     dataset_id, views = new_id(), uploads.view_files
     files = {"upload": uploads.file, **{f"view-{n}": file for n, file in enumerate(views.values())}}
     files |= {"gene-sets": uploads.gene_sets} if uploads.gene_sets else {}
-    context.litter.reserve("datasets", dataset_id, context.settings.sweep_after_seconds)
+    context.orphans.reserve("datasets", dataset_id, context.settings.sweep_after_seconds)
     checksums = {
         part: context.files.write(f"datasets/{dataset_id}/{part}", file)
         for part, file in files.items()
@@ -137,7 +138,7 @@ def page(context: Context, limit: int, offset: int, light: bool = False) -> Data
 def delete(context: Context, dataset_id: str, unless_used: bool = False) -> None:
     if unless_used and context.jobs.mention(dataset_id, _row(context, dataset_id).created_at):
         raise ConflictError(f"A model was trained or tested on data set {dataset_id}.")
-    if not context.litter.is_owed("datasets", storable(dataset_id)):
+    if not context.orphans.is_owed("datasets", storable(dataset_id)):
         context.datasets.delete(_row(context, dataset_id).id)
     finish_deleting(context, "datasets", dataset_id)
 

@@ -33,7 +33,7 @@ def submit(
     values = {"id": job_id, "kind": work.kind, "name": name, "summary": work.summary}
     if idempotency:
         values |= idempotency._asdict()
-    context.litter.reserve("trained", job_id, context.settings.sweep_after_seconds)
+    context.orphans.reserve("trained", job_id, context.settings.sweep_after_seconds)
     content = archive.dump(job_to_stored(work.inputs))
     values["input_checksum"] = context.files.write(input_path(job_id), content)
     try:
@@ -48,7 +48,7 @@ def submit(
 def train_here(context: Context, work: Work, name: str | None, progress: Progress) -> Model:
     """Nothing is stored unless training succeeds."""
     job_id, start, settings = new_id(), time.time(), context.settings
-    context.litter.reserve("trained", job_id, _LONGEST_LOCAL_FIT + settings.sweep_after_seconds)
+    context.orphans.reserve("trained", job_id, _LONGEST_LOCAL_FIT + settings.sweep_after_seconds)
     values = execute(work.inputs, job_id, new_id(), context.files, progress).added_to(work.summary)
     row = {"id": job_id, "name": name, "created_at": start, "started_at": start}
     models.add_ready(context, row, values, "trained")

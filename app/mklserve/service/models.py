@@ -78,7 +78,7 @@ def cancel(context: Context, model_id: str) -> Model:
 def delete(context: Context, job_id: str, kind: str = "model") -> None:
     """A worker that is running the job notices that its row is gone, and stops."""
     row = context.jobs.get(job_id, kind)
-    if row or not context.litter.is_owed("trained", storable(job_id)):
+    if row or not context.orphans.is_owed("trained", storable(job_id)):
         context.jobs.delete(job_id, (row or _by_id(context, job_id, kind)).name)
     context.cache.forget(job_id)
     finish_deleting(context, "trained", job_id)
@@ -90,7 +90,8 @@ def ready_model(context: Context, reference: str) -> Fitted:
         row = locate(context, reference)
         try:
             return _loaded(context, row)
-        except NotFoundError:  # It was deleted in mid-load, and its name may stand for another.
+        # It was deleted while it was being loaded, and its name may now stand for another.
+        except NotFoundError:
             if row.id == reference:
                 raise
 
@@ -157,7 +158,7 @@ def add(
         "promote": request.promote,
         **about,
     }
-    context.litter.reserve("trained", model_id, context.settings.sweep_after_seconds)
+    context.orphans.reserve("trained", model_id, context.settings.sweep_after_seconds)
     path = model_path(model_id, new_id())
     checksum = context.files.write(path, archive.dump(model_to_stored(state)))
     values = {"summary": summary, "file": path, "checksum": checksum}

@@ -136,8 +136,8 @@ def _like(context: Context, request: TrainRequest, has_file: bool) -> TrainReque
 def _rivals_trial(
     context: Context, request: TrainRequest, study: Study, prepared: Prepared
 ) -> dict[str, Any] | None:
-    """The serving model is tested now, while the holdout's cells are at hand: it reads them in
-    its own way."""
+    """Test the serving model on the new holdout now, while the raw cells are at hand, since it
+    encodes them in its own way."""
     if prepared.holdout is None:
         if not evaluates(request):
             raise InvalidInputError(

@@ -84,7 +84,7 @@ def new_rows(
 ) -> Table:
     limits, schema, table = context.limits, model.state.schema, None
     file, files, name = uploads.file, uploads.view_files, view_name(uploads.names.file or "")
-    # As the table of samples, one view among several would drop the samples that it lacks.
+    # A view file that is sent as the table of samples would drop the samples that it lacks.
     if file and files and name in schema.view_files.keys() - files.keys():
         files, file = {name: file, **files}, None
     read = schema.reading(request.read)

@@ -1,25 +1,25 @@
-"""Removing the files that no row needs. See store/litter.py."""
+"""Removing the files that no row needs. See store/orphans.py."""
 
 import re
 import time
 
 from mklserve.errors import UnavailableError
 from mklserve.service.context import Context
-from mklserve.store.litter import Area
+from mklserve.store.orphans import Area
 
 _AREAS: tuple[Area, ...] = ("trained", "datasets")
 
 
 def tidy(context: Context, area: Area, item_id: str) -> None:
     """Clear a listed folder of all but what its row needs, if it has a row."""
-    context.litter.claim(item_id)
+    context.orphans.claim(item_id)
     if area == "trained":
         is_over, needed = context.jobs.file_of(item_id)
     else:
         is_over, needed = context.datasets.get(item_id) is None, None
     if is_over:
         context.files.clear(f"{area}/{item_id}", keep=needed)
-    context.litter.strike_off(item_id)
+    context.orphans.strike_off(item_id)
 
 
 def finish_deleting(context: Context, area: Area, item_id: str) -> None:
@@ -33,7 +33,7 @@ def finish_deleting(context: Context, area: Area, item_id: str) -> None:
 
 
 def sweep(context: Context) -> int:
-    due = context.litter.due()
+    due = context.orphans.due()
     for entry in due:
         tidy(context, entry.area, entry.id)
     return len(due)

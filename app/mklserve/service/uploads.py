@@ -148,6 +148,6 @@ def with_side_columns(table: Table, request: LabelledData, needs_labels: bool = 
 
 
 def refuse_guesses(study: Study) -> None:
-    """For files that come new. One that is stored opens as it always did."""
+    """Only for new uploads. A stored one is never refused for an ambiguity."""
     for table in (study.table, *study.view_files.values()):
         refuse_any(table.notices, GUESSES_AT_A_FILE)

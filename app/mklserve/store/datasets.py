@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from mklserve.store import litter
+from mklserve.store import orphans
 from mklserve.store.database import Database
 from mklserve.store.jobs import storable
 from mklserve.store.tables import datasets
@@ -17,7 +17,7 @@ class DatasetStore:
 
     def add(self, **values: Any) -> None:
         with self._database.write() as connection:
-            litter.keep_folder(connection, values["id"])
+            orphans.keep_folder(connection, values["id"])
             connection.execute(datasets.insert().values(created_at=self._database.now(), **values))
 
     def get(self, dataset_id: str) -> sa.Row[Any] | None:
@@ -37,4 +37,4 @@ class DatasetStore:
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:
             connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
-            litter.list_folder(connection, "datasets", dataset_id)
+            orphans.list_folder(connection, "datasets", dataset_id)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import sqlalchemy as sa
 
 from mklserve.errors import ConflictError, QueueFullError
-from mklserve.store import counters, litter, names
+from mklserve.store import counters, names, orphans
 from mklserve.store.database import Database
 from mklserve.store.queue import Queue, turn_of
 from mklserve.store.tables import jobs, parts, pins
@@ -94,7 +94,7 @@ class JobStore:
         self._queue.prepare()
         try:
             with self._database.write(_ADMISSION_LOCK) as connection:
-                litter.keep_folder(connection, values["id"])
+                orphans.keep_folder(connection, values["id"])
                 _check_room(connection, most_waiting)
                 turn = turn_of(values["summary"], connection.scalar(_NEWEST_UNFINISHED))
                 row = {"status": "queued", "created_at": self._database.now(), **values}
@@ -118,7 +118,7 @@ class JobStore:
                 self._database.write(names.NAMES_LOCK) as connection,
                 names.recording(connection, name, cause, now),
             ):
-                litter.keep_folder(connection, values["id"])
+                orphans.keep_folder(connection, values["id"])
                 settled = settle(_rival(connection, name, values.get("created_at", math.inf)))
                 connection.execute(
                     jobs.insert().values({"created_at": now, **ready, **values, **settled})
@@ -263,7 +263,7 @@ class JobStore:
         if job_id is not None:
             connection.execute(parts.delete().where(parts.c.job_id == job_id))
             counters.count_ending(connection, status, seconds)
-            litter.list_folder(connection, "trained", job_id)  # Its input is no longer needed.
+            orphans.list_folder(connection, "trained", job_id)  # Its input is no longer needed.
         return job_id is not None
 
     def file_of(self, job_id: str) -> tuple[bool, str | None]:
@@ -285,11 +285,12 @@ class JobStore:
                 )
             connection.execute(jobs.delete().where(jobs.c.id == job_id))
             connection.execute(parts.delete().where(parts.c.job_id == job_id))
-            litter.list_folder(connection, "trained", job_id)
+            orphans.list_folder(connection, "trained", job_id)
 
 
 def _unless_begun(job_id: str, **values: Any) -> dict[str, Any]:
-    """A job that has had parts goes on from them, and so keeps what it had in these columns."""
+    """A job that was split into parts resumes from them, and so keeps its values in these
+    columns."""
     has_parts = sa.exists().where(parts.c.job_id == job_id)
     return {name: sa.case((has_parts, jobs.c[name]), else_=value) for name, value in values.items()}
 

@@ -136,7 +136,7 @@ class NameStore:
 
 
 def _not_undone(history: Sequence[Row]) -> list[str]:
-    """So that a second rollback goes further back, and never to what the first one left."""
+    """The history without rolled-back entries, so that a second rollback goes further back."""
     stack: list[str] = []
     for entry in history:
         while entry.cause == "rolled back" and stack and stack[-1] != entry.model_id:

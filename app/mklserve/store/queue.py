@@ -115,9 +115,9 @@ class Queue:
 
 
 def turn_of(summary: Mapping[str, Any], newest: Mapping[str, Any] | None) -> int:
-    """The place in the queue of all of a job's work: the lowest goes first. It is the second by
-    which the job is due, so jobs of about one size end in turn, and smaller ones pass a job only
-    until it has waited ten times its length. `newest` is the summary of the last one that waits."""
+    """A job's priority in the queue; the lowest goes first. It is the second by which the job is
+    due, so jobs of similar size end in order, and smaller ones pass a job only until it has waited
+    ten times its length. `newest` is the summary of the last one that waits."""
     turn = max(int(time.time()) - _YEAR_2025, 1) + 10 * _rough_seconds(summary)
     if newest and _rough_seconds(newest) == _rough_seconds(summary):
         return max(turn, int(newest.get("turn", 0)) + 1)

@@ -47,7 +47,7 @@ name_history = sa.Table(
     sa.Column("cause", sa.Text, nullable=False),
 )
 
-litter = sa.Table(
+orphans = sa.Table(
     "litter",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),  # Of a job or a data set.

@@ -20,7 +20,7 @@ export async function comparePage(ids) {
   const sideBySide = (rows) => table(header(), rows, "wide");
   return el("div.stack", {},
     el("h1", {}, "Compare models"),
-    card(`Against ${titleOf(first)}`, "The difference on the samples that both models held out, with its 95% interval. If that includes zero, it may be luck.",
+    card(`Against ${titleOf(first)}`, "The difference on the samples that both models held out, with its 95% interval. If that includes zero, it may be chance.",
       others.map((model, at) => paired(model, pairs[at]))),
     card("Results", "Each model was tested on its own data.", sideBySide([
       row("Cross-validated accuracy", (_, report) => accuracy(report.cross_validation)),

@@ -4,7 +4,7 @@ import { post, send } from "./api.js";
 import { attempt, badge, bar, button, card, choice, el, field, fill, hint, notices, pager, save, table } from "./dom.js";
 import { spellingOptions } from "./reading.js";
 import { rowsDrop } from "./rows.js";
-import { count, counted, percent, stem } from "./words.js";
+import { count, counted, percent, stem, worded } from "./words.js";
 
 const MOST_FIELDS = 60;
 const PAGE = 10;
@@ -111,7 +111,7 @@ function manyRows({ classes, predictions, probabilities, ids, rows, sets, reason
   }
   turn(0);
   const strange = unfamiliar?.filter(Boolean).length;
-  const unread = errors.slice(0, 3).map(({ row, detail }) => `Row ${row} was not predicted. ${detail}`);
+  const unread = errors.slice(0, 3).map(({ row, detail }) => `Row ${row} was not predicted. ${worded({ finding: detail })}`);
   return [
     notices([...told, ...unread, ...(errors.length > 3 ? [`In all, ${count(errors.length)} rows were not predicted.`] : [])]),
     el("div.row", {}, el("p.grow", {}, `Predicted ${counted(predictions.length - errors.length, "row")}.`),

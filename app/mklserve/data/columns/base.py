@@ -25,8 +25,8 @@ class Mark(NamedTuple):
 class Words(NamedTuple):
     """A column of categories, texts or sequences."""
 
-    features: Matrix  # Sparse, with a row for each distinct text and a last one for a gap.
-    codes: Array  # Each row's text; -1 for a gap.
+    features: Matrix  # Sparse, with a row for each distinct text and a last one for a missing cell.
+    codes: Array  # Each row's text; -1 if it is missing.
 
 
 @dataclass
@@ -141,7 +141,8 @@ class Column:
 
 @dataclass(frozen=True, kw_only=True)
 class ScalarColumn(Column):
-    """Gives one number, NaN where it is missing; and a flag for that, if training saw gaps."""
+    """Gives one number, NaN where it is missing; and a flag for that, if training had missing
+    values."""
 
     role: ClassVar[str] = "value"
 

@@ -65,7 +65,7 @@ def learn_schema(
     used = {p: c for p, c in zip(positions, columns, strict=True) if not c.left_out}
     guesses = {} if options.as_given else guess_roles(survey, used, labels)
     is_anything_left = any(guesses.get(p) not in ("identifier", "split", "recoded") for p in used)
-    # A program that sends one rising column, and nothing else, means it.
+    # If a rising column is the only one that a program sends, it is a feature and no row number.
     are_numbers_meant = not (is_anything_left or table.origin.textual)
     doubtful = {}
     for position, guess in guesses.items():

@@ -14,7 +14,8 @@ from mklserve.data.study.ids import heading_of, words_identify
 from mklserve.data.tables.table import Array, Table
 
 DOUBTS = ("names", "time", "counter")  # Any other guess leaves its column out.
-BIRTH = re.compile(r"(?i)birth|born|^dob$")  # Such a date tells an age, and no time of the row.
+# A date of birth gives an age, and not the time of the row.
+BIRTH = re.compile(r"(?i)birth|born|^dob$")
 
 _SPLIT_WORD = re.compile(r"(train|test)(ing)?|val(id(ation)?)?|dev|hold ?-?out|eval(uation)?")
 _SPLIT_NAME = re.compile(
@@ -107,7 +108,8 @@ def _identifies(survey: Survey, position: int, column: Column, whole: Array | No
 
 
 def _may_number_subjects(column: Column, whole: Array | None, labels: Array) -> bool:
-    """A measurement may have one class for each value too, but then in a few long ranges."""
+    """Whether whole numbers may be subject ids. A measurement may also have one class for each
+    value, but then the classes form a few long ranges."""
     if whole is None or not (heading_of(column.name) or count_subjects(whole)):
         return False
     changes = np.count_nonzero(np.diff(labels[np.argsort(whole, kind="stable")]))
@@ -146,6 +148,7 @@ def _doubt(column: Column, whole: Array | None) -> str | None:
 
 
 def _thin_out(values: Array) -> bool:
-    """A file may be sorted by a measurement. But that has two tails, and a counter has none."""
+    """Whether the values thin out at both ends, as a sorted measurement's do and a counter's do
+    not."""
     tenths = np.diff(np.quantile(values, np.linspace(0, 1, 11)))
     return bool(min(tenths[0], tenths[-1]) > 1.7 * np.median(tenths))

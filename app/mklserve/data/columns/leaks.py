@@ -44,7 +44,7 @@ def _pairs(codes: Array, labels: Array) -> int:
 
 def _leaks(codes: Array, labels: Array, n_columns: int, may_be_ids: bool) -> bool:
     n_values, n_pairs = len(np.unique(codes)), _pairs(codes, labels)
-    # A symptom that marks one or two classes is an honest feature, not a grouping.
+    # A symptom that marks one or two classes is a real feature, and no recoded target.
     lopsided = np.bincount(codes).max() > 0.6 * len(codes)
     follows = n_pairs == n_values or (n_pairs == len(np.unique(labels)) and not lopsided)
     # Nor is a measurement that happens to part the classes: it has many values for each.

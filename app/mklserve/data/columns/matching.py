@@ -22,7 +22,7 @@ _WIDE_VIEW, _MOST_LACKING = 50, 0.1
 
 @dataclass(frozen=True)
 class Match:
-    table: Table  # With a column of gaps or zeros added, if one has to stand in for others.
+    table: Table  # With an empty or a zero column added, if one has to stand in for absent columns.
     sources: dict[int, int]  # For each column that is read, its position in the table.
     id_position: int | None = None
     warnings: tuple[Notice, ...] = ()
@@ -153,7 +153,8 @@ def _lacking_counts(schema: Schema, lacking: set[int]) -> tuple[set[int], list[s
 
 
 def _few_of_many(schema: Schema, lacking: set[int]) -> set[int]:
-    """The lacking columns of wide views that keep nearly all theirs. They count as gaps."""
+    """The columns that a wide view lacks, if it has nearly all the others. They count as missing
+    values."""
     gaps = set[int]()
     for block in schema.measured if schema.panel is None else ():
         lost = lacking.intersection(block.columns)

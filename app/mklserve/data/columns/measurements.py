@@ -81,7 +81,8 @@ def _share_a_unit(values: Array) -> bool:
 
 
 def _rise_together(values: Array) -> bool:
-    """A deeper sample has more of everything, so the usual column goes with the rest of its row."""
+    """Whether a typical column correlates with its row's total, as counts do with sequencing
+    depth."""
     common = values[:, (np.mean(values > 0, axis=0) > 0.5) & (np.ptp(values, axis=0) > 0)]
     own, rest = np.log1p(common), np.log1p(values.sum(axis=1, keepdims=True) - common)
     products = np.mean((own - own.mean(axis=0)) * (rest - rest.mean(axis=0)), axis=0)

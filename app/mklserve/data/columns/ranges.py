@@ -45,7 +45,7 @@ class Ranges:
             counts_up = np.all(np.diff(own) >= 0) and 2 * len(np.unique(own)) > len(own)
             if not np.any(own % 1 > 0) and (are_years[column] or counts_up):
                 high[column] = np.inf
-        # An age of 99 or a price of 999 may be real, but nothing measures -999.
+        # An age of 99 or a price of 999 may be real, but -999 is always a code.
         return cls(low, high, [code for code in MISSING_CODES if code < 0], top).only(is_checked)
 
     def only(self, is_checked: Array) -> "Ranges":

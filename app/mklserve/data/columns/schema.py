@@ -226,7 +226,7 @@ class Schema:
         return listing(self.names[position] for position in positions)
 
     def reading(self, given: ReadOptions) -> ReadOptions:
-        """With the layer and the texts for gaps that training had, unless others are given."""
+        """With training's layer and its texts for a missing value, unless others are given."""
         planned = {"layer": self.plan.layer, "missing": self.plan.missing}
         lacking = {n: v for n, v in planned.items() if v is not None and getattr(given, n) is None}
         return given.model_copy(update=lacking) if lacking else given

@@ -264,7 +264,8 @@ def _is_header(first: list[str], body: list[list[str]], known: Sequence[str]) ->
         elif len(below) <= len(body) / 2:
             strangers += 1
     if not numbers:
-        # To a model that was trained without names, strangers are only unseen categories.
+        # For a model that was trained without column names, unknown words are unseen categories and
+        # no header.
         nameless = list(known[:1]) == numbered_names(1)
         return bool(words_over_numbers) or (strangers >= familiar and not nameless)
     if len(numbers) > 3 and (strangers or words_over_numbers) and _is_ordered(numbers):

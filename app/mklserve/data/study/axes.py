@@ -199,7 +199,7 @@ def best_link(name: str, ours: Sequence[Axis], theirs: Sequence[Axis]) -> Link |
     )
     exact = [Link(a, b, pair_exactly(a.names, b.names)) for a in ours for b in theirs]
     exact = [link for link in exact if _may_join(link, have_names)]
-    # Decorations are slow to look for in a long axis, and could not win against a plain match.
+    # Matching ids by prefixes and suffixes is slow on a long axis, and cannot beat an exact match.
     is_plain = any(
         link.rank[0] == Rank.NAMES and 2 * link.pairing.hits > len(link.ours.names)
         for link in exact

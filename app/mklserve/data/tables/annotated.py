@@ -12,7 +12,7 @@ def is_annotated(data: Any) -> bool:
 
 
 def annotated_file(data: Any) -> IO[bytes]:
-    """Their own `write` would change them, and needs a path."""
+    """The object's own `write` would modify it, and needs a path."""
     import h5py
 
     buffer = io.BytesIO()
@@ -72,7 +72,7 @@ def _write_frame(group: Any, key: str, frame: Any) -> None:
 
 
 def _storable(frame: Any) -> Any:
-    """Text with gaps can only be stored as categories, and dates only as text."""
+    """Text with missing values can only be stored as categories, and dates only as text."""
     for name in (name for name, kind in frame.dtypes.items() if kind.kind in "Mm"):
         frame[name] = frame[name].astype(str).astype(object).where(frame[name].notna())
     texts = [name for name, kind in frame.dtypes.items() if kind.kind == "O" and kind != "category"]

@@ -132,7 +132,7 @@ class Table:
         return found
 
     def take(self, rows: Array) -> "Table":
-        """The cells of these rows; -1 gives a row of gaps. Not of kernels or view files."""
+        """The cells of these rows; -1 gives an empty row. Not of kernels or view files."""
         taken, block = pa.array(rows, mask=rows < 0), self.block
         if block is not None and sparse.issparse(block):
             block = sparse.diags_array((rows >= 0) * 1.0) @ block[rows]

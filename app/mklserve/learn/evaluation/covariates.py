@@ -21,7 +21,7 @@ from mklserve.learn.splits import Splits
 from mklserve.learn.training.nesting import OuterFold, Wanted, outer_folds
 
 ALONE, WITH_VIEWS = Variant("covariates"), Variant("with covariates")
-_PRIOR = 1.0  # In rows' worth: it holds the two factors near 1 and the offsets near 0.
+_PRIOR = 1.0  # A prior, measured in rows, that holds the two factors near 1 and the offsets near 0.
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def covariate_figures(strata: Mapping[str, Array], held_out: HeldOut) -> Covaria
         inside, overall = (auc(*given, each, weights[rows]) for each in (codes[rows], None))
         if inside is None or overall is None:
             return Within(column, None, None, overall is not None)
-        # The question is about these very strata, so they are no sample of groups.
+        # The strata are fixed by the question, so they are not treated as a sample of groups.
         if among.groups is not None and _is_constant_in(among.groups, codes[rows]):
             among = replace(among, groups=None)
         interval = among.of_auc(inside)

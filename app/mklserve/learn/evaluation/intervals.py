@@ -17,8 +17,9 @@ from mklserve.learn.held_out import HeldOut
 USUAL_DELTA = 0.05
 Interval = tuple[float, float]
 
-# Folds share their training rows, so a measure varies about twice as much in one draw of them as on
-# independent rows (Nadeau and Bengio, 2003). Of that addition, this much outlasts any repeats.
+# Folds share their training rows, so a measure varies about twice as much in one draw of folds as
+# on independent rows (Nadeau and Bengio, 2003). This share of the extra variance remains however
+# often the folds are redrawn.
 _LASTING_OVERLAP = 0.5
 
 
@@ -35,7 +36,7 @@ def accuracy_floor(right: float, total: float, delta: float) -> float:
 
 @dataclass(frozen=True)
 class Dependence:
-    """What keeps some tested rows from being independent."""
+    """The sources of dependence between the tested rows."""
 
     groups: Array | None = None
     in_folds: bool = False
@@ -54,7 +55,7 @@ class Dependence:
             rows = most
         elif units < 2 or share.value in (0, 1) or not variance:  # Nothing shows how rows vary.
             rows = min(units, share.fewest)
-        else:  # The variance is itself estimated, and from few groups badly.
+        else:  # The variance is itself an estimate, and a poor one if there are few groups.
             doubt = (stdtrit(n_rows - 1, 0.975) / stdtrit(units - 1, 0.975)) ** 2
             rows = doubt * min(most, 4 * n_rows, share.value * (1 - share.value) / variance)
         return float(max(1, rows / self._inflation(share)))
@@ -69,7 +70,7 @@ class Dependence:
 
     def of_difference(self, difference: Estimate, step: float = 1) -> Interval:
         """One row that differs by `step` is added to the variance (Agresti and Min, 2005), so that
-        no difference seen is not none proved."""
+        the interval has a width even if the two models agree on every row."""
         variance, units = self._variance(difference)
         variance *= self._inflation(difference)
         variance += (step / (difference.influence.shape[1] + 2)) ** 2
@@ -77,8 +78,8 @@ class Dependence:
         return float(max(difference.value - half, -1)), float(min(difference.value + half, 1))
 
     def _inflation(self, estimate: Estimate) -> float:
-        """Repeats average away the noise of which rows just cross the line, but not all that of
-        the probabilities."""
+        """Repeats average out the noise in the predicted labels, but only part of that in the
+        probabilities."""
         lasting = 0 if estimate.counts_errors else _LASTING_OVERLAP
         return 1 + self.in_folds * max(1 / len(estimate.influence), lasting)
 

@@ -14,7 +14,8 @@ from mklserve.learn.held_out import HeldOut
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    influence: Array  # repeats x rows. The estimate errs about as the mean of a row of these does.
+    # repeats x rows. The estimate's error is about the mean of one repeat's values.
+    influence: Array
     fewest: int  # How many rows it rests on, at the least.
     counts_errors: bool = False
 
@@ -27,7 +28,7 @@ class Estimate:
 
 
 def mean_of(values: Array, weights: Array | None = None) -> Estimate:
-    """Unequal weights make the rows worth fewer (Kish)."""
+    """Unequal weights lower the effective sample size (Kish)."""
     shares = np.ones(values.shape[1]) if weights is None else weights / weights.mean()
     means = np.mean(values * shares, axis=1, keepdims=True)
     worth = round(len(shares) / np.mean(shares**2))

@@ -49,7 +49,7 @@ def best_column_alone(
 
 
 def _columns(samples: Samples, rows: Array, owners: Array, n_scalars: int) -> dict[int, Array]:
-    """A number for each row, by column. A gap lies beyond all values; a category is its code."""
+    """A number for each row, by column. A missing value sorts last, and a category is its code."""
     features, numbers = samples.features[rows], np.arange(n_scalars)
     if n_scalars > _MOST_COLUMNS:
         values = features[:, :n_scalars]

@@ -10,8 +10,8 @@ from mklserve.learn.arrays import Array
 def shuffled(
     labels: Array, groups: Array | None, rng: np.random.Generator, times: Array | None = None
 ) -> Array:
-    """Groups that have one label trade labels whole; in any other, the rows trade them. In time,
-    the labels are rotated, so that those which follow each other stay together."""
+    """Groups that have a single label exchange labels as whole groups. Within any other group the
+    rows exchange them. Labels in time order are rotated, which keeps their autocorrelation."""
     if times is not None and groups is None:
         order = np.argsort(times, kind="stable")
         return np.asarray(np.roll(labels[order], rng.integers(1, len(labels)))[np.argsort(order)])

@@ -55,7 +55,8 @@ def training_count(options: LearningOptions, samples: Samples) -> int:
 
 
 def sharing_time(plan: Plan, count: int) -> Plan:
-    """All searches get even parts of the time budget, so the folds test what is served."""
+    """Divides the time budget evenly among all searches, so that the folds' models are tuned as the
+    served one is."""
     if (seconds := plan.options.time_budget) is None:
         return plan
     return replace(plan, options=plan.options.model_copy(update={"time_budget": seconds / count}))

@@ -41,8 +41,9 @@ def is_worse(loss: Estimate, dependence: Dependence) -> bool | None:
 def view_figures(
     held_out: HeldOut, has_view: Array, view: int, has_signal: bool | None
 ) -> ViewFigures | None:
-    """On the rows that have the view. `has_signal` is None for an optimistic figure, which gets no
-    verdict; and a model without signal loses nothing with any view, which proves nothing."""
+    """The figures are for the rows that have the view. `has_signal` is None if they are optimistic,
+    and then there is no verdict. Nor is there one for a model without signal, which would lose
+    nothing without any view."""
     rows, n_views = has_view[view], len(has_view)
     if not rows.any():
         return None
@@ -75,7 +76,7 @@ def view_figures(
         return figures
     if not has_signal:
         return replace(figures, verdict="undecided")
-    # The other views together may drown one that would have done as well alone.
+    # A view may look needless beside the others, and yet do as well as them alone.
     others = (with_only(other) for other in range(n_views) if other != view)
     harms, falls_short = is_worse(rise(rest), dependence), is_worse(rise(alone), dependence)
     is_needed = harms and all(is_worse(rise(other), dependence) for other in others)

@@ -50,8 +50,8 @@ def first_copies(features: Matrix, labels: Array) -> Array:
 
 
 def were_copied(copies: Array, neighbours: Neighbours) -> bool:
-    """Rows of few values are equal by chance, and new rows will be too. But then there are also
-    rows that differ from them in only a value or two."""
+    """Whether equal rows are duplicates. In a table of few distinct values rows are also equal by
+    chance, but then other rows differ from them in only a value or two."""
     labels, values = neighbours.labels, neighbours.values
     has_copy = np.bincount(copies)[copies] > 1
     counts, copied = np.bincount(labels), np.bincount(labels, has_copy)

@@ -59,8 +59,8 @@ def _along_signal(
     pulls: Array,
     absent: Absences,
 ) -> Array:
-    """Its neighbours make up for any one point, so a whole stretch is given the typical curve,
-    moved to meet the row's own at both ends. The points share the effect evenly."""
+    """Neighbouring points make up for any single one, so a whole stretch is replaced by the typical
+    curve, shifted to meet the row's own at both ends. Its points share the effect evenly."""
 
     def margins(measures: Array) -> Array:
         values = sum(w * k.profile(measures) for w, k in zip(weights, family.kernels, strict=True))

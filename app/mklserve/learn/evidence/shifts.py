@@ -19,7 +19,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class RowShares:
-    """How much of an independent row each row is, for each feature."""
+    """For each feature, the effective sample size divided by the number of rows."""
 
     old: Array
     new: Array

@@ -55,7 +55,8 @@ class Neighbours:
         return nearest
 
     def without(self, features: Array) -> Array:
-        """The neighbours, as the other features see them. Any column would tie rows by itself."""
+        """The nearest neighbours by the other features. Rows that share a column's value would be
+        neighbours because of that column alone."""
         kept = ~np.isin(self.features, features)
         return self.nearest if kept.all() else self._nearest(self.values[:, kept])
 
@@ -75,8 +76,8 @@ class Neighbours:
         return _excess(codes[self.probes] == codes[nearest], by_chance)
 
     def excess_of_order(self, places: Array, trends: Sequence[Array] = ()) -> float:
-        """`trends` are columns that the order merely sorts. What follows them is taken out first,
-        since rows that are sorted by a measurement stand beside their like for that reason."""
+        """`trends` are columns by which the file is sorted. They are regressed out first, since
+        sorting by a measurement makes adjacent rows alike without any tie."""
         nearest, labels = self.nearest, self.labels
         if len(trends):
             basis = np.column_stack([labels[:, None] == np.unique(labels), *trends]).astype(float)

@@ -62,7 +62,7 @@ class Family:
 
     @cached_property
     def _transformed(self) -> Array:
-        """A signal's scaled rows are kept, since they are dear to make."""
+        """A signal's scaled rows are cached, since the transform is slow."""
         return np.asarray(self.scaled(self.reference))
 
     def knowing(self, **cached: Any) -> "Family":

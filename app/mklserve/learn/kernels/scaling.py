@@ -50,7 +50,7 @@ class Scaler:
         return self.in_place(np.where(np.isnan(values), self.fill, values))
 
     def in_place(self, values: Array) -> Array:
-        """`by_feature`, of values that are picked and have no gaps."""
+        """The rest of `by_feature`, for values that are selected already and have none missing."""
         if self.floors is not None:
             values = _logarithms(values, self.floors)
         if self.quantiles is not None:
@@ -138,13 +138,13 @@ def fit_scaler(rows: Matrix, features: Array, scale: str, indicators: Array) -> 
 def fit_to_signal(
     rows: Array, known: Array | slice, labels: Array, kernel: Kernel, n_sensors: int
 ) -> tuple[Scaler, Array]:
-    """Fit on the `known` ones of a signal's rows. Transforms are dear, so all of the rows come back
-    scaled. The scaler reads its own columns from the first."""
+    """Fit on the `known` ones of a signal's rows. The transform is slow, so all the rows are also
+    returned, scaled. The scaler numbers the signal's columns from 0."""
     assert kernel.reads is not None
     transform = fit_transform(kernel.reads, rows[known], n_sensors)
     values = transform(rows)
     every, zeros = np.arange(values.shape[1]), np.zeros(values.shape[1])
-    if kernel.scale == "standard":  # No gaps are left, so nothing need be sorted for its median.
+    if kernel.scale == "standard":  # No value is missing, so no medians are needed.
         shift = values[known].mean(axis=0)
         spread = np.sqrt(squared_norms((values[known] - shift).T) / len(labels[known]))
         varies = spread > _ROUNDING * np.abs(shift)

@@ -87,7 +87,7 @@ def fit_transform(reads: str, rows: Array, n_sensors: int = 1) -> Transform:
 
 
 def _without_gaps(rows: Array, is_ragged: bool) -> tuple[Array, Array]:
-    """A gap is bridged by a straight line. Also gives each series' length."""
+    """Missing points are interpolated linearly. Also gives each series' length."""
     points, lengths = np.array(rows, dtype=np.float64), np.full(len(rows), rows.shape[1])
     axis = np.arange(rows.shape[1])
     for row in np.flatnonzero(np.isnan(points).any(axis=1)):

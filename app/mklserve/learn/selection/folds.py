@@ -76,13 +76,14 @@ class Fold:
     held_out: Array
     workspace: Workspace
     is_shared: bool
-    # With each fit's start, so that the start's id stays its own.
+    # Each fit's start is kept with it, so that the start's id() is never reused.
     _fits: dict[Hashable, tuple[Optimum | None, Optimum]] = field(default_factory=dict)
 
     def fit(
         self, setting: Setting, members: Sequence[int], start: Optimum | None, counted: Array | None
     ) -> Optimum:
-        """A second search gets the first one's fit only if it would have computed just that."""
+        """A fit is cached for other searches, which reuse it only with the same setting and
+        start."""
         key = setting, tuple(members), id(start), None if counted is None else counted.tobytes()
         if key in self._fits:
             return self._fits[key][1]

@@ -35,8 +35,9 @@ class SearchPolicy:
     starts_balanced: bool  # Whether all classes have the same share of the loss throughout.
     tries_balanced: bool  # Whether they have in a last challenger.
     tries_sparse_p: bool
-    drops_memorisers: bool  # The default kernels are chosen so that none is one.
-    refits_start_afresh: bool  # If not, one on the same kernels goes on from the whole's cost.
+    drops_memorisers: bool  # Kernels too narrow to generalise. The default sets have none.
+    # If not, a refit on the same kernels starts from the full model's cost.
+    refits_start_afresh: bool
     ranks_rare_class: bool = False  # Whether merit is a proper score, since accuracy says little.
 
 

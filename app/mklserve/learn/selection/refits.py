@@ -15,8 +15,8 @@ from mklserve.learn.solvers.workspace import Candidate, Optimum, Workspace
 Pattern = tuple[int, ...]  # The views that are present, by their numbers.
 Refits = Mapping[Pattern, Candidate]  # The setting of each refit that was tuned.
 
-# Weighing all the other views anew for each of many would take time in the square of their number,
-# and the loss of a light view hardly moves them.
+# Refitting all the kernel weights for each absent view takes time quadratic in the number of views,
+# and removing a view of little weight hardly changes them.
 _MOST_REWEIGHED = 8
 
 
@@ -55,7 +55,7 @@ def refit_all(
         candidate = tuned.get(pattern, full.candidate)
         members = np.flatnonzero(sets[candidate.kernel_set] & np.isin(view_of, pattern)).tolist()
         start = full if candidate.kernel_set == full.candidate.kernel_set else None
-        # A beta that drops weak views in company would leave them no model of their own.
+        # Reset beta for a single view, since it could zero all of that view's kernels.
         for beta in dict.fromkeys([candidate.beta * (len(pattern) > 1 or pattern in tuned), 0.0]):
             found[pattern] = workspace.fit(
                 replace(candidate, beta=beta), members, start, tol, counted

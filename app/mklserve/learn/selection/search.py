@@ -32,14 +32,16 @@ from mklserve.options import LearningOptions, as_list
 
 _MOST_ROWS = 3000  # More would rank the candidates no better, at a quadratic price.
 _COST_STEP, _COST_RANGE = 4.0, (0.02, 5000.0)
-_LINEAR_COST, _BALANCED_COST = 0.25, 0.125  # A nearly linear model is best when held tightly.
+# A nearly linear model does best with strong regularisation.
+_LINEAR_COST, _BALANCED_COST = 0.25, 0.125
 _AMPLE_COST = 2.0  # The mixed kernels then fit nearly every row, so more would change nothing.
 _FIRST_PENALTY, _TELLING_PENALTY, _LARGEST_PENALTY = 1e-4, 1e-3, 0.3
 _PENALTY_STEP, _EARLY_PENALTY_STEP = math.sqrt(10), 10
 _SPARSE_P = 1.1  # Pays with many unequal views. Lower values overfit the folds.
 _PROMISING = 0.003  # A kernel set that is further behind the best is not worth a cost of its own.
 _CLEAR_HARM = 0.005
-_LEAST_CARRIED = (0.3, 0.7)  # Of what the view's best kernel carries over to held-out rows.
+# A kernel's held-out margin over its training margin, relative to the best in its view.
+_LEAST_CARRIED = (0.3, 0.7)
 _MOST_RUNNERS_UP = 4
 _FEWEST_GROUPS_FOR_OFFSETS = 30
 _FEWEST_JUDGED_ROWS = 10
@@ -141,8 +143,8 @@ class Search:
         return sorted(others, key=lambda trial: -trial.merit)[:_MOST_RUNNERS_UP]
 
     def on_views(self, best: Trial, pattern: Pattern, may_change_kernels: bool) -> Trial:
-        """The best trial on some of the views. A setting that suits all of them together can
-        cripple a few, so it is kept only where several views lose nothing by it."""
+        """The best trial on some of the views. The setting for all views can be poor for a few, so
+        it is kept only if it loses nothing on these."""
         is_free = len(pattern) == 1 and may_change_kernels and best.setting.cost is not None
         if is_free and (own_sets := self._plan.own_sets(pattern[0])):
             labels = self._samples.labels[self.folds.trained]
@@ -198,8 +200,9 @@ class Search:
         return best
 
     def _balanced(self, best: Trial, allowed: Sequence[str]) -> list[Trial]:
-        """Where one class is the likelier nearly everywhere, the hinge loss has nothing to learn,
-        and ranks the rows badly. With equal classes it has, and offsets then restore the priors."""
+        """If one class is the likelier nearly everywhere, the hinge loss is minimised by a
+        constant, which ranks the rows badly. So balanced classes are tried too, with offsets that
+        restore the priors."""
         name = LINEAR if LINEAR in allowed else allowed[0]
         setting = replace(best.but(kernel_set=name, balanced=True), cost=_BALANCED_COST)
         close = [t for t in self._try(setting, None) if t.merit > best.merit - 5 * _PROMISING]
@@ -213,8 +216,8 @@ class Search:
         return [self._walk_cost(t) for t in self._try(setting, best) if t.merit > best.merit]
 
     def _without_memorisers(self, best: Trial) -> Trial:
-        """A narrow kernel fits each training row by itself, and so takes weight from the kernels
-        that say something of new rows. Each view keeps its kernel that carries over best."""
+        """A very narrow kernel memorises the training rows, and so takes weight from kernels that
+        generalise. Such kernels are dropped, but each view keeps its best."""
         fold, view_of = self.folds.folds[0], self._plan.view_numbers
         labels = self._samples.labels[np.append(fold.train, fold.held_out)]
         shares = fold.workspace.margin_shares(best.optima[0], labels, self.folds.tested_in(0))
@@ -292,7 +295,7 @@ class Search:
         return score, merit
 
     def _best(self, trials: Iterable[Trial], are_equally_safe: bool = False) -> Trial:
-        """Earlier trials are the safer ones, so a later one has to be worth the change."""
+        """Earlier trials are closer to the defaults, so a later one must be better by a margin."""
         (best, *others), least_gain = trials, 0 if are_equally_safe else self._policy.least_gain
         for trial in others:
             best = trial if trial.merit > best.merit + least_gain else best

@@ -34,7 +34,7 @@ class Choice:
     def router(self, trained: Array) -> Router:
         return self.scores.router(self.shifts, trained)
 
-    def first_look(self, judges_views: bool) -> HeldOut:
+    def search_predictions(self, judges_views: bool) -> HeldOut:
         """Predictions of the folds that chose the setting, which are optimistic."""
         folds = self.search.folds
         answers = self.scores.cross_calibrated(self.shifts, folds.fold_of, judges_views)

@@ -53,7 +53,7 @@ class Doubts:
             return alone
         if samples.tie and samples.tie.column in [names[column] for column in read]:
             samples = samples.untied()
-        full = train(samples, _without(self.plan, [*self.known.keys() - read]), "first look")
+        full = train(samples, _without(self.plan, [*self.known.keys() - read]), "search folds")
         if not _gains(full, cautious):
             return alone
         answers = full.seen_before or full.held_out
@@ -82,8 +82,8 @@ def _without(plan: Plan, columns: Sequence[int]) -> Plan:
 
 
 def _gains(full: Trained, cautious: Trained) -> bool:
-    """In the folds of their searches; or, if rows are tied, on further rows of the same subjects.
-    If nothing was tuned, nothing speaks against the columns."""
+    """Whether the doubtful columns help: in the searches' folds or, if rows are tied, on further
+    rows of known subjects. Without any search they are kept."""
     if full.tuned.merit is None or cautious.tuned.merit is None:
         return True
     gain = full.tuned.merit - cautious.tuned.merit

@@ -96,9 +96,10 @@ def _measure_largest(
     contrast: Array,
     sure: float,
 ) -> None:
-    """The estimate takes the kernel as linear over a column's change. For the columns that decide
-    most it is not, and even the sign can be wrong. So those are measured, in place. A margin that
-    grows beyond `sure` makes up for no other that falls."""
+    """The estimate takes the kernel as linear over a column's change. That fails for the most
+    important columns, where even the sign can be wrong, so their effects are measured exactly, in
+    place. Margins are capped at `sure`, so that gains on confident rows do not hide losses on
+    others."""
     owners, features = samples.owners, dense(samples.features[rows])
     absent = among(samples.absent, rows)
     assert owners is not None

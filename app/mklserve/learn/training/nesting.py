@@ -29,13 +29,13 @@ from mklserve.options import LearningOptions
 
 # With more independent rows or groups than this, tuning on them moves their accuracy by less than
 # half a point (benchmarks/optimism.py).
-_MOST_FLATTERED = 1500
+_MOST_ROWS_NESTED = 1500
 
 
-def is_flattered(samples: Samples) -> bool:
+def is_optimistic_if_tuned(samples: Samples) -> bool:
     """Whether tuning on these rows would raise their own accuracy by enough to matter."""
     groups = samples.for_tuning().groups
-    return (len(samples) if groups is None else len(np.unique(groups))) <= _MOST_FLATTERED
+    return (len(samples) if groups is None else len(np.unique(groups))) <= _MOST_ROWS_NESTED
 
 
 def can_nest(samples: Samples) -> bool:
@@ -49,7 +49,12 @@ def can_nest(samples: Samples) -> bool:
 def nests(options: LearningOptions, samples: Samples) -> bool:
     if options.asked or options.nested is False:
         return bool(options.asked)
-    return tunes(options) and evaluates(options) and is_flattered(samples) and can_nest(samples)
+    return (
+        tunes(options)
+        and evaluates(options)
+        and is_optimistic_if_tuned(samples)
+        and can_nest(samples)
+    )
 
 
 def shares_matrices(samples: Samples, plan: Plan, budget: int) -> bool:
@@ -69,7 +74,7 @@ class Wanted:
 class OuterFold:
     answers: Answers
     features_read: Array
-    inner: HeldOut | None  # The first look of its own search.
+    inner: HeldOut | None  # Predictions of the inner folds.
 
 
 def outer_folds(
@@ -112,7 +117,7 @@ def in_shared_folds(
             OuterFold(
                 scores.answers(choice.router(fold.train), wanted.view_variants),
                 features_read(workspace.expansion(optimum)),
-                choice.first_look(False) if wanted.inner_answers else None,
+                choice.search_predictions(False) if wanted.inner_answers else None,
             )
         )
     return results
@@ -142,5 +147,5 @@ def _searched(
     splits = search_splits(samples, plan, budget)
     folds = CrossValidation(FoldStore(samples, plan, splits.rows), splits)
     choice = choose(folds, budget, wanted.view_variants)
-    inner = choice.first_look(False) if wanted.inner_answers else None
+    inner = choice.search_predictions(False) if wanted.inner_answers else None
     return choice.best.candidate, choice.refits, choice.router(np.arange(len(samples))), inner

@@ -58,13 +58,13 @@ def train(
         held_out, is_searched = tuned.held_out, True
         is_unlike = not _is_exact(fit) or len(samples) > 2 * tuned.searched_rows
         if splits and (is_unlike or tuned_on is not samples):
-            # The search's folds cannot speak for the model that will be served, on new subjects.
+            # The search's folds do not estimate the served model's accuracy on new subjects.
             progress(_FITTED, "evaluating")
             split, calibration = tested_in(splits, samples, final, fit)
             router = replace(
                 router, calibrations={**router.calibrations, plan.all_views: calibration}
             )
-            if testing == "first look":
+            if testing == "search folds":
                 held_out, is_searched = split, False
         seen_before = None
         if tie and tie.was_found and tuned.router:

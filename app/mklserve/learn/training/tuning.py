@@ -26,7 +26,7 @@ from mklserve.learn.training.nesting import Wanted, in_shared_folds
 
 Progress = Callable[[float, str], None]
 # How the search's folds test the model: not at all, as they are, or as outer folds.
-Testing = Literal["none", "first look", "nested"]
+Testing = Literal["none", "search folds", "nested"]
 
 _SEARCHED_BEFORE_NESTING = 0.35
 
@@ -83,7 +83,7 @@ def tune(samples: Samples, plan: Plan, budget: int, testing: Testing, progress: 
     of_views = importance_of_views(choice, router.calibration.offsets)
     of_kernels = importance_of_kernels(choice, router.calibration.offsets)
     of_features = importance_of_features(choice, router.calibration)
-    held_out = choice.first_look(judges_views=True) if testing == "first look" else None
+    held_out = choice.search_predictions(judges_views=True) if testing == "search folds" else None
     if testing == "nested":
         report = within(progress, searched, 1)
         outer = in_shared_folds(

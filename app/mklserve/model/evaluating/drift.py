@@ -214,7 +214,8 @@ class _Comparison:
                 lacked = (
                     dense(self._old[:, features[[w is None for w in column.words]]]).sum(axis=1) > 0
                 )
-                # A category that one row alone has would have been new, but for that row.
+                # A category that only one training row has counts as new, as it would if that row
+                # were held out.
                 was_new: Array = ~old.any(axis=1) & ~lacked
                 if len(named) < MOST_CATEGORIES or n_old == self._state.summary.n_rows:
                     was_new |= old[:, old.sum(axis=0) == 1].any(axis=1)

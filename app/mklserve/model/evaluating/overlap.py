@@ -46,8 +46,8 @@ class Known:
         return found
 
     def _notable_share(self, tested: Holdout) -> float:
-        """Of test rows that equal a known row, on the views that they have; 0 if chance explains
-        it. Rows of few categories are equal by chance too: as often as within the sample."""
+        """The share of test rows that equal a training row, on the views that they have. It is 0 if
+        training rows equal each other as often, as they do in a table of few categories."""
         n_tested, schema = len(tested.labels), self.schema
         width = min(rows.shape[1] for rows in (self.sample, *self.others))
         has_view = ~np.array([np.zeros(n_tested, bool), *tested.absent.values()])

@@ -84,7 +84,7 @@ def _advantage(new: ModelState, old: ModelState) -> str | None:
 
 
 def _on_known_subjects(new: ModelState, old: ModelState) -> Iterator[Verdict]:
-    """Kept rows are judged as new subjects. A model may also lose what it knew of the old ones."""
+    """Kept rows are scored as new subjects, so the accuracy on known subjects is compared apart."""
     ours = new.evidence.seen_before or (None if _tie(new) else new.evidence.cross_validation)
     if ours and (theirs := old.evidence.seen_before):
         mine, other = evaluate(ours, new.classes), evaluate(theirs, old.classes)
@@ -122,7 +122,7 @@ def _other_question(new: ModelState, old: ModelState) -> str | None:
 def _judged(new: ModelState, old: ModelState, kept: KeptRows, answer: Answer) -> Verdict:
     truth = np.array(class_positions(old.classes, new.classes))[kept.labels]
     if old.evidence.cross_validation is None:
-        # That model's answers for its own training rows are optimistic, and no measure.
+        # The serving model ran no folds, so it has no held-out predictions to compare with.
         own = respond(
             old,
             kept.table(old.schema, old.schema.named),
@@ -148,14 +148,17 @@ def _judged(new: ModelState, old: ModelState, kept: KeptRows, answer: Answer) ->
         )
         # Only a row of the same class can have helped the model to remember this one.
         was_trained = (rows >= 0) & (new.provenance.labels[rows] == truth)
-        # With groups that the other model lacked, its own test of the very same row is the harder.
+        # If only the new model was given groups, its held-out prediction for the same row would be
+        # the harder test, so the direct one is used.
         if (tie := _tie(new)) and not tie.was_found:
             was_trained &= ~(is_easy & is_whole)
         honest[was_trained] = np.where(is_easy[:, None], easy, cautious)[was_trained]
     if _tie(new) and not _tie(old):
-        # Only its probabilities are meant for new subjects, so the classes are compared.
+        # Only the new model is calibrated for new subjects, so labels are compared and not
+        # probabilities.
         honest, direct, reference = map(_as_certain, (honest, direct, reference))
-    # Memory helps the direct answers, and the held-out ones do not see how the rows were sent.
+    # Both must pass: direct predictions are optimistic for rows that it trained on, and held-out
+    # ones would miss swapped columns.
     decline = _decline(new, old)
     verdicts = [_compared(chances, truth, reference, kept, decline) for chances in (honest, direct)]
     return min(verdicts, key=lambda verdict: verdict[:2])

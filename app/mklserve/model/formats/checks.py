@@ -224,7 +224,7 @@ def _width_of(transform: Transform, n_points: int) -> int:
 
 
 def _try_out(state: ModelState) -> None:
-    """What is left can only raise, and had better do so now than for every caller."""
+    """Predict once, so that any remaining fault fails the import and not later requests."""
     classifier, row = state.classifier, np.zeros((1, _width(state)))
     row = sparse.csr_array(row) if sparse.issparse(classifier.expansion.regions[0].support) else row
     views = list(state.schema.views)[:3]

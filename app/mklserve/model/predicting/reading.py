@@ -136,7 +136,8 @@ def _as_the_model_names(schema: Schema, files: Mapping[str, Table]) -> dict[str,
 
 
 def _view_in_place_of_table(schema: Schema, table: Table, files: Mapping[str, Table]) -> str | None:
-    """As the table of samples, one view among several would drop the samples that it lacks."""
+    """The view that a file sent as the table really is, if any. Used as the table of samples, it
+    would drop the samples that it lacks."""
     free = {view: names for view, names in schema.features_by_file.items() if view not in files}
     if not free or table.view_files or table.roles or table.grams:
         return None

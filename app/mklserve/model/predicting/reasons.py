@@ -81,7 +81,7 @@ def reasons(
 
 
 def _is_toss_up(state: ModelState, scored: Scored) -> Array:
-    """Whether all the classes are about as likely, so that nothing did much for any."""
+    """Whether all the classes are about equally likely, so that no column is a reason."""
     if state.classifier.calibration is None:
         return np.asarray(np.ptp(scored.scores, axis=1) == 0)
     return np.asarray(np.ptp(scored.probabilities(), axis=1) < _LEAST_LEAD)

@@ -22,13 +22,15 @@ from mklserve.errors import InvalidInputError, refuse_any
 from mklserve.learn.arrays import Array, Matrix, among, dense
 from mklserve.learn.classifier import Classifier
 from mklserve.model.predicting.reading import NewRows, blocks_of, is_ready, read_rows
-from mklserve.notices import GUESSES_AT_CELLS, Notice, notice, of_one_row
+from mklserve.notices import ANYWAY, GUESSES_AT_CELLS, Notice, notice, of_one_row
 from mklserve.options import PredictOptions
 
 _FALSE_ALARMS = 1e-3  # For all the columns of a request together.
 _COHORT_SHARE, _COHORT_COLUMNS = 0.3, 8
 _TELLING_ROWS = 10
-_LEAST_SWAY = 0.1  # In probability, among fewer rows: a toss-up may fall either way for any reason.
+# The least change in probability that counts in a small request. A label near 50% may flip for any
+# reason.
+_LEAST_SWAY = 0.1
 _ROWS_OF_A_CATEGORY = 20  # In training. With fewer, new categories are to be expected.
 _TRIED_ROWS, _TRIED_COLUMNS = 200, 20
 _OF_THE_REQUEST = ("looks_logged", "looks_unlogged", "counts_without_totals")
@@ -48,9 +50,9 @@ class _Request(NamedTuple):
         return 2 * self.table.n_rows if counts is None else float(counts.sum())
 
     def is_beyond_chance(self, far: Array, unusual: Array, n_tests: int = 1) -> Array:
-        """Whether most rows are far out; or so many are that, were they drawn as the training rows
-        were, they would hardly all lie beyond those. Merely unusual rows must be a quarter of the
-        request, and more than the few that a caller may have picked for being unusual."""
+        """Whether most rows are far out, or too many to have come from the training distribution.
+        Rows that are only unusual count if they are a quarter of the request and at least ten,
+        since a caller may send a few unusual rows on purpose."""
         m, n = self.table.n_rows, self.n_trained
         k = np.where((4 * unusual > m) & (unusual >= _TELLING_ROWS), unusual, far)
         log_chance = betaln(m + n - k + 1, k + 1e-9) - betaln(m - k + 1, k + 1e-9)
@@ -101,7 +103,9 @@ def screened_rows(
     faults += _unknown_categories(request, rows) if options.out_of_range == "refuse" else []
     if faults and options.on_error == "fail":
         raise InvalidInputError(faults[0][1])
-    errors = {row: cause.message for some, cause in faults[::-1] for row in some.tolist()}
+    # The usual remedy would advise skipping, which this caller does already.
+    reasons = [(some.tolist(), f"{cause.finding} {ANYWAY}") for some, cause in faults]
+    errors = {row: reason for some, reason in reasons[::-1] for row in some}
     return replace(rows, errors={**errors, **rows.errors}) if errors else rows
 
 

@@ -205,7 +205,7 @@ def _encode(
         warnings.append(notice("test_cells_unreadable", count=len(unread), **first))
     if not among(encoded.absent, rows):
         return schema, encoded
-    # With one view, empty rows are a case to learn; but not those that its file does not have.
+    # With one view, an empty row is learned from, unless the view's file lacks that sample.
     if len(schema.views) == 1 and not (schema.grams or cells.table.view_files):
         return replace(schema, views={}), replace(encoded, absent={})
     schema = _without_flags_of_absence(schema, encoded, trains)

@@ -27,7 +27,7 @@ from mklserve.learn.samples import Samples
 from mklserve.learn.selection.plan import PANEL, Plan, evaluates, make_plan, tunes
 from mklserve.learn.spread import HERE, Spread
 from mklserve.learn.training.doubtful import Doubts
-from mklserve.learn.training.nesting import is_flattered, nests, shares_matrices
+from mklserve.learn.training.nesting import is_optimistic_if_tuned, nests, shares_matrices
 from mklserve.learn.training.train import Trained, train
 from mklserve.learn.training.tuning import Progress, Testing, Tuned, within
 from mklserve.model.evaluating.evaluation import evaluate_both
@@ -215,7 +215,7 @@ def _learn_and_test(
     binds_tuning = samples.for_tuning() is samples
     search_can_nest = binds_tuning and not options.asked and shares_matrices(samples, plan, budget)
     if not is_nested or search_can_nest:
-        testing: Testing = "nested" if is_nested else "first look"
+        testing: Testing = "nested" if is_nested else "search folds"
         return train(samples, plan, budget, testing, within(progress, 0, 0.99), spread), None, None
     asking, training = within(progress, 0, 1 - 1 / count), within(progress, 1 - 1 / count, 0.99)
     covariates, without_panel = _covariates(prepared, plan), _without_panel(prepared, plan)
@@ -312,7 +312,7 @@ def _assessment(prepared: Prepared, held_out: HeldOut, trained: Trained) -> Asse
         [prepared.ids[row] for row in held_out.rows.tolist()],
         list(prepared.group_names),
         seen_by_tuning=seen_by_tuning,
-        optimistic=seen_by_tuning and is_flattered(prepared.samples),
+        optimistic=seen_by_tuning and is_optimistic_if_tuned(prepared.samples),
         risks=prepared.follow_up.risks(held_out, trained.classifier)
         if prepared.follow_up
         else None,

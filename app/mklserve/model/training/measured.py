@@ -72,7 +72,7 @@ def _blocks(
 
 
 def _may_detect(options: FitOptions) -> bool:
-    """Not for someone who has said how the raw values are to be taken."""
+    """Counts and intensities are not detected if the caller has said how to scale the values."""
     specs = options.kernels if isinstance(options.kernels, list) else []
     scales = {options.scale, *(spec.scale for spec in specs)}
     has_bits = any(spec.type in ("jaccard", "tanimoto") for spec in specs)

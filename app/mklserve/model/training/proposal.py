@@ -111,7 +111,7 @@ def _with_doubts(schema: Schema, names: Collection[str], options: FitOptions) ->
 
 
 def _is_routine(tie: Tie, doubtful: Collection[str]) -> bool:
-    """The notice of the doubtful columns says all that there is to say of a tie by one of them."""
+    """A tie by a doubtful column needs no notice, since the doubtful columns' notice covers it."""
     return tie.kind == "column" and tie.column in doubtful
 
 

@@ -32,7 +32,7 @@ def merged_spellings(labels: Labels, features: Features, warnings: list[Notice])
         else:
             alike.append(own)
     kept, merged = np.unique(target, return_inverse=True)
-    if len(kept) < 2:  # Then the spelling is all that there is to learn.
+    if len(kept) < 2:  # Merging would leave one class, so the spellings must be the classes.
         kept = merged = target = np.arange(len(target))
     if changed := [labels.classes[own] for own in np.flatnonzero(target != np.arange(len(target)))]:
         warnings.append(notice("labels_merged", labels=changed))

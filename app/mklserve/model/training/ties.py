@@ -18,7 +18,8 @@ from mklserve.model.training.features import Features
 from mklserve.model.training.rows import Ties
 
 _FEWEST_ROWS, _FEWEST_GROUPS, _LARGEST_GROUP = 24, 10, 0.25
-# The least excess. A measurement or an order can tie rows a little for innocent reasons.
+# The least excess that counts. A measurement or the file's order can make independent rows a little
+# alike.
 _OF_NAMES, _OF_VALUES, _OF_ORDERS = 0.15, 0.25, 0.4
 # A word or a value that more rows than this share is a real category, or a coarse measurement.
 _ROWS_OF_A_SUBJECT = 25
@@ -133,8 +134,9 @@ def _measured_keys(features: Features, rows: Array, neighbours: Neighbours) -> I
         is_key = can_group(codes) and _are_small(codes)
         if not is_key or neighbours.excess_of_key(codes) <= _OF_VALUES:
             continue
-        # Neighbours come close in any measurement that the others foretell. In a subject's they
-        # are equal, and otherwise seldom next to each other.
+        # Nearest neighbours have similar values in any column that correlates with the others. In a
+        # column that is constant within subjects they have equal values, and seldom merely similar
+        # ones.
         nearest = neighbours.without(np.array([feature]))
         are_next = np.abs(codes[neighbours.probes] - codes[nearest]) == 1
         excess = neighbours.excess_of_key(codes, nearest) - float(are_next.mean())
@@ -160,7 +162,8 @@ def _dates(features: Features, rows: Array, neighbours: Neighbours) -> Iterator[
         if np.isnan(days).any() or len(np.unique(days)) < _FEWEST_GROUPS:
             continue
         excess = neighbours.excess_of_order(days, [(days - days.mean()) / days.std()])
-        # Rows of one date also stand close in its order, and that alone does not make it a time.
+        # Rows of one date are also adjacent in date order, which alone does not show a trend in
+        # time.
         shared = neighbours.excess_of_key(np.unique(days, return_inverse=True)[1])
         if excess > _OF_ORDERS and shared < 0.8 * excess:
             yield _Candidate(excess, Tie("time", column.name, True, binds_tuning=False), days)
