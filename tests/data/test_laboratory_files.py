@@ -260,6 +260,15 @@ def test_qiime_metadata_without_directives(heading):
     assert found.values(0) == ["s1", "s3", "s4"]
 
 
+@pytest.mark.parametrize("top", ["", "# Made in 2024\tby the lab\n\n"])
+@pytest.mark.parametrize("heading", ["sample-id", "#SampleID"])
+@pytest.mark.parametrize("n_notes", [0, 1])
+def test_most_rows_of_qiime_metadata_may_end_early(top, heading, n_notes):
+    rows = [f"s{row}\t{row}.5\tgut" + "\tmoved" * (row < n_notes) for row in range(8)]
+    found = table(top + "\n".join([f"{heading}\tph\tsite\tnote", *rows]))
+    assert (found.names[1:], found.values(2)) == (["ph", "site", "note"], ["gut"] * 8)
+
+
 def test_a_stack_of_kernels_is_read_beside_a_matrix():
     rows, y, file = WIDE.iloc[:, :4].to_numpy(), np.arange(30) % 2, io.BytesIO()
     stack = np.dstack([rows @ rows.T, np.eye(30)])

@@ -2,7 +2,6 @@
 
 import copy
 import io
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +15,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from mklserve.data.limits import Limits
 from mklserve.data.study.labels import class_positions
@@ -25,7 +23,6 @@ from mklserve.estimators.given import fold_of_each_row, split_kernels
 from mklserve.estimators.solution import SolutionMixin
 from mklserve.estimators.validation import new_rows, refuse_scorers, study_of, table_to_score
 from mklserve.learn.arrays import Array
-from mklserve.learn.gram.expansion import Expansion
 from mklserve.learn.gram.footprint import DEFAULT_BUDGET_MB
 from mklserve.learn.selection.plan import evaluates
 from mklserve.learn.spread import Spread

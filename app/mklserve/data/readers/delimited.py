@@ -11,7 +11,7 @@ from mklserve.column_names import fold
 from mklserve.data.limits import Limits
 from mklserve.data.readers.grid import MOST_OTHER_LINES, table_from_pieces
 from mklserve.data.readers.header import find_top
-from mklserve.data.readers.qiime import as_metadata, is_metadata
+from mklserve.data.readers.qiime import as_metadata, is_metadata, padded
 from mklserve.data.readers.source import Expected, Source
 from mklserve.data.readers.splitting import ALIGNED, TAB_RUNS, split_lines, split_text
 from mklserve.data.tables.numbers import point_in_doubt
@@ -50,9 +50,9 @@ def read(source: Source) -> Table:
         or _detect(sample, limits)
     )
     opening = islice(source.lines(), bool(hint), MOST_OTHER_LINES)
-    top = find_top(split_lines(opening, delimiter, limits), source)
-    if is_qiime := (delimiter == "\t" and is_metadata(source.start)):
-        top = replace(top, pads=True)
+    lines = split_lines(opening, delimiter, limits)
+    is_qiime = delimiter == "\t" and is_metadata(source.start)
+    top = replace(find_top(padded(lines) if is_qiime else lines, source), pads=is_qiime)
     text = source.text()
     if hint:
         text.readline()

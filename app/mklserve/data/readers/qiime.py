@@ -1,12 +1,14 @@
-"""QIIME 2's metadata: comments anywhere, and a row that says how each column marks its gaps."""
+"""QIIME 2's metadata: comments anywhere, short rows, and a row that defines missing values."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mklserve.data.readers.header import Line
 from mklserve.data.tables.table import Table
 from mklserve.notices import notice
 
@@ -20,6 +22,16 @@ def is_metadata(start: str) -> bool:
     """Whether a file that begins so is QIIME's, or has comments below a heading of QIIME's."""
     heading = _ID_HEADING.match(start)
     return bool(_MARKS.search(start) or (heading and "\n#" in start[heading.end() :]))
+
+
+def padded(lines: Iterator[Line]) -> Iterator[Line]:
+    """Rows may end early, even most of them, so it is the header that gives the width."""
+    width = 0
+    for line in (line for line in lines if line.cells):
+        is_comment = line.cells[0].startswith("#") and not _MARKS.match(line.cells[0] + "\t")
+        if not width and not is_comment and len(line.cells) > 1:
+            width = len(line.cells)
+        yield line if is_comment else Line(line.row, line.cells + [""] * (width - len(line.cells)))
 
 
 def as_metadata(table: Table, start: str) -> Table:
@@ -36,6 +48,6 @@ def as_metadata(table: Table, start: str) -> Table:
     arrays = list(table.arrays)
     for position, scheme in enumerate(schemes[: len(arrays)]):
         if scheme.strip() == "INSDC:missing":
-            is_gap = pc.is_in(pc.utf8_trim_whitespace(arrays[position]), pa.array(_INSDC))
-            arrays[position] = pc.if_else(is_gap, None, arrays[position])
+            is_missing = pc.is_in(pc.utf8_trim_whitespace(arrays[position]), pa.array(_INSDC))
+            arrays[position] = pc.if_else(is_missing, None, arrays[position])
     return replace(table, arrays=arrays)
