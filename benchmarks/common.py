@@ -91,8 +91,9 @@ class DataSet:
         return fit(self._study(train), FitOptions(**self.options, **options))
 
     def samples(self, train: np.ndarray) -> tuple[Samples, Layout]:
-        """Every row, encoded as the rows of `train` decide."""
-        prepared = prepare(self._study(train), FitOptions(**self.options), Limits())
+        """Every row, encoded as the rows of `train` decide. Splits are random, so no tie counts."""
+        options = FitOptions(**self.options, split="random")
+        prepared = prepare(self._study(train), options, Limits())
         features = read_rows(prepared.schema, self.table, PredictOptions(on_error="skip")).features
         every = replace(prepared.samples, features=features, labels=self.y, row_weights=None)
         return every, prepared.plan.layout
