@@ -1,5 +1,7 @@
 """Each guess is right under both readings of its column."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 import mklserve
 from mklserve import Client, MKLClassifier
 from mklserve.data.columns import encoding
+from mklserve.data.columns.leaks import may_follow_target
 from mklserve.data.tables.inline import from_frame
 from mklserve.model.training import features
 from tests.data.reading import encoded, prepared
@@ -188,6 +191,26 @@ def test_a_table_is_encoded_once(monkeypatch):
     frame = noise().assign(who=[f"k{row // 4}" for row in range(N)], copy=noise()["label"])
     inspected(frame.assign(label=np.where(frame["label"], ["yes", "Yes"] * (N // 2), "no")))
     assert len(calls) == 1
+
+
+def test_the_headings_are_not_copied_once_for_each_column():
+    class Counted(list):
+        copies = 0
+
+        def __getitem__(self, at):
+            Counted.copies += isinstance(at, slice)
+            return super().__getitem__(at)
+
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 300))).add_prefix("g")
+    table = from_frame(wide.assign(label=np.arange(30) % 2))
+    prepared(replace(table, names=Counted(table.names)), target="label")
+    assert 0 < Counted.copies < 30
+
+
+def test_on_few_rows_only_columns_that_repeat_are_searched_for_a_leak():
+    labels, measured = np.arange(30) % 2, np.random.default_rng(0).normal(size=30)
+    values = np.column_stack([measured, 5 * labels, np.arange(30) % 14, labels * measured])
+    assert may_follow_target(values, labels).tolist() == [False, True, True, True]
 
 
 COLUMNS = {

@@ -30,7 +30,9 @@ def may_follow_target(values: Array, labels: Array) -> Array:
     order = values.argsort(axis=0)
     ordered, classes = np.take_along_axis(values, order, 0), labels[order]
     same = ordered[1:] == ordered[:-1]
-    few = np.count_nonzero(~same & ~np.isnan(ordered[1:]), axis=0) < _MOST_VALUES
+    # On few rows, a measurement whose values never repeat would otherwise seem to fix the class.
+    most = min(_MOST_VALUES, max(0.75 * len(values), 2 * len(np.unique(labels))))
+    few = np.count_nonzero(~same & ~np.isnan(ordered[1:]), axis=0) < most
     fixes_class = ~np.any(same & (classes[1:] != classes[:-1]), axis=0)
     _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)
     usual = values[firsts[which]]

@@ -99,7 +99,7 @@ class Table:
     def places(self) -> Array:
         return np.arange(len(self.names)) if self.order is None else self.order
 
-    @property
+    @cached_property
     def own_names(self) -> Sequence[str]:
         """Those that no view file brought. They come first."""
         return self.names[: len(self.names) - sum(len(v.columns) for v in self.view_files.values())]
