@@ -1,5 +1,6 @@
 """Pairwise distances and inner products against a fixed set of rows, dense or sparse."""
 
+import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -38,8 +39,9 @@ def _dense_sqeuclidean(reference: Array) -> Measure:
     centred = reference - origin
     if reference.shape[1] > _MANY_FEATURES:
         # The reference's own rows then take the symmetric product, which is half the work.
-        of_centred = _from_inner_products("sqeuclidean", centred)
-        return lambda rows: of_centred(centred if rows is reference else rows - origin)
+        # A strong reference would keep a second copy of them alive.
+        of_centred, own = _from_inner_products("sqeuclidean", centred), weakref.ref(reference)
+        return lambda rows: of_centred(centred if rows is own() else rows - origin)
     # With the norms as two more features, one matrix product gives the distances.
     right = np.vstack([-2 * centred.T, np.ones(len(centred)), squared_norms(centred)])
 
