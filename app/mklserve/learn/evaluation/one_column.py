@@ -12,11 +12,14 @@ import numpy as np
 from mklserve.learn.arrays import Array, dense
 from mklserve.learn.held_out import HeldOut
 from mklserve.learn.kernels.metric import correlation
+from mklserve.learn.kernels.screening import rows_of
+from mklserve.learn.parallel import spans
 from mklserve.learn.samples import Samples
 
 _AS_GOOD = 0.9  # Of what the model gains over always answering the commonest class.
 _LEAST_GAIN = 0.2  # Of the errors of that baseline. A model that gains less has nothing to explain.
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CLASSES = 3000, 60, 50
+_COLUMNS_AT_ONCE = 20_000  # So that a wide table is never copied whole.
 
 
 def best_column_alone(
@@ -50,11 +53,12 @@ def best_column_alone(
 
 def _columns(samples: Samples, rows: Array, owners: Array, n_scalars: int) -> dict[int, Array]:
     """A number for each row, by column. A missing value sorts last, and a category is its code."""
-    features, numbers = samples.features[rows], np.arange(n_scalars)
+    features, numbers = rows_of(samples.features, rows), np.arange(n_scalars)
     if n_scalars > _MOST_COLUMNS:
-        values = features[:, :n_scalars]
-        known = np.nan_to_num(values) if isinstance(values, np.ndarray) else values
-        numbers = np.argsort(-correlation(known, samples.labels[rows]))[:_MOST_COLUMNS]
+        blocks = (features[:, some] for some in spans(n_scalars, _COLUMNS_AT_ONCE))
+        known = (np.nan_to_num(b) if isinstance(b, np.ndarray) else b for b in blocks)
+        strengths = np.concatenate([correlation(block, samples.labels[rows]) for block in known])
+        numbers = np.argsort(-strengths)[:_MOST_COLUMNS]
     scalars = np.nan_to_num(dense(features[:, numbers]), nan=np.inf).T
     columns = dict(zip(owners[numbers].tolist(), scalars, strict=True))
     categorical = np.setdiff1d(owners[samples.indicators], owners[:n_scalars])

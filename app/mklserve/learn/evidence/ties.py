@@ -15,6 +15,7 @@ from mklserve.learn.arrays import Array, Matrix, dense
 from mklserve.learn.kernels.measures import measure_against
 from mklserve.learn.kernels.scaling import fit_scaler
 from mklserve.learn.kernels.screening import rows_of
+from mklserve.learn.parallel import spans
 
 _PROBES, _MOST_FEATURES, _MOST_CELLS = 200, 500, 5_000_000
 _FARTHEST = 4  # In deviations, so that a few outliers do not decide every distance.
@@ -62,8 +63,14 @@ class Neighbours:
 
     def often_shared(self, values: Matrix) -> list[int]:
         """The few columns whose values neighbours share most, beyond what other pairs do."""
-        own, theirs = dense(values[self.probes]), dense(values[self.nearest])
-        lead = np.mean(own == theirs, axis=0) - np.mean(own == np.roll(theirs, 1, axis=0), axis=0)
+
+        def lead_in(block: Matrix) -> Array:
+            own, theirs = dense(block[self.probes]), dense(block[self.nearest])
+            by_chance = np.mean(own == np.roll(theirs, 1, axis=0), axis=0)
+            return np.asarray(np.mean(own == theirs, axis=0) - by_chance)
+
+        blocks = spans(values.shape[1], _MOST_CELLS // len(self.probes))
+        lead = np.concatenate([np.zeros(0), *(lead_in(values[:, some]) for some in blocks)])
         likeliest = np.argsort(-lead, kind="stable")[:_SCREENED_COLUMNS]
         return list(likeliest[lead[likeliest] > 0].tolist())
 
