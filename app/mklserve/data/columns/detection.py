@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 
 from mklserve.column_names import ColumnIndex
@@ -36,13 +35,28 @@ def input_positions(table: Table, target: int | None) -> list[int]:
     return [position for position in range(len(table.names)) if position not in beside]
 
 
+class InputColumns:
+    """Finds what an option selects, among the input columns and the table's own views."""
+
+    def __init__(self, table: Table, target: int) -> None:
+        self._views, self.positions = table.views, input_positions(table, target)
+        self._index = ColumnIndex([table.names[position] for position in self.positions])
+
+    def select(self, selectors: Sequence[Selector], option: str) -> list[int]:
+        """Positions in the table."""
+        views = self._views
+        whole = [views[name] for name in selectors if isinstance(name, str) and name in views]
+        others = self._index.select([name for name in selectors if name not in views], option)
+        return [*chain(*whole), *(self.positions[chosen] for chosen in others)]
+
+
 def learn_schema(
     survey: Survey, labels: Array, roles: Roles, options: ColumnOptions, needs: Needs
 ) -> Schema:
     """`labels` are those of the training rows. What `options` state is never overruled."""
     table = survey.cells.table
-    positions = input_positions(table, roles.target)
-    select = partial(selected_columns, table, roles.target)
+    inputs = InputColumns(table, roles.target)
+    positions, select = inputs.positions, inputs.select
     told = {p: kind for name, kind in options.types.items() for p in select([name], "types")}
     told |= {positions[column]: kind for column, kind in needs.kinds.items()}
     set_aside = dict.fromkeys(select(options.drop, "drop"), "dropped") | roles.set_aside
@@ -141,18 +155,3 @@ def describe_columns(
         p: replace(found[p], key=key) for p, key in survey.cells.table.keys.items() if p in found
     }
     return [found[position] for position in positions]
-
-
-def selected_columns(
-    table: Table, target: int, selectors: Sequence[Selector], option: str
-) -> list[int]:
-    """The table's positions of the input columns, or of the views, that an option selects."""
-    if not selectors:
-        return []
-    positions = input_positions(table, target)
-    index = ColumnIndex([table.names[position] for position in positions])
-    whole = [
-        table.views[name] for name in selectors if isinstance(name, str) and name in table.views
-    ]
-    others = index.select([name for name in selectors if name not in table.views], option)
-    return [*chain(*whole), *(positions[chosen] for chosen in others)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mklserve.data.columns.detection import input_positions, selected_columns
+from mklserve.data.columns.detection import InputColumns, input_positions
 from mklserve.data.columns.schema import Schema
 from mklserve.data.limits import Limits
 from mklserve.data.study.labels import follow_up_beside
@@ -93,7 +93,7 @@ def _outcome_columns(
     if labelled.outcomes:
         return answering_columns(cells, labelled.outcomes, free)
     table, names = cells.table, cells.table.names
-    dropped = selected_columns(table, roles.target, options.drop, "drop")
+    dropped = InputColumns(table, roles.target).select(options.drop, "drop")
     others = [names[p] for p in sorted({*free} - {*dropped}) if p < len(table.own_names)]
     found = follow_up_beside(labelled.labels, names[roles.target], others)
     return {} if found is None else {names.index(found): "follow-up"}
