@@ -11,6 +11,7 @@ from mklserve.column_names import fold
 from mklserve.data.study.labels import class_positions
 from mklserve.errors import InvalidInputError
 from mklserve.learn.arrays import Array
+from mklserve.learn.evaluation.measures import mean_of
 from mklserve.learn.evidence.sketches import find_rows, sketch
 from mklserve.learn.samples import Tie
 from mklserve.model.evaluating.evaluation import evaluate, evaluate_both
@@ -35,7 +36,9 @@ class Verdict(NamedTuple):
     reason: str
 
 
-class Estimate(NamedTuple):
+class Loss(NamedTuple):
+    """A Brier score, or a difference of two, with its standard error."""
+
     value: float
     error: float
 
@@ -210,7 +213,7 @@ def _lead(choices: Array, truth: Array) -> tuple[float, float]:
     return float(recalls.mean()), float((recalls.mean() - chance) / (error or math.inf))
 
 
-def _decline(new: ModelState, old: ModelState) -> Estimate | None:
+def _decline(new: ModelState, old: ModelState) -> Loss | None:
     """How much worse the new model does on its own held-out rows than the old one on its own, in
     Brier score as a share of the priors'. None unless both were tested alike."""
     has_only_groups = [bool(_tie(state)) and not state.evidence.seen_before for state in (new, old)]
@@ -226,11 +229,11 @@ def _decline(new: ModelState, old: ModelState) -> Estimate | None:
             return None
         scores.append(_mean(_brier(chances[rows], labels) / _of_priors(labels, weights), weights))
     ours, theirs = scores
-    return Estimate(ours.value - theirs.value, math.hypot(ours.error, theirs.error))
+    return Loss(ours.value - theirs.value, math.hypot(ours.error, theirs.error))
 
 
 def _compared(
-    chances: Array, truth: Array, reference: Array, kept: KeptRows, decline: Estimate | None
+    chances: Array, truth: Array, reference: Array, kept: KeptRows, decline: Loss | None
 ) -> Verdict:
     rows = np.flatnonzero(~np.isnan(chances[:, 0]) & ~np.isnan(reference[:, 0]))
     if len(rows) < min(_FEWEST_ROWS, len(truth)):
@@ -253,7 +256,8 @@ def _compared(
     is_worse = bool(
         size > notable and sureness > _STANDARD_ERRORS and right < was_right + _CLEAR_GAIN
     )
-    aside = "It does worse on its own held-out rows too. " * (is_worse and loss.z < sureness)
+    has_declined = is_worse and loss.z < sureness
+    aside = "It does worse on its own held-out rows too. " if has_declined else ""
     reason = (
         f"its accuracy is {right:.1%} against {was_right:.1%}, and its Brier score "
         f"{weights @ ours:.3f} against {weights @ theirs:.3f}. {aside}{_conclusion(is_worse)}"
@@ -261,10 +265,9 @@ def _compared(
     return Verdict(not is_worse, bool(right >= was_right - 1e-9 and not is_worse), reason)
 
 
-def _mean(values: Array, weights: Array) -> Estimate:
-    shares = weights / weights.sum()
-    mean = float(shares @ values)
-    return Estimate(mean, math.sqrt(shares**2 @ (values - mean) ** 2))
+def _mean(values: Array, weights: Array) -> Loss:
+    mean = mean_of(values[None], weights)
+    return Loss(mean.value, float(np.linalg.norm(mean.influence)) / len(values))
 
 
 def _of_priors(labels: Array, weights: Array) -> float:
